@@ -1,0 +1,1 @@
+//! Defaulting and validation of federation objects.

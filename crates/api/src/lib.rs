@@ -1,0 +1,1 @@
+//! Flotilla's resource types, CRDs and well-known names.

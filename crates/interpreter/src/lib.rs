@@ -1,0 +1,1 @@
+//! What each Kubernetes kind means to a federation.

@@ -1,0 +1,1 @@
+//! Runs a fleet of real Kubernetes clusters on one machine.

@@ -1,0 +1,1 @@
+//! Applies Works to one cluster and reports its state.

@@ -1,0 +1,1 @@
+//! Turns a template, policies and clusters into a binding and Works.

@@ -1,0 +1,1 @@
+//! Clients, caches, work queues and TLS for Kubernetes controllers.

@@ -1,0 +1,1 @@
+//! Chooses clusters for a workload and divides its replicas.

@@ -1,0 +1,1 @@
+//! Kubernetes' own rules as a Rust library.
