@@ -1,0 +1,5 @@
+//! The public API against recorded vectors and generated inputs.
+#![cfg(test)]
+
+mod properties;
+mod vectors;
