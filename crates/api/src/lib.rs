@@ -1,1 +1,25 @@
 //! Flotilla's resource types, CRDs and well-known names.
+//!
+//! The kinds are wire-compatible with Karmada 1.19's. A [`policy`] selects templates, a binding in
+//! [`work`] records which [`cluster`]s each template goes to, and one [`work::Work`] per cluster
+//! carries the rendered object. This crate does no I/O.
+//!
+//! Fields are the snake case of their JSON names and keep Karmada's order, so JSON that is stored
+//! inside annotations compares equal as text. Whatever a CRD accepts, its type decodes. Defaults
+//! are the API server's to fill in: decoding adds none.
+//!
+//! To add a kind, write its spec, declare it with the `resource!` macro, list it in [`crds`], and
+//! add its facts to `tests/facts/`.
+
+pub mod cluster;
+mod crd;
+pub mod keys;
+pub mod names;
+pub mod policy;
+mod raw_json;
+mod resource;
+mod schema;
+pub mod work;
+
+pub use crd::crds;
+pub use raw_json::RawJson;

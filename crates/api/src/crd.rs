@@ -1,0 +1,149 @@
+//! The CustomResourceDefinitions of every kind.
+
+use std::any::TypeId;
+
+use k8s_openapi::{
+    ClusterResourceScope, Resource,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+        CustomResourceColumnDefinition as Column, CustomResourceDefinition,
+        CustomResourceDefinitionNames, CustomResourceDefinitionSpec,
+        CustomResourceDefinitionVersion, CustomResourceSubresourceStatus,
+        CustomResourceSubresources, CustomResourceValidation,
+    },
+};
+use kube::core::ObjectMeta;
+use schemars::JsonSchema;
+
+use crate::{
+    cluster::Cluster,
+    policy::{ClusterPropagationPolicy, PropagationPolicy},
+    schema,
+    work::{ClusterResourceBinding, ResourceBinding, Work},
+};
+
+/// The definitions that a hub needs, generated from this crate's types.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    let cluster_columns = [
+        column("Version", ".status.kubernetesVersion"),
+        column("Mode", ".spec.syncMode"),
+        condition("Ready", "Ready"),
+        age("Age"),
+        wide(column("Zones", ".spec.zones")),
+        wide(column("Region", ".spec.region")),
+        wide(column("Provider", ".spec.provider")),
+        wide(column("API-Endpoint", ".spec.apiEndpoint")),
+        wide(column("Proxy-URL", ".spec.proxyURL")),
+    ];
+    let policy_columns = [
+        column("CONFLICT-RESOLUTION", ".spec.conflictResolution"),
+        column("PRIORITY", ".spec.priority"),
+        age("AGE"),
+    ];
+    let binding_columns = [
+        condition("SCHEDULED", "Scheduled"),
+        condition("FULLYAPPLIED", "FullyApplied"),
+        age("AGE"),
+    ];
+    let work_columns = [
+        column("WORKLOAD-KIND", ".spec.workload.manifests[*].kind"),
+        condition("APPLIED", "Applied"),
+        age("AGE"),
+    ];
+    let category = &["karmada-io"];
+    vec![
+        define::<Cluster>(&[], &[], &cluster_columns),
+        define::<PropagationPolicy>(&["pp"], category, &policy_columns),
+        define::<ClusterPropagationPolicy>(&["cpp"], category, &policy_columns),
+        define::<ResourceBinding>(&["rb"], category, &binding_columns),
+        define::<ClusterResourceBinding>(&["crb"], category, &binding_columns),
+        define::<Work>(&["wk"], category, &work_columns),
+    ]
+}
+
+fn define<K: Resource<Scope: 'static> + JsonSchema>(
+    short_names: &[&str],
+    categories: &[&str],
+    columns: &[Column],
+) -> CustomResourceDefinition {
+    let list = |words: &[&str]| {
+        (!words.is_empty()).then(|| words.iter().map(|&word| word.to_owned()).collect())
+    };
+    let is_cluster_scoped = TypeId::of::<K::Scope>() == TypeId::of::<ClusterResourceScope>();
+    CustomResourceDefinition {
+        metadata: ObjectMeta {
+            name: Some(format!("{}.{}", K::URL_PATH_SEGMENT, K::GROUP)),
+            ..ObjectMeta::default()
+        },
+        spec: CustomResourceDefinitionSpec {
+            group: K::GROUP.to_owned(),
+            names: CustomResourceDefinitionNames {
+                categories: list(categories),
+                kind: K::KIND.to_owned(),
+                list_kind: Some(format!("{}List", K::KIND)),
+                plural: K::URL_PATH_SEGMENT.to_owned(),
+                short_names: list(short_names),
+                singular: Some(K::KIND.to_lowercase()),
+            },
+            scope: if is_cluster_scoped {
+                "Cluster"
+            } else {
+                "Namespaced"
+            }
+            .to_owned(),
+            versions: vec![version::<K>(columns)],
+            ..CustomResourceDefinitionSpec::default()
+        },
+        status: None,
+    }
+}
+
+fn version<K: Resource + JsonSchema>(columns: &[Column]) -> CustomResourceDefinitionVersion {
+    let schema = schema::structural::<K>();
+    let has_status = schema["properties"].get("status").is_some();
+    CustomResourceDefinitionVersion {
+        name: K::VERSION.to_owned(),
+        served: true,
+        storage: true,
+        additional_printer_columns: Some(columns.to_vec()),
+        subresources: has_status.then(|| CustomResourceSubresources {
+            status: Some(CustomResourceSubresourceStatus(serde_json::json!({}))),
+            scale: None,
+        }),
+        schema: Some(CustomResourceValidation {
+            // This depends on the types alone, and the facts test fails for a kind with no schema.
+            open_api_v3_schema: serde_json::from_value(schema).ok(),
+        }),
+        ..CustomResourceDefinitionVersion::default()
+    }
+}
+
+fn column(name: &str, json_path: &str) -> Column {
+    Column {
+        name: name.to_owned(),
+        json_path: json_path.to_owned(),
+        type_: "string".to_owned(),
+        ..Column::default()
+    }
+}
+
+fn condition(name: &str, condition_type: &str) -> Column {
+    column(
+        name,
+        &format!(r#".status.conditions[?(@.type=="{condition_type}")].status"#),
+    )
+}
+
+fn age(name: &str) -> Column {
+    Column {
+        type_: "date".to_owned(),
+        ..column(name, ".metadata.creationTimestamp")
+    }
+}
+
+/// Shows a column only under `-o wide`.
+fn wide(column: Column) -> Column {
+    Column {
+        priority: Some(1),
+        ..column
+    }
+}

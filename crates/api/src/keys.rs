@@ -1,0 +1,119 @@
+//! Well-known labels, annotations, finalizers, taints and condition types, spelled as Karmada does.
+
+// Labels
+
+/// A PropagationPolicy's permanent ID, on it and on what it claims.
+pub const PROPAGATION_POLICY_ID_LABEL: &str = "propagationpolicy.karmada.io/permanent-id";
+/// A ClusterPropagationPolicy's permanent ID, on it and on what it claims.
+pub const CLUSTER_PROPAGATION_POLICY_ID_LABEL: &str =
+    "clusterpropagationpolicy.karmada.io/permanent-id";
+/// A ResourceBinding's permanent ID, on it, its Works and their objects.
+pub const RESOURCE_BINDING_ID_LABEL: &str = "resourcebinding.karmada.io/permanent-id";
+/// A ClusterResourceBinding's permanent ID, on it, its Works and their objects.
+pub const CLUSTER_RESOURCE_BINDING_ID_LABEL: &str =
+    "clusterresourcebinding.karmada.io/permanent-id";
+/// A Work's permanent ID, on it and its objects.
+pub const WORK_ID_LABEL: &str = "work.karmada.io/permanent-id";
+/// `true` on member objects that a Work maintains.
+pub const MANAGED_LABEL: &str = "karmada.io/managed";
+/// `true` on objects that the control plane made for itself.
+pub const SYSTEM_LABEL: &str = "karmada.io/system";
+/// `true` on a namespace that should not be created on members.
+pub const SKIP_AUTO_PROPAGATION_LABEL: &str = "namespace.karmada.io/skip-auto-propagation";
+/// `true` on a template whose replica count each member decides.
+pub const RETAIN_REPLICAS_LABEL: &str = "resourcetemplate.karmada.io/retain-replicas";
+/// `Always` on a template that may not be deleted.
+pub const DELETION_PROTECTED_LABEL: &str = "resourcetemplate.karmada.io/deletion-protected";
+/// Names a controller that propagates a template in place of any policy.
+pub const CLAIMED_BY_LABEL: &str = "resourcetemplate.karmada.io/claimed-by";
+/// Begins the label that marks a binding as another's dependency.
+pub const DEPENDED_BY_LABEL_PREFIX: &str = "resourcebinding.karmada.io/depended-by-";
+
+// Annotations
+
+/// The namespace of the PropagationPolicy that claimed a template.
+pub const PROPAGATION_POLICY_NAMESPACE_ANNOTATION: &str = "propagationpolicy.karmada.io/namespace";
+/// The name of the PropagationPolicy that claimed a template.
+pub const PROPAGATION_POLICY_NAME_ANNOTATION: &str = "propagationpolicy.karmada.io/name";
+/// The name of the ClusterPropagationPolicy that claimed a template.
+pub const CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION: &str =
+    "clusterpropagationpolicy.karmada.io/name";
+/// The namespace of the ResourceBinding behind a Work or member object.
+pub const RESOURCE_BINDING_NAMESPACE_ANNOTATION: &str = "resourcebinding.karmada.io/namespace";
+/// The name of the ResourceBinding behind a Work or member object.
+pub const RESOURCE_BINDING_NAME_ANNOTATION: &str = "resourcebinding.karmada.io/name";
+/// The name of the ClusterResourceBinding behind a Work or member object.
+pub const CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION: &str = "clusterresourcebinding.karmada.io/name";
+/// The namespace of the Work behind a member object.
+pub const WORK_NAMESPACE_ANNOTATION: &str = "work.karmada.io/namespace";
+/// The name of the Work behind a member object.
+pub const WORK_NAME_ANNOTATION: &str = "work.karmada.io/name";
+/// `abort` or `overwrite`: what to do with a member object that no Work owns.
+pub const CONFLICT_RESOLUTION_ANNOTATION: &str = "work.karmada.io/conflict-resolution";
+/// The UID of the template that a member object came from.
+pub const TEMPLATE_UID_ANNOTATION: &str = "resourcetemplate.karmada.io/uid";
+/// The generation of the template that a member object came from.
+pub const TEMPLATE_GENERATION_ANNOTATION: &str = "resourcetemplate.karmada.io/generation";
+/// The keys of a member object's labels that came from the hub, sorted and comma-separated.
+pub const MANAGED_LABELS_ANNOTATION: &str = "resourcetemplate.karmada.io/managed-labels";
+/// The keys of a member object's annotations that came from the hub, likewise.
+pub const MANAGED_ANNOTATIONS_ANNOTATION: &str = "resourcetemplate.karmada.io/managed-annotations";
+/// The placement that a binding was last scheduled by, as JSON.
+pub const APPLIED_PLACEMENT_ANNOTATION: &str = "policy.karmada.io/applied-placement";
+/// The OverridePolicy rules applied to a Work, as JSON.
+pub const APPLIED_OVERRIDES_ANNOTATION: &str = "policy.karmada.io/applied-overrides";
+/// The ClusterOverridePolicy rules applied to a Work, as JSON.
+pub const APPLIED_CLUSTER_OVERRIDES_ANNOTATION: &str =
+    "policy.karmada.io/applied-cluster-overrides";
+/// The objects that a binding's template refers to, as JSON.
+pub const DEPENDENCIES_ANNOTATION: &str = "resourcebinding.karmada.io/dependencies";
+
+// Finalizers
+
+/// Holds a Cluster until its execution namespace is gone.
+pub const CLUSTER_FINALIZER: &str = "karmada.io/cluster-controller";
+/// Holds a PropagationPolicy until its claims are released.
+pub const PROPAGATION_POLICY_FINALIZER: &str = "karmada.io/propagation-policy-controller";
+/// Holds a ClusterPropagationPolicy until its claims are released.
+pub const CLUSTER_PROPAGATION_POLICY_FINALIZER: &str =
+    "karmada.io/cluster-propagation-policy-controller";
+/// Holds a ResourceBinding until its Works are deleted.
+pub const RESOURCE_BINDING_FINALIZER: &str = "karmada.io/binding-controller";
+/// Holds a ClusterResourceBinding until its Works are deleted.
+pub const CLUSTER_RESOURCE_BINDING_FINALIZER: &str =
+    "karmada.io/cluster-resource-binding-controller";
+/// Holds a binding until its dependencies are released.
+pub const DEPENDENCIES_FINALIZER: &str = "karmada.io/binding-dependencies-distributor";
+/// Holds a Work until its objects have left the member.
+pub const WORK_FINALIZER: &str = "karmada.io/execution-controller";
+
+// Taints
+
+/// On a cluster whose `Ready` condition is false.
+pub const NOT_READY_TAINT: &str = "cluster.karmada.io/not-ready";
+/// On a cluster whose `Ready` condition is unknown.
+pub const UNREACHABLE_TAINT: &str = "cluster.karmada.io/unreachable";
+/// On a cordoned cluster.
+pub const UNSCHEDULABLE_TAINT: &str = "cluster.karmada.io/unschedulable";
+
+// Condition types
+
+/// A cluster answers and is healthy.
+pub const READY_CONDITION: &str = "Ready";
+/// A cluster's list of APIs has no gaps.
+pub const COMPLETE_API_ENABLEMENTS_CONDITION: &str = "CompleteAPIEnablements";
+/// A binding's clusters satisfy its placement.
+pub const SCHEDULED_CONDITION: &str = "Scheduled";
+/// All of a binding's Works are applied.
+pub const FULLY_APPLIED_CONDITION: &str = "FullyApplied";
+/// A Work's objects were written to its cluster.
+pub const APPLIED_CONDITION: &str = "Applied";
+/// A Work is not suspended.
+pub const DISPATCHING_CONDITION: &str = "Dispatching";
+
+// Entries of a cluster's Secret
+
+/// The bearer token.
+pub const SECRET_TOKEN_KEY: &str = "token";
+/// The PEM certificates that the API server is verified against.
+pub const SECRET_CA_BUNDLE_KEY: &str = "caBundle";

@@ -1,0 +1,107 @@
+//! JSON that one object carries on behalf of another.
+
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+/// An embedded manifest or status, held as compact text with sorted keys.
+///
+/// Text takes a fraction of a [`Value`] tree's memory, clones share it, and two documents with the
+/// same content have the same text. `Debug` shows only the size, since a manifest may be a Secret.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct RawJson(Arc<str>);
+
+impl RawJson {
+    /// Encodes `value`.
+    pub fn new(value: &Value) -> Self {
+        // `Value` keeps keys sorted unless serde_json's `preserve_order` is on. A test guards that.
+        Self(value.to_string().into())
+    }
+
+    /// Parses the text into a new tree.
+    pub fn to_value(&self) -> Value {
+        let mut parser = serde_json::Deserializer::from_str(&self.0);
+        // The text was printed from a `Value`, so depth is the only thing that could fail it.
+        parser.disable_recursion_limit();
+        Value::deserialize(&mut parser).unwrap_or_default()
+    }
+
+    /// The canonical text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Default for RawJson {
+    /// The empty object.
+    fn default() -> Self {
+        Self("{}".into())
+    }
+}
+
+impl fmt::Debug for RawJson {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "RawJson({} bytes)", self.0.len())
+    }
+}
+
+// Both directions go through `Value`: serde_json's `RawValue` works with no other format, and not
+// through serde's buffering.
+impl Serialize for RawJson {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_value().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for RawJson {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(|value| Self::new(&value))
+    }
+}
+
+impl JsonSchema for RawJson {
+    fn schema_name() -> Cow<'static, str> {
+        "RawJson".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn text_is_compact_and_sorted_at_every_depth() {
+        let text = r#"{ "b": [ {"z": 1, "y": null} ], "a": "é\n" }"#;
+        let raw: RawJson = serde_json::from_str(text).unwrap();
+        assert_eq!(raw.as_str(), r#"{"a":"é\n","b":[{"y":null,"z":1}]}"#);
+    }
+
+    #[test]
+    fn deep_documents_are_read_back_whole() {
+        let deep = (0..200).fold(json!(1), |inner, _| json!({"a": inner}));
+        assert_eq!(RawJson::new(&deep).to_value(), deep);
+    }
+
+    #[test]
+    fn debug_output_hides_the_content() {
+        let raw = RawJson::new(&json!({"password": "swordfish"}));
+        assert_eq!(format!("{raw:?}"), "RawJson(24 bytes)");
+    }
+
+    proptest! {
+        #[test]
+        fn scalars_survive_exactly(float: f64, signed: i64, unsigned: u64, text: String) {
+            let value = json!([float, signed, unsigned, text]);
+            prop_assert_eq!(RawJson::new(&value).to_value(), value);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Declares top-level kinds.
+
+/// Declares a kind around a spec type and, optionally, a status type.
+///
+/// kube's derive makes one kind per spec type. This lets a namespaced kind and its cluster-scoped
+/// twin share theirs. [`kube::Resource`] follows from the k8s-openapi traits implemented here.
+macro_rules! resource {
+    (
+        $(#[$attribute:meta])*
+        $kind:ident {
+            group: $group:literal,
+            version: $version:literal,
+            plural: $plural:literal,
+            scope: $scope:ident,
+            spec: $spec:ty,
+            $(status: $status:ty,)?
+        }
+    ) => {
+        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+        $(#[$attribute])*
+        pub struct $kind {
+            /// Name, labels and other standard metadata.
+            #[serde(default)]
+            #[schemars(skip)]
+            pub metadata: kube::core::ObjectMeta,
+            /// What is asked for.
+            pub spec: $spec,
+            $(
+                /// What was last observed.
+                pub status: Option<$status>,
+            )?
+        }
+
+        impl k8s_openapi::Resource for $kind {
+            const API_VERSION: &'static str = concat!($group, "/", $version);
+            const GROUP: &'static str = $group;
+            const KIND: &'static str = stringify!($kind);
+            const VERSION: &'static str = $version;
+            const URL_PATH_SEGMENT: &'static str = $plural;
+            type Scope = k8s_openapi::$scope;
+        }
+
+        impl k8s_openapi::Metadata for $kind {
+            type Ty = kube::core::ObjectMeta;
+
+            fn metadata(&self) -> &Self::Ty {
+                &self.metadata
+            }
+
+            fn metadata_mut(&mut self) -> &mut Self::Ty {
+                &mut self.metadata
+            }
+        }
+
+        impl serde::Serialize for $kind {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                use serde::ser::SerializeMap;
+
+                let mut object = serializer.serialize_map(None)?;
+                object.serialize_entry("apiVersion", <Self as k8s_openapi::Resource>::API_VERSION)?;
+                object.serialize_entry("kind", <Self as k8s_openapi::Resource>::KIND)?;
+                object.serialize_entry("metadata", &self.metadata)?;
+                object.serialize_entry("spec", &self.spec)?;
+                $(
+                    if let Some(status) = &self.status {
+                        object.serialize_entry::<_, $status>("status", status)?;
+                    }
+                )?
+                object.end()
+            }
+        }
+    };
+}
+
+pub(crate) use resource;
+
+/// Tells serde to omit a field at its zero value.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

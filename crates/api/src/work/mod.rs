@@ -1,0 +1,9 @@
+//! Where a template was placed and what each cluster is sent: `work.karmada.io`.
+
+mod binding;
+mod manifest;
+mod replicas;
+
+pub use binding::*;
+pub use manifest::*;
+pub use replicas::*;
