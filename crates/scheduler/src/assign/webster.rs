@@ -1,0 +1,128 @@
+//! Webster's (Sainte-Laguë's) method of proportional division.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// A cluster that takes part in a division.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Party<'a> {
+    pub(super) name: &'a str,
+    pub(super) weight: u64,
+    /// Replicas that it has apart from the division, and which play no part in it.
+    pub(super) kept: u32,
+}
+
+/// Who gets a replica that two parties deserve equally.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum TieBreak {
+    SmallerName,
+    GreaterName,
+}
+
+impl TieBreak {
+    /// Varies with the workload, so that odd replicas do not all land on one cluster.
+    pub(super) fn for_uid(uid: Option<&str>) -> Self {
+        match uid {
+            Some(uid) if !uid.is_empty() && fnv1a(uid) % 2 == 1 => Self::GreaterName,
+            _ => Self::SmallerName,
+        }
+    }
+}
+
+fn fnv1a(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
+}
+
+/// Each party's count, as if `amount` were handed out one at a time to the strongest [`claim`].
+///
+/// With n parties, at most `amount − n/2` claims are as strong as those in the parties' rounded-down
+/// shares of `amount − n`. So those shares are certain, and at most 2n replicas are left to hand out.
+pub(super) fn divide(amount: u32, parties: &[Party<'_>], tie_break: TieBreak) -> Vec<u32> {
+    let total: u128 = parties.iter().map(|party| u128::from(party.weight)).sum();
+    if total == 0 {
+        return vec![0; parties.len()];
+    }
+    let certain = u128::from(amount).saturating_sub(parties.len() as u128);
+    let mut counts: Vec<u32> = (parties.iter())
+        .map(|party| certain * u128::from(party.weight) / total)
+        .map(|count| count.try_into().unwrap_or(amount))
+        .collect();
+
+    let mut claims: BinaryHeap<_> = (parties.iter().zip(&counts).enumerate())
+        .map(|(index, (party, &count))| (claim(party, count, tie_break), index))
+        .collect();
+    for _ in counts.iter().sum()..amount {
+        if let Some(mut strongest) = claims.peek_mut() {
+            let index = strongest.1;
+            counts[index] += 1;
+            strongest.0 = claim(&parties[index], counts[index], tie_break);
+        }
+    }
+    counts
+}
+
+/// The strength of a party's claim to one more replica than `count`.
+fn claim<'a>(party: &Party<'a>, count: u32, tie_break: TieBreak) -> impl Ord + use<'a> {
+    #[expect(clippy::cast_precision_loss, reason = "the rule is stated in floats")]
+    let quotient = party.weight as f64 / (2.0 * f64::from(count) + 1.0);
+    let greater_name = (tie_break == TieBreak::GreaterName).then_some(party.name);
+    // Floats that are not negative sort as their bits do.
+    (
+        quotient.to_bits(),
+        Reverse(count),
+        greater_name,
+        Reverse(party.name),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn parties(weights: &[u64]) -> Vec<Party<'static>> {
+        (["d", "a", "f", "c", "b", "e"].into_iter().zip(weights))
+            .map(|(name, &weight)| Party {
+                name,
+                weight,
+                kept: 0,
+            })
+            .collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        /// By induction from 0, this makes the shortcut equal to handing out one at a time.
+        #[test]
+        fn one_more_replica_goes_to_the_strongest_claim(
+            weights in prop::collection::vec(prop_oneof![0..8_u64, any::<u64>()], 1..=6),
+            amount in prop_oneof![0..40_u32, 0..i32::MAX.cast_unsigned()],
+            tie_break in prop::sample::select(&[TieBreak::SmallerName, TieBreak::GreaterName]),
+        ) {
+            prop_assume!(weights.iter().any(|&weight| weight > 0));
+            let parties = parties(&weights);
+            let mut counts = divide(amount, &parties, tie_break);
+            prop_assert_eq!(counts.iter().sum::<u32>(), amount);
+
+            let next = (0..parties.len()).max_by_key(|&i| claim(&parties[i], counts[i], tie_break));
+            counts[next.unwrap()] += 1;
+            prop_assert_eq!(divide(amount + 1, &parties, tie_break), counts);
+        }
+    }
+
+    #[test]
+    fn the_largest_replica_count_divides() {
+        let counts = divide(2_147_483_647, &parties(&[1, 1, 0]), TieBreak::SmallerName);
+        assert_eq!(counts, [1_073_741_823, 1_073_741_824, 0]);
+    }
+}

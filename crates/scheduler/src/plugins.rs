@@ -1,0 +1,163 @@
+//! The built-in plugins.
+
+use flotilla_api::cluster::Cluster;
+use flotilla_api::policy::SpreadFieldValue;
+use lifted::taints;
+
+use crate::affinity::{mismatch, topology};
+use crate::{Context, FilterPlugin, MAX_SCORE, Rejection, ScorePlugin, name_of};
+
+/// Accepts the clusters that match `clusterAffinity`, or the term of `clusterAffinities` in use.
+#[derive(Debug, Clone, Copy)]
+pub struct ClusterAffinity;
+
+impl FilterPlugin for ClusterAffinity {
+    fn name(&self) -> &'static str {
+        "ClusterAffinity"
+    }
+
+    fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
+        const REMEDY: &str = "widen the policy's cluster affinity";
+        if let Some(affinity) = &context.placement().cluster_affinity
+            && let Some(cause) = mismatch(affinity, cluster)
+        {
+            return Err(Rejection::new(cause, REMEDY));
+        }
+        if let Some(term) = context.term()
+            && context.tier(cluster).is_none()
+        {
+            let cause = format!("outside the affinity term {:?}", term.affinity_name);
+            return Err(Rejection::new(cause, REMEDY));
+        }
+        Ok(())
+    }
+}
+
+/// Rejects clusters that are leaving the fleet.
+#[derive(Debug, Clone, Copy)]
+pub struct ClusterDeletion;
+
+impl FilterPlugin for ClusterDeletion {
+    fn name(&self) -> &'static str {
+        "ClusterDeletion"
+    }
+
+    fn filter(&self, _: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
+        if cluster.metadata.deletion_timestamp.is_some() {
+            return Err(Rejection::new("leaving the fleet", "join another cluster"));
+        }
+        Ok(())
+    }
+}
+
+/// Rejects clusters that the binding is being evicted from.
+#[derive(Debug, Clone, Copy)]
+pub struct ClusterEviction;
+
+impl FilterPlugin for ClusterEviction {
+    fn name(&self) -> &'static str {
+        "ClusterEviction"
+    }
+
+    fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
+        let mut tasks = context.spec().graceful_eviction_tasks.iter();
+        if tasks.any(|task| task.from_cluster == name_of(cluster)) {
+            let remedy = "allow another cluster to take over";
+            return Err(Rejection::new("evicting this workload", remedy));
+        }
+        Ok(())
+    }
+}
+
+/// Keeps new work off clusters with a taint that it does not tolerate.
+#[derive(Debug, Clone, Copy)]
+pub struct TaintToleration;
+
+impl FilterPlugin for TaintToleration {
+    fn name(&self) -> &'static str {
+        "TaintToleration"
+    }
+
+    fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
+        let tolerations = &context.placement().cluster_tolerations;
+        match taints::first_blocking(&cluster.spec.taints, tolerations) {
+            // Moving work off a tainted cluster is eviction's job.
+            Some(taint) if !context.is_placed(cluster) => Err(Rejection::new(
+                format!("tainted {}:{}", taint.key, taint.effect),
+                "clear the taint or add it to clusterTolerations",
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Keeps new work off clusters that do not serve its kind.
+#[derive(Debug, Clone, Copy)]
+pub struct ApiEnablement;
+
+impl FilterPlugin for ApiEnablement {
+    fn name(&self) -> &'static str {
+        "APIEnablement"
+    }
+
+    fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
+        let template = &context.spec().resource;
+        let is_served = (cluster.status.iter())
+            .flat_map(|status| &status.api_enablements)
+            .filter(|api| api.group_version == template.api_version)
+            .flat_map(|api| &api.resources)
+            .any(|resource| resource.kind == template.kind);
+        // Discovery can be incomplete, which is no reason to take work away.
+        if is_served || context.is_placed(cluster) {
+            return Ok(());
+        }
+        Err(Rejection::new(
+            format!("not serving {} {}", template.api_version, template.kind),
+            "install that API there",
+        ))
+    }
+}
+
+/// Rejects clusters that lack a field by which the binding is spread.
+#[derive(Debug, Clone, Copy)]
+pub struct SpreadConstraint;
+
+impl FilterPlugin for SpreadConstraint {
+    fn name(&self) -> &'static str {
+        "SpreadConstraint"
+    }
+
+    fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
+        let constraints = context.placement().spread_constraints.iter();
+        for field in constraints.filter_map(|constraint| constraint.spread_by_field) {
+            let cause = match field {
+                SpreadFieldValue::Cluster => continue,
+                SpreadFieldValue::Provider => "no spec.provider to spread by",
+                SpreadFieldValue::Region => "no spec.region to spread by",
+                SpreadFieldValue::Zone => "no spec.zones to spread by",
+            };
+            if topology(&cluster.spec, field).next().is_none() {
+                return Err(Rejection::new(cause, "set that field on the Cluster"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Prefers the clusters that already hold the binding, so that nothing moves without need.
+#[derive(Debug, Clone, Copy)]
+pub struct ClusterLocality;
+
+impl ScorePlugin for ClusterLocality {
+    fn name(&self) -> &'static str {
+        "ClusterLocality"
+    }
+
+    fn score(&self, context: &Context<'_>, cluster: &Cluster) -> u8 {
+        if context.is_placed(cluster) {
+            MAX_SCORE
+        } else {
+            0
+        }
+    }
+}
