@@ -1,0 +1,196 @@
+//! The command line of each program in a fleet.
+
+use std::{
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    Programs,
+    folder::Folder,
+    pki::{FRONT_PROXY_USER, Pki},
+    process::{Launch, Tier},
+};
+
+pub(crate) const HUB: &str = "hub";
+
+/// A hub stores workloads and must never run them. The last four serve pull-mode registration.
+const HUB_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount-token,ttl-after-finished,\
+    clusterrole-aggregation,bootstrapsigner,tokencleaner,csrcleaner,csrsigning";
+
+/// The names of a fleet's clusters, hub first.
+pub(crate) fn cluster_names(members: u16) -> impl Iterator<Item = String> {
+    std::iter::once(HUB.to_owned()).chain((1..=members).map(|number| format!("member{number}")))
+}
+
+pub(crate) fn loopback_url(port: u16) -> String {
+    format!("https://127.0.0.1:{port}")
+}
+
+/// The store that all clusters share, each under its own prefix.
+pub(crate) struct Etcd {
+    pub pki: Pki,
+    pub port: u16,
+    pub peer_port: u16,
+}
+
+pub(crate) struct Cluster {
+    pub name: String,
+    pub pki: Pki,
+    pub port: u16,
+    pub kubeconfig: PathBuf,
+}
+
+impl Etcd {
+    pub fn server(&self, programs: &Programs, folder: &Folder) -> Launch {
+        let (url, peer_url) = (loopback_url(self.port), loopback_url(self.peer_port));
+        launch("etcd", Tier::Store, programs.path("etcd"))
+            .flag("data-dir", folder.etcd_data())
+            .flag("logger", "zap")
+            // The default 2 GiB is meant for one cluster.
+            .flag("quota-backend-bytes", (8_u64 << 30).to_string())
+            .flag("enable-grpc-gateway", "false")
+            .flag("listen-client-urls", &url)
+            .flag("advertise-client-urls", &url)
+            .flag("cert-file", self.pki.file("server.crt"))
+            .flag("key-file", self.pki.file("server.key"))
+            .flag("client-cert-auth", "true")
+            .flag("trusted-ca-file", self.pki.file("ca.crt"))
+            .flag("listen-peer-urls", &peer_url)
+            .flag("initial-advertise-peer-urls", &peer_url)
+            .flag("initial-cluster", format!("default={peer_url}"))
+            .flag("peer-cert-file", self.pki.file("server.crt"))
+            .flag("peer-key-file", self.pki.file("server.key"))
+            .flag("peer-client-cert-auth", "true")
+            .flag("peer-trusted-ca-file", self.pki.file("ca.crt"))
+    }
+}
+
+impl Cluster {
+    pub fn api_server(&self, programs: &Programs, etcd: &Etcd) -> Launch {
+        let name = format!("{}-apiserver", self.name);
+        let server = launch(name, Tier::Server, programs.path("kube-apiserver"))
+            .flag("etcd-servers", loopback_url(etcd.port))
+            .flag("etcd-prefix", format!("/{}", self.name))
+            .flag("etcd-cafile", etcd.pki.file("ca.crt"))
+            .flag("etcd-certfile", etcd.pki.file("client.crt"))
+            .flag("etcd-keyfile", etcd.pki.file("client.key"))
+            .flag(
+                "encryption-provider-config",
+                self.pki.file("encryption.json"),
+            )
+            // Streaming lists need progress notifications that the pinned etcd lacks.
+            .flag("feature-gates", "WatchList=false")
+            .flag("bind-address", "127.0.0.1")
+            .flag("secure-port", self.port.to_string())
+            .flag("advertise-address", "127.0.0.1")
+            // An Endpoints object may not hold a loopback address.
+            .flag("endpoint-reconciler-type", "none")
+            .flag("tls-cert-file", self.pki.file("server.crt"))
+            .flag("tls-private-key-file", self.pki.file("server.key"))
+            .flag("client-ca-file", self.pki.file("ca.crt"))
+            .flag("authorization-mode", "Node,RBAC")
+            .flag("allow-privileged", "true")
+            .flag("service-cluster-ip-range", "10.96.0.0/16")
+            .flag("service-account-issuer", "https://kubernetes.default.svc")
+            .flag(
+                "service-account-key-file",
+                self.pki.file("service-account.pub"),
+            )
+            .flag(
+                "service-account-signing-key-file",
+                self.pki.file("service-account.key"),
+            )
+            .flag(
+                "requestheader-client-ca-file",
+                self.pki.file("front-proxy-ca.crt"),
+            )
+            .flag("requestheader-allowed-names", FRONT_PROXY_USER)
+            .flag("requestheader-username-headers", "X-Remote-User")
+            .flag("requestheader-group-headers", "X-Remote-Group")
+            .flag("requestheader-extra-headers-prefix", "X-Remote-Extra-")
+            .flag("proxy-client-cert-file", self.pki.file("front-proxy.crt"))
+            .flag("proxy-client-key-file", self.pki.file("front-proxy.key"))
+            // Otherwise a user's open watch holds up the exit for a minute.
+            .flag("shutdown-send-retry-after", "true");
+        if self.name != HUB {
+            return server;
+        }
+        server
+            // Both plugins rely on controllers that a hub does not run.
+            .flag(
+                "disable-admission-plugins",
+                "StorageObjectInUseProtection,ServiceAccount",
+            )
+            .flag("enable-bootstrap-token-auth", "true")
+    }
+
+    pub fn controller_manager(&self, programs: &Programs, folder: &Folder) -> Launch {
+        self.client(
+            "controller-manager",
+            programs.path("kube-controller-manager"),
+        )
+        .flag(
+            "controllers",
+            if self.name == HUB {
+                HUB_CONTROLLERS
+            } else {
+                "*"
+            },
+        )
+        .flag(
+            "service-account-private-key-file",
+            self.pki.file("service-account.key"),
+        )
+        .flag("root-ca-file", self.pki.file("ca.crt"))
+        .flag("cluster-signing-cert-file", self.pki.file("ca.crt"))
+        .flag("cluster-signing-key-file", self.pki.file("ca.key"))
+        // It creates this folder, by default under /usr.
+        .flag(
+            "flex-volume-plugin-dir",
+            folder.run().join("volume-plugins"),
+        )
+    }
+
+    pub fn scheduler(&self, programs: &Programs) -> Launch {
+        self.client("scheduler", programs.path("kube-scheduler"))
+    }
+
+    pub fn node_agent(&self, flotilla: &Path, nodes: u16) -> Launch {
+        let name = format!("{}-node", self.name);
+        Launch {
+            args: vec!["node".into()],
+            ..launch(&name, Tier::Client, flotilla.to_owned())
+        }
+        .flag("runtime", "simulated")
+        .flag("kubeconfig", &self.kubeconfig)
+        .flag("name", name)
+        .flag("nodes", nodes.to_string())
+    }
+
+    /// A Kubernetes component that runs alone and serves nothing.
+    fn client(&self, role: &str, program: PathBuf) -> Launch {
+        launch(format!("{}-{role}", self.name), Tier::Client, program)
+            .flag("kubeconfig", &self.kubeconfig)
+            .flag("secure-port", "0")
+            .flag("leader-elect", "false")
+    }
+}
+
+fn launch(name: impl Into<String>, tier: Tier, program: PathBuf) -> Launch {
+    Launch {
+        name: name.into(),
+        tier,
+        program,
+        args: Vec::new(),
+    }
+}
+
+impl Launch {
+    fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut argument = OsString::from(format!("--{name}="));
+        argument.push(value);
+        self.args.push(argument);
+        self
+    }
+}

@@ -1,0 +1,316 @@
+//! Starting a fleet, and holding it while it runs.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+
+use crate::{
+    Error, Programs,
+    components::{Cluster, Etcd, HUB, cluster_names, loopback_url},
+    error::with_causes,
+    folder::{self, Folder, Lock},
+    pki::Pki,
+    ports::Ports,
+    process::{self, Child, Launch, Tier},
+    readiness::Probe,
+    state::State,
+};
+
+/// The most members that a fleet may have.
+pub const MAX_MEMBERS: u16 = 32;
+/// The most nodes that a member may have.
+pub const MAX_NODES: u16 = 1000;
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What to start. A resumed fleet keeps the counts it had, unless these are higher.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The fleet's folder, which must be missing, empty or a fleet's.
+    pub dir: PathBuf,
+    /// How many member clusters; 3 for a new fleet if `None`.
+    pub members: Option<u16>,
+    /// How many simulated nodes on each; 2 for a new fleet if `None`. With 0 no node agent runs.
+    pub nodes: Option<u16>,
+    /// The `flotilla` executable, which runs the node agents.
+    pub flotilla_exe: PathBuf,
+}
+
+/// A member cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Member {
+    /// `member1`, `member2` and so on.
+    pub name: String,
+    /// An administrator's kubeconfig.
+    pub kubeconfig: PathBuf,
+}
+
+/// A running fleet. Dropping it stops it, blocking meanwhile, unless it was [detached](Self::detach).
+#[derive(Debug)]
+pub struct Fleet {
+    folder: Folder,
+    members: Vec<Member>,
+    state: Mutex<State>,
+    ports: Mutex<Ports>,
+    children: Mutex<Vec<Child>>,
+    _lock: Lock,
+}
+
+impl Fleet {
+    /// Starts or resumes a fleet, downloading its programs first if need be.
+    ///
+    /// Returns once every API server is ready and everything else has been spawned. On failure, or
+    /// if the future is dropped, whatever was started is stopped.
+    pub async fn start(options: Options) -> Result<Self, Error> {
+        let fleet = Self::open(&options)?;
+        tokio::select! {
+            started = fleet.launch_all(&options.flotilla_exe) => {
+                started.inspect_err(|error| fleet.folder.note(with_causes(error)))?;
+            }
+            error = fleet.crashed() => return Err(error),
+        }
+        Ok(fleet)
+    }
+
+    /// The fleet's folder, as an absolute path.
+    pub fn dir(&self) -> &Path {
+        self.folder.root()
+    }
+
+    /// An administrator's kubeconfig for the hub cluster.
+    pub fn hub_kubeconfig(&self) -> PathBuf {
+        self.folder.kubeconfig(HUB)
+    }
+
+    /// The member clusters, in order.
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    /// How many nodes each member has.
+    pub fn nodes(&self) -> u16 {
+        self.state.lock().nodes
+    }
+
+    /// A kubectl that matches the clusters.
+    pub fn kubectl(&self) -> PathBuf {
+        self.folder.kubectl()
+    }
+
+    /// The log of the child called `name`.
+    pub fn log(&self, name: &str) -> PathBuf {
+        self.folder.log(name)
+    }
+
+    /// A free loopback port. A name gets the same one at every call, and after a resume unless
+    /// something else has taken it. The fleet's own are `etcd`, `etcd-peer` and `CLUSTER-apiserver`.
+    pub fn port(&self, name: &str) -> Result<u16, Error> {
+        let mut state = self.state.lock();
+        let port = self.ports.lock().claim(name, &state.ports)?;
+        if state.ports.insert(name.to_owned(), port) != Some(port) {
+            state.save(&self.folder)?;
+        }
+        Ok(port)
+    }
+
+    /// Starts a child that logs to [`log(name)`](Self::log), is watched by
+    /// [`crashed`](Self::crashed), and is stopped before the API servers are.
+    pub fn spawn(
+        &self,
+        name: &str,
+        program: impl Into<PathBuf>,
+        args: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Result<(), Error> {
+        self.launch(Launch {
+            name: name.to_owned(),
+            tier: Tier::Client,
+            program: program.into(),
+            args: args.into_iter().map(Into::into).collect(),
+        })
+    }
+
+    /// Resolves with [`Error::Crashed`] when any child exits, or [`Error::StopRequested`] when
+    /// [`down`](crate::down) is waiting for this fleet to be stopped. Safe to cancel.
+    pub async fn crashed(&self) -> Error {
+        loop {
+            if let Err(error) = self.check() {
+                self.folder.note(&error);
+                return error;
+            }
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
+    }
+
+    /// Stops every child, clients first and etcd last. The data stays.
+    pub async fn stop(self) -> Result<(), Error> {
+        process::stop_all_in_background(&self.folder)
+            .await
+            .map(drop)
+    }
+
+    /// Lets go of the fleet and leaves it running, for [`down`](crate::down) to stop.
+    pub fn detach(self) {
+        self.children.lock().clear();
+        self.folder.note("detached");
+    }
+
+    /// Takes the folder, and starts nothing.
+    fn open(options: &Options) -> Result<Self, Error> {
+        if !cfg!(target_os = "linux") {
+            return Err(Error::NotLinux);
+        }
+        check_size(options.members, options.nodes)?;
+        let folder = Folder::at(&options.dir)?;
+        folder::create_private(folder.root())?;
+        let already_running = || Error::AlreadyRunning {
+            dir: folder.root().to_owned(),
+            logs: folder.logs(),
+        };
+        let lock = folder.try_lock()?.ok_or_else(already_running)?;
+        let state = State::resume(State::load(&folder)?, options.members, options.nodes);
+        check_size(Some(state.members), Some(state.nodes))?;
+        if !process::running(&folder)?.is_empty() {
+            return Err(already_running());
+        }
+        // The state goes first, so that the folder is a fleet's however far we get.
+        state.save(&folder)?;
+        folder::remove(&folder.run())?;
+        folder.furnish()?;
+        let members = cluster_names(state.members).skip(1).map(|name| Member {
+            kubeconfig: folder.kubeconfig(&name),
+            name,
+        });
+        Ok(Self {
+            members: members.collect(),
+            folder,
+            state: Mutex::new(state),
+            ports: Mutex::default(),
+            children: Mutex::default(),
+            _lock: lock,
+        })
+    }
+
+    async fn launch_all(&self, flotilla: &Path) -> Result<(), Error> {
+        let programs = Programs::ensure().await.map_err(|source| Error::Programs {
+            log: self.folder.own_log(),
+            source: Box::new(source),
+        })?;
+        self.folder.link_kubectl(&programs.path("kubectl"))?;
+        let etcd = self.launch_etcd(&programs).await?;
+
+        let members = self.state.lock().members;
+        let starting: Vec<_> = cluster_names(members)
+            .map(|name| self.launch_api_server(name, &programs, &etcd))
+            .collect::<Result<_, _>>()?;
+        for (cluster, probe) in starting {
+            probe.until_ready(&self.folder).await?;
+            self.launch(cluster.controller_manager(&programs, &self.folder))?;
+            if cluster.name != HUB {
+                self.launch(cluster.scheduler(&programs))?;
+                if self.nodes() > 0 {
+                    self.launch(cluster.node_agent(flotilla, self.nodes()))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn launch_etcd(&self, programs: &Programs) -> Result<Etcd, Error> {
+        let etcd = Etcd {
+            pki: Pki::for_etcd(self.folder.pki("etcd"))?,
+            port: self.port("etcd")?,
+            peer_port: self.port("etcd-peer")?,
+        };
+        let server = etcd.server(programs, &self.folder);
+        let health = format!("{}/health", loopback_url(etcd.port));
+        let probe = Probe::new(&server.name, health, &etcd.pki, "client")?;
+        self.launch(server)?;
+        probe.until_ready(&self.folder).await?;
+        Ok(etcd)
+    }
+
+    fn launch_api_server(
+        &self,
+        name: String,
+        programs: &Programs,
+        etcd: &Etcd,
+    ) -> Result<(Cluster, Probe), Error> {
+        let cluster = Cluster {
+            pki: Pki::for_cluster(self.folder.pki(&name), &name)?,
+            port: self.port(&format!("{name}-apiserver"))?,
+            kubeconfig: self.folder.kubeconfig(&name),
+            name,
+        };
+        let url = loopback_url(cluster.port);
+        cluster
+            .pki
+            .write_kubeconfig(&cluster.kubeconfig, &cluster.name, &url)?;
+        let server = cluster.api_server(programs, etcd);
+        let probe = Probe::new(&server.name, format!("{url}/readyz"), &cluster.pki, "admin")?;
+        self.launch(server)?;
+        Ok((cluster, probe))
+    }
+
+    fn launch(&self, launch: Launch) -> Result<(), Error> {
+        self.check_stop_request()?;
+        let mut children = self.children.lock();
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        let is_taken = children.iter().any(|child| child.name == launch.name);
+        if launch.name.is_empty() || !launch.name.chars().all(is_plain) || is_taken {
+            return Err(Error::ProcessName(launch.name));
+        }
+        children.push(Child::spawn(launch, &self.folder)?);
+        Ok(())
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        self.check_stop_request()?;
+        // In order of starting, so that a dead server is blamed before the clients it took along.
+        let crash = self
+            .children
+            .lock()
+            .iter_mut()
+            .find_map(|child| child.crash(&self.folder));
+        crash.map_or(Ok(()), Err)
+    }
+
+    fn check_stop_request(&self) -> Result<(), Error> {
+        if self.folder.stop_request().exists() {
+            return Err(Error::StopRequested);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        let children = std::mem::take(self.children.get_mut());
+        if children.is_empty() {
+            return;
+        }
+        if let Err(error) = process::stop_all(&self.folder) {
+            self.folder.note(with_causes(&error));
+        }
+        children.into_iter().for_each(Child::reap);
+    }
+}
+
+fn check_size(members: Option<u16>, nodes: Option<u16>) -> Result<(), Error> {
+    for (count, limit, what) in [
+        (members, MAX_MEMBERS, "members"),
+        (nodes, MAX_NODES, "nodes a member"),
+    ] {
+        if count > Some(limit) {
+            return Err(Error::TooMany { what, limit });
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

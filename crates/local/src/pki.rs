@@ -1,0 +1,195 @@
+//! Keys, certificates and kubeconfigs.
+//!
+//! etcd and each cluster have authorities of their own, so no credential works in two places.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth},
+    IsCa, KeyPair, KeyUsagePurpose,
+};
+use ring::rand::SystemRandom;
+use serde_json::json;
+
+use crate::{
+    Error,
+    folder::{create_private, remove, write_private},
+};
+
+/// The user name under which an API server calls aggregated servers.
+pub(crate) const FRONT_PROXY_USER: &str = "front-proxy-client";
+
+/// A folder of keys. It is made whole or not at all, and never changes afterwards.
+pub(crate) struct Pki(PathBuf);
+
+type Authority = CertifiedIssuer<'static, KeyPair>;
+
+impl Pki {
+    /// etcd's authority, its own certificate, and the one with which API servers call it.
+    pub fn for_etcd(dir: PathBuf) -> Result<Self, Error> {
+        Self::ensure(dir, |pki| {
+            let ca = pki.authority("ca", "etcd")?;
+            let mut server = server("etcd")?;
+            // A peer's certificate is presented in both directions.
+            server.extended_key_usages.push(ClientAuth);
+            pki.issue("server", &server, &ca)?;
+            pki.issue("client", &client("kube-apiserver"), &ca)
+        })
+    }
+
+    pub fn for_cluster(dir: PathBuf, cluster: &str) -> Result<Self, Error> {
+        Self::ensure(dir, |pki| {
+            let ca = pki.authority("ca", cluster)?;
+            pki.issue("server", &server("kube-apiserver")?, &ca)?;
+            let mut admin = client("admin");
+            admin
+                .distinguished_name
+                .push(DnType::OrganizationName, "system:masters");
+            pki.issue("admin", &admin, &ca)?;
+
+            let front_proxy = pki.authority("front-proxy-ca", &format!("{cluster}-front-proxy"))?;
+            pki.issue("front-proxy", &client(FRONT_PROXY_USER), &front_proxy)?;
+
+            let signer = KeyPair::generate().map_err(Error::credentials)?;
+            write_private(&pki.file("service-account.key"), &signer.serialize_pem())?;
+            write_private(&pki.file("service-account.pub"), &signer.public_key_pem())?;
+            write_private(&pki.file("encryption.json"), &encryption_configuration()?)
+        })
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
+        let path = self.file(name);
+        fs::read(&path).map_err(Error::io("read", &path))
+    }
+
+    /// Writes an administrator's kubeconfig, which refers to no other file.
+    pub fn write_kubeconfig(&self, path: &Path, cluster: &str, url: &str) -> Result<(), Error> {
+        let embed = |name| self.read(name).map(|pem| BASE64_STANDARD.encode(pem));
+        let user = format!("{cluster}-admin");
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": cluster,
+            "contexts": [{"name": cluster, "context": {"cluster": cluster, "user": user}}],
+            "clusters": [{"name": cluster, "cluster": {
+                "server": url,
+                "certificate-authority-data": embed("ca.crt")?,
+            }}],
+            "users": [{"name": user, "user": {
+                "client-certificate-data": embed("admin.crt")?,
+                "client-key-data": embed("admin.key")?,
+            }}],
+        });
+        write_private(path, &format!("{kubeconfig:#}\n"))
+    }
+
+    fn ensure(dir: PathBuf, fill: impl FnOnce(&Self) -> Result<(), Error>) -> Result<Self, Error> {
+        if !dir.exists() {
+            let staging = Self(dir.with_extension("partial"));
+            remove(&staging.0)?;
+            create_private(&staging.0)?;
+            fill(&staging)?;
+            fs::rename(&staging.0, &dir).map_err(Error::io("create the folder", &dir))?;
+        }
+        Ok(Self(dir))
+    }
+
+    fn authority(&self, stem: &str, owner: &str) -> Result<Authority, Error> {
+        let mut params = subject(&format!("flotilla-{owner}-ca"));
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+        let key = KeyPair::generate().map_err(Error::credentials)?;
+        let authority = Authority::self_signed(params, key).map_err(Error::credentials)?;
+        self.save(stem, &authority.pem(), authority.key())?;
+        Ok(authority)
+    }
+
+    fn issue(&self, stem: &str, params: &CertificateParams, by: &Authority) -> Result<(), Error> {
+        let key = KeyPair::generate().map_err(Error::credentials)?;
+        let certificate = params.signed_by(&key, by).map_err(Error::credentials)?;
+        self.save(stem, &certificate.pem(), &key)
+    }
+
+    fn save(&self, stem: &str, certificate: &str, key: &KeyPair) -> Result<(), Error> {
+        write_private(&self.file(&format!("{stem}.crt")), certificate)?;
+        write_private(&self.file(&format!("{stem}.key")), &key.serialize_pem())
+    }
+}
+
+/// rcgen's default validity spans millennia, so a fleet can be resumed at any time.
+fn subject(common_name: &str) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params.use_authority_key_identifier_extension = true;
+    params
+}
+
+fn client(user: &str) -> CertificateParams {
+    let mut params = subject(user);
+    params.extended_key_usages = vec![ClientAuth];
+    params
+}
+
+fn server(name: &str) -> Result<CertificateParams, Error> {
+    let loopback = CertificateParams::new(["localhost".to_owned(), "127.0.0.1".to_owned()]);
+    let mut params = subject(name);
+    params.subject_alt_names = loopback.map_err(Error::credentials)?.subject_alt_names;
+    params.extended_key_usages = vec![ServerAuth];
+    Ok(params)
+}
+
+/// Works are encrypted along with Secrets because they carry copies of them.
+fn encryption_configuration() -> Result<String, Error> {
+    let key: [u8; 32] = ring::rand::generate(&SystemRandom::new())
+        .map_err(|_| Error::credentials("the system gave no random bytes"))?
+        .expose();
+    let keys = json!([{"name": "key1", "secret": BASE64_STANDARD.encode(key)}]);
+    let configuration = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{
+            "resources": ["secrets", "works.work.karmada.io"],
+            "providers": [{"secretbox": {"keys": keys}}],
+        }],
+    });
+    Ok(format!("{configuration:#}\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn keys_are_private_lasting_and_never_shared() {
+        let dir = tempfile::tempdir().unwrap();
+        let open = |name| Pki::for_cluster(dir.path().join(name), name).unwrap();
+        let (hub, member) = (open("hub"), open("member1"));
+        for entry in fs::read_dir(&hub.0).unwrap() {
+            let entry = entry.unwrap();
+            let name = entry.file_name().into_string().unwrap();
+            assert_eq!(
+                entry.metadata().unwrap().permissions().mode() & 0o077,
+                0,
+                "{name}"
+            );
+            let content = hub.read(&name).unwrap();
+            assert_ne!(member.read(&name).unwrap(), content, "{name}");
+            assert_eq!(open("hub").read(&name).unwrap(), content, "{name}");
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! etcd and Kubernetes' programs: pinned, downloaded once, and shared by all of a user's fleets.
+
+mod download;
+mod package;
+mod progress;
+
+use std::{
+    env, fs, io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rattler_conda_types::{Channel, ChannelConfig};
+
+pub use download::DownloadError;
+use package::{LINUX_X86_64, Package};
+
+use crate::folder::Lock;
+
+/// Names a folder of programs to use in place of the pinned ones.
+const OVERRIDE_VARIABLE: &str = "FLOTILLA_KUBE_BIN";
+
+/// A folder with `etcd`, `kube-apiserver`, `kube-controller-manager`, `kube-scheduler` and `kubectl`.
+#[derive(Clone, Debug)]
+pub struct Programs {
+    dir: PathBuf,
+}
+
+/// Why the programs are not to be had.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProgramsError {
+    /// Nothing is pinned for this system.
+    #[error(
+        "there is no pinned build for {} on {}; set {OVERRIDE_VARIABLE} to a folder with etcd, \
+         kube-apiserver, kube-controller-manager, kube-scheduler and kubectl",
+        env::consts::OS,
+        env::consts::ARCH
+    )]
+    UnsupportedPlatform,
+
+    /// The user's own folder lacks a program.
+    #[error("{OVERRIDE_VARIABLE} is set, but {0} is not an executable file")]
+    NotExecutable(PathBuf),
+
+    /// There is nowhere to keep downloads.
+    #[error("cannot find your cache folder; set XDG_CACHE_HOME or {OVERRIDE_VARIABLE}")]
+    NoCache,
+
+    /// The cache cannot be written.
+    #[error("cannot use the folder {path}")]
+    Folder {
+        /// The folder.
+        path: PathBuf,
+        /// The system's reason.
+        source: io::Error,
+    },
+
+    /// A package did not arrive intact. Nothing of it was kept.
+    #[error("cannot download {url}")]
+    Download {
+        /// Its address.
+        url: String,
+        /// What went wrong.
+        source: DownloadError,
+    },
+
+    /// An intact package could not be unpacked.
+    #[error("cannot unpack {package} into {path}")]
+    Unpack {
+        /// Its file name.
+        package: &'static str,
+        /// The folder it was meant for.
+        path: PathBuf,
+        /// What went wrong.
+        source: io::Error,
+    },
+}
+
+impl Programs {
+    /// Finds the programs in `FLOTILLA_KUBE_BIN` or else the user's cache, downloading any that the
+    /// cache lacks. Progress goes to standard error. Any number of processes may call this at once.
+    pub async fn ensure() -> Result<Self, ProgramsError> {
+        if let Some(dir) = env::var_os(OVERRIDE_VARIABLE).filter(|dir| !dir.is_empty()) {
+            return Self::provided(Path::new(&dir));
+        }
+        if (env::consts::OS, env::consts::ARCH) != ("linux", "x86_64") {
+            return Err(ProgramsError::UnsupportedPlatform);
+        }
+        let cache = dirs::cache_dir().ok_or(ProgramsError::NoCache)?;
+        let config = ChannelConfig::default_with_root_dir(PathBuf::new());
+        let channel = Channel::from_name("conda-forge", &config);
+        let source = format!("{}linux-64/", channel.base_url.as_str());
+        Self::cached(
+            cache.join("flotilla").join(package::RELEASE),
+            &source,
+            &LINUX_X86_64,
+        )
+        .await
+    }
+
+    /// The absolute path of one of the programs.
+    pub fn path(&self, program: &str) -> PathBuf {
+        self.dir.join(program)
+    }
+
+    fn provided(dir: &Path) -> Result<Self, ProgramsError> {
+        let dir = std::path::absolute(dir).map_err(unusable(dir))?;
+        let programs = Self { dir };
+        match LINUX_X86_64
+            .iter()
+            .find_map(|package| programs.missing_from(package))
+        {
+            Some(path) => Err(ProgramsError::NotExecutable(path)),
+            None => Ok(programs),
+        }
+    }
+
+    async fn cached(
+        dir: PathBuf,
+        source: &str,
+        packages: &[Package],
+    ) -> Result<Self, ProgramsError> {
+        let programs = Self { dir };
+        let wanted = || {
+            packages
+                .iter()
+                .filter(|package| programs.missing_from(package).is_some())
+        };
+        if wanted().next().is_some() {
+            let _lock = programs.lock().await.map_err(unusable(&programs.dir))?;
+            // Asked again, since the lock's last holder may have fetched them.
+            for package in wanted() {
+                programs.install(package, source).await?;
+            }
+        }
+        Ok(programs)
+    }
+
+    fn missing_from(&self, package: &Package) -> Option<PathBuf> {
+        let is_executable = |path: &Path| {
+            fs::metadata(path)
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        };
+        let mut paths = package.programs.iter().map(|program| self.path(program));
+        paths.find(|path| !is_executable(path))
+    }
+
+    async fn lock(&self) -> io::Result<Lock> {
+        fs::create_dir_all(&self.dir)?;
+        let mut announced = false;
+        loop {
+            if let Some(lock) = Lock::try_on(&self.dir)? {
+                package::discard_partial_files(&self.dir)?;
+                return Ok(lock);
+            }
+            if !std::mem::replace(&mut announced, true) {
+                progress::announce("Waiting for another download of Kubernetes' programs");
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    async fn install(&self, package: &Package, source: &str) -> Result<(), ProgramsError> {
+        // The archive has no name, so it vanishes however this process ends.
+        let mut archive = tempfile::tempfile_in(&self.dir).map_err(unusable(&self.dir))?;
+        let url = format!("{source}{}", package.file);
+        download::fetch(&url, package, &mut archive)
+            .await
+            .map_err(|source| ProgramsError::Download { url, source })?;
+
+        progress::announce(format_args!("Unpacking {}", package.programs.join(", ")));
+        let (owned, dir) = (*package, self.dir.clone());
+        let unpacked = tokio::task::spawn_blocking(move || owned.unpack(archive, &dir)).await;
+        let unpacked = unpacked.unwrap_or_else(|interrupted| Err(interrupted.into()));
+        unpacked.map_err(|source| ProgramsError::Unpack {
+            package: package.file,
+            path: self.dir.clone(),
+            source,
+        })
+    }
+}
+
+fn unusable(path: &Path) -> impl FnOnce(io::Error) -> ProgramsError {
+    move |source| ProgramsError::Folder {
+        path: path.to_owned(),
+        source,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,130 @@
+//! What a fleet remembers between runs.
+
+use std::{collections::BTreeMap, fs, io::ErrorKind};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Error,
+    folder::{Folder, write_private},
+};
+
+/// Tells our state file from anyone else's of the same name.
+const KIND: &str = "flotilla.dev/fleet";
+const VERSION: u64 = 1;
+
+const DEFAULT_MEMBERS: u16 = 3;
+const DEFAULT_NODES: u16 = 2;
+
+/// The content of `fleet.json`, whose presence makes a folder a fleet's.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct State {
+    kind: String,
+    version: u64,
+    pub members: u16,
+    /// On each member.
+    pub nodes: u16,
+    pub ports: BTreeMap<String, u16>,
+}
+
+impl State {
+    /// The state to run with. A fleet grows on request but never shrinks: that would strand data.
+    pub fn resume(saved: Option<Self>, members: Option<u16>, nodes: Option<u16>) -> Self {
+        let had_members = saved.as_ref().map(|state| state.members);
+        let had_nodes = saved.as_ref().map(|state| state.nodes);
+        Self {
+            kind: KIND.to_owned(),
+            version: VERSION,
+            members: members.max(had_members).unwrap_or(DEFAULT_MEMBERS),
+            nodes: nodes.max(had_nodes).unwrap_or(DEFAULT_NODES),
+            ports: saved.map(|state| state.ports).unwrap_or_default(),
+        }
+    }
+
+    /// The folder's state: `None` if it is missing or empty, an error if it holds anything else.
+    pub fn load(folder: &Folder) -> Result<Option<Self>, Error> {
+        let path = folder.state();
+        let not_a_fleet = || Error::NotAFleet(folder.root().to_owned());
+        let bytes = match fs::read(&path) {
+            Ok(bytes) => bytes,
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(Error::io("read", &path)(error));
+            }
+            Err(_) if folder.is_empty()? => return Ok(None),
+            Err(_) => return Err(not_a_fleet()),
+        };
+        let damaged = |source| Error::DamagedState {
+            path: path.clone(),
+            source,
+        };
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let document: Value = serde_json::from_slice(json).map_err(damaged)?;
+        if document["kind"] != KIND {
+            return Err(not_a_fleet());
+        }
+        match document["version"].as_u64() {
+            Some(version) if version > VERSION => Err(Error::NewerState { path, version }),
+            _ => serde_json::from_value(document).map(Some).map_err(damaged),
+        }
+    }
+
+    pub fn save(&self, folder: &Folder) -> Result<(), Error> {
+        write_private(&folder.state(), &format!("{:#}\n", serde_json::json!(self)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(file: &str, content: &str) -> Result<Option<State>, Error> {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join(file), content).unwrap();
+        State::load(&Folder::at(dir.path()).unwrap())
+    }
+
+    #[test]
+    fn a_fleet_keeps_its_size_unless_asked_for_more() {
+        let size = |saved: Option<(u16, u16)>, members, nodes| {
+            let saved = saved.map(|(m, n)| State::resume(None, Some(m), Some(n)));
+            let state = State::resume(saved, members, nodes);
+            (state.members, state.nodes)
+        };
+        assert_eq!(size(None, None, None), (3, 2));
+        assert_eq!(size(None, Some(1), Some(0)), (1, 0));
+        assert_eq!(size(Some((1, 1)), None, None), (1, 1));
+        assert_eq!(size(Some((2, 5)), Some(4), Some(1)), (4, 5));
+    }
+
+    #[test]
+    fn the_first_format_stays_readable_even_after_an_editor_saved_it() {
+        let text = "\u{feff}{\"kind\": \"flotilla.dev/fleet\", \"version\": 1,\r\n\
+            \"members\": 2, \"nodes\": 4, \"ports\": {\"etcd\": 21000}}\r\n";
+        let state = load("fleet.json", text).unwrap().unwrap();
+        assert_eq!(
+            (state.members, state.nodes, state.ports["etcd"]),
+            (2, 4, 21000)
+        );
+    }
+
+    #[test]
+    fn other_folders_are_told_from_a_fleets() {
+        assert!(matches!(load("notes.txt", ""), Err(Error::NotAFleet(_))));
+        assert!(matches!(
+            load("fleet.json", r#"{"ships": 3}"#),
+            Err(Error::NotAFleet(_))
+        ));
+        assert!(matches!(
+            load("fleet.json", "{"),
+            Err(Error::DamagedState { .. })
+        ));
+        assert!(matches!(
+            load(
+                "fleet.json",
+                r#"{"kind": "flotilla.dev/fleet", "version": 2}"#
+            ),
+            Err(Error::NewerState { version: 2, .. })
+        ));
+    }
+}
