@@ -1,1 +1,31 @@
 //! Clients, caches, work queues and TLS for Kubernetes controllers.
+//!
+//! A controller reads from [`Store`]s, whose changes put keys on a [`Queue`]. It writes through the
+//! same stores, so its next pass sees those writes without waiting for the watch. Nothing here
+//! knows a federation kind.
+
+mod backoff;
+pub mod connect;
+mod discovery;
+mod endpoint;
+mod error;
+mod events;
+mod key;
+mod metrics;
+mod mirror;
+mod queue;
+mod shutdown;
+mod store;
+pub mod tls;
+
+pub use backoff::Backoff;
+pub use discovery::{Catalog, ServedKind};
+pub use endpoint::{Edit, Endpoint, FIELD_MANAGER};
+pub use error::{RequestError, with_causes, within};
+pub use events::{Event, Recorder, Severity};
+pub use key::ObjectKey;
+pub use metrics::{Metrics, QueueMetrics};
+pub use mirror::{Change, Index};
+pub use queue::{Next, Priority, Queue};
+pub use shutdown::shutdown_signal;
+pub use store::{Selection, Store};

@@ -1,0 +1,24 @@
+use std::path::PathBuf;
+
+use flotilla_runtime::connect;
+
+/// The flags that choose a cluster.
+#[derive(clap::Args)]
+pub struct Target {
+    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's own credentials]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context in that kubeconfig [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Target {
+    pub async fn config(&self) -> Result<kube::Config, connect::Error> {
+        connect::config(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
+    pub async fn client(&self) -> Result<kube::Client, connect::Error> {
+        connect::client(self.config().await?)
+    }
+}

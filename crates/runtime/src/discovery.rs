@@ -1,0 +1,116 @@
+use std::time::Duration;
+
+use kube::{
+    Client,
+    api::{ApiResource, GroupVersionKind},
+    core::discovery::v2::{APIGroupDiscovery, APIResourceDiscovery},
+};
+
+use crate::{RequestError, within};
+
+const DEADLINE: Duration = Duration::from_secs(10);
+
+/// One version of a kind that a server offers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServedKind {
+    /// Its group, version, kind and plural.
+    pub resource: ApiResource,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
+    /// What can be done with its objects.
+    pub verbs: Vec<String>,
+}
+
+/// The kinds that a server offers. Within a group, the preferred version comes first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Catalog {
+    kinds: Vec<ServedKind>,
+    unavailable: Vec<String>,
+}
+
+impl Catalog {
+    /// Asks the server, in two requests.
+    pub async fn fetch(client: &Client) -> Result<Self, RequestError> {
+        let (core, named) = futures::try_join!(
+            within(DEADLINE, client.list_core_api_versions_aggregated()),
+            within(DEADLINE, client.list_api_groups_aggregated()),
+        )?;
+        if core.items.is_empty() {
+            return Err(RequestError::NoAggregatedDiscovery);
+        }
+        Ok(Self::from_groups(core.items.into_iter().chain(named.items)))
+    }
+
+    fn from_groups(groups: impl IntoIterator<Item = APIGroupDiscovery>) -> Self {
+        let mut catalog = Self::default();
+        for group in groups {
+            let group_name = group
+                .metadata
+                .and_then(|metadata| metadata.name)
+                .unwrap_or_default();
+            for version in group.versions {
+                let name = version.version.unwrap_or_default();
+                if version.freshness.as_deref() == Some("Stale") {
+                    catalog.unavailable.push(format!("{group_name}/{name}"));
+                }
+                let resources = version.resources.into_iter();
+                catalog
+                    .kinds
+                    .extend(resources.filter_map(|entry| served(&group_name, &name, entry)));
+            }
+        }
+        catalog
+    }
+
+    /// Every version of every kind.
+    pub fn kinds(&self) -> &[ServedKind] {
+        &self.kinds
+    }
+
+    /// The kind that an object with this `apiVersion` and `kind` belongs to.
+    pub fn find(&self, api_version: &str, kind: &str) -> Option<&ServedKind> {
+        self.kinds.iter().find(|served| {
+            served.resource.kind == kind && served.resource.api_version == api_version
+        })
+    }
+
+    /// Group versions that are registered but do not answer. A kind's absence from one of them says
+    /// nothing.
+    pub fn unavailable(&self) -> &[String] {
+        &self.unavailable
+    }
+}
+
+fn served(group: &str, version: &str, entry: APIResourceDiscovery) -> Option<ServedKind> {
+    // An entry without a kind only carries subresources.
+    let kind = entry.response_kind?.kind.filter(|kind| !kind.is_empty())?;
+    let name = GroupVersionKind::gvk(group, version, &kind);
+    Some(ServedKind {
+        resource: ApiResource::from_gvk_with_plural(&name, &entry.resource?),
+        namespaced: entry.scope.as_deref() == Some("Namespaced"),
+        verbs: entry.verbs,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_silent_group_is_unavailable_rather_than_empty() {
+        let groups: Vec<APIGroupDiscovery> = serde_json::from_value(json!([
+            {"versions": [{"version": "v1", "freshness": "Current", "resources": [
+                {"resource": "pods", "responseKind": {"kind": "Pod"}, "scope": "Namespaced"},
+                {"resource": "only-subresources", "responseKind": {"kind": ""}},
+            ]}]},
+            {"metadata": {"name": "metrics.k8s.io"}, "versions": [{"version": "v1beta1", "freshness": "Stale"}]},
+        ]))
+        .unwrap();
+        let catalog = Catalog::from_groups(groups);
+        assert_eq!(catalog.kinds().len(), 1);
+        assert!(catalog.find("v1", "Pod").unwrap().namespaced);
+        assert_eq!(catalog.unavailable(), ["metrics.k8s.io/v1beta1"]);
+    }
+}

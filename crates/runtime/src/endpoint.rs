@@ -1,0 +1,236 @@
+use std::{sync::Arc, time::Duration};
+
+use kube::{
+    Client, Resource,
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams,
+        PostParams, Preconditions,
+    },
+    core::Request,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{ObjectKey, RequestError, within};
+
+/// The field manager of every write.
+pub const FIELD_MANAGER: &str = "flotilla";
+
+/// Longer than an admission webhook's default timeout, so that its verdict reaches us.
+const DEADLINE: Duration = Duration::from_secs(15);
+
+/// A change to an existing object. Each form is bound to one incarnation of the object.
+#[derive(Clone, Debug)]
+pub enum Edit<'a> {
+    /// A JSON merge patch, refused if the object has changed since this resource version.
+    Merge(&'a str, Value),
+    /// Sets each JSON pointer to a value, if the object still has this UID.
+    Set(&'a str, Vec<(&'static str, Value)>),
+    /// Replaces the status through its subresource, if the object still has this UID.
+    Status(&'a str, Value),
+}
+
+/// One kind on one API server, in either scope. Every request has a deadline.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub(crate) client: Client,
+    pub(crate) resource: Arc<ApiResource>,
+}
+
+impl Endpoint {
+    /// The endpoint of a discovered kind.
+    pub fn new(client: Client, resource: ApiResource) -> Self {
+        Self {
+            client,
+            resource: Arc::new(resource),
+        }
+    }
+
+    /// The endpoint of a kind known at compile time.
+    pub fn of<K: Resource<DynamicType = ()>>(client: &Client) -> Self {
+        Self::new(client.clone(), ApiResource::erase::<K>(&()))
+    }
+
+    /// The kind served here.
+    pub fn resource(&self) -> &ApiResource {
+        &self.resource
+    }
+
+    /// Reads an object. `None` means the server said that this very object does not exist; a kind
+    /// that is not served is an error, because it says nothing about the object.
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        key: &ObjectKey,
+    ) -> Result<Option<T>, RequestError> {
+        match self
+            .send(self.request(key).get(&key.name, &GetParams::default())?)
+            .await
+        {
+            Ok(object) => Ok(Some(object)),
+            Err(error) if names_missing_object(&error, key) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads every object of the kind, in one namespace or in all.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        namespace: Option<&str>,
+    ) -> Result<Vec<T>, RequestError> {
+        let request = self.request(&ObjectKey::new(namespace, ""));
+        let mut parameters = ListParams::default().limit(500);
+        let mut objects = Vec::new();
+        loop {
+            let mut page: Value = self.send(request.list(&parameters)?).await?;
+            if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
+                for item in items {
+                    objects.push(T::deserialize(item)?);
+                }
+            }
+            match page["metadata"]["continue"]
+                .as_str()
+                .filter(|token| !token.is_empty())
+            {
+                Some(token) => parameters = parameters.continue_token(token),
+                None => return Ok(objects),
+            }
+        }
+    }
+
+    /// Creates an object in the namespace that it names.
+    pub async fn create(&self, object: &impl Serialize) -> Result<Value, RequestError> {
+        let object = self.typed(object)?;
+        let request = self.request(&ObjectKey::of_json(&object));
+        self.send(request.create(&post_parameters(), serde_json::to_vec(&object)?)?)
+            .await
+    }
+
+    /// Replaces an object, if it is still at the resource version that it names.
+    pub async fn replace(&self, object: &impl Serialize) -> Result<Value, RequestError> {
+        let object = self.typed(object)?;
+        let key = ObjectKey::of_json(&object);
+        let body = serde_json::to_vec(&object)?;
+        self.send(
+            self.request(&key)
+                .replace(&key.name, &post_parameters(), body)?,
+        )
+        .await
+    }
+
+    /// Server-side apply, taking over any field that another manager holds.
+    pub async fn apply(&self, object: &impl Serialize) -> Result<Value, RequestError> {
+        let object = self.typed(object)?;
+        let key = ObjectKey::of_json(&object);
+        let parameters = PatchParams::apply(FIELD_MANAGER).force();
+        self.send(
+            self.request(&key)
+                .patch(&key.name, &parameters, &Patch::Apply(object))?,
+        )
+        .await
+    }
+
+    /// Changes an existing object.
+    pub async fn edit(&self, key: &ObjectKey, edit: Edit<'_>) -> Result<Value, RequestError> {
+        let parameters = PatchParams {
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+            ..Default::default()
+        };
+        let request = self.request(key);
+        let request = match edit {
+            Edit::Merge(resource_version, mut patch) => {
+                let precondition = json!({"metadata": {"resourceVersion": resource_version}});
+                json_patch::merge(&mut patch, &precondition);
+                request.patch(&key.name, &parameters, &Patch::Merge(patch))
+            }
+            Edit::Set(uid, fields) => request.patch(&key.name, &parameters, &set(uid, fields)?),
+            Edit::Status(uid, status) => {
+                let patch = set(uid, vec![("/status", status)])?;
+                request.patch_subresource("status", &key.name, &parameters, &patch)
+            }
+        };
+        self.send(request?).await
+    }
+
+    /// Deletes the object with this UID, and its dependents in the background. Returns the object
+    /// if the server does, as it will while finalizers hold it. One that is gone is no error.
+    pub async fn delete(&self, key: &ObjectKey, uid: &str) -> Result<Option<Value>, RequestError> {
+        let preconditions = Preconditions {
+            uid: Some(uid.to_owned()),
+            resource_version: None,
+        };
+        let parameters = DeleteParams::background().preconditions(preconditions);
+        match self
+            .send::<Value>(self.request(key).delete(&key.name, &parameters)?)
+            .await
+        {
+            Ok(answer) => Ok((answer["metadata"]["uid"] == uid).then_some(answer)),
+            // A conflict here means that the name now belongs to another UID.
+            Err(error) if error.is_not_found() || is_other_incarnation(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Adds `apiVersion` and `kind`, which list items and shared twin types lack.
+    pub(crate) fn add_type(&self, object: &mut Value) {
+        if let Some(fields) = object.as_object_mut() {
+            fields.insert(
+                "apiVersion".to_owned(),
+                self.resource.api_version.as_str().into(),
+            );
+            fields.insert("kind".to_owned(), self.resource.kind.as_str().into());
+        }
+    }
+
+    fn typed(&self, object: &impl Serialize) -> Result<Value, serde_json::Error> {
+        let mut object = serde_json::to_value(object)?;
+        self.add_type(&mut object);
+        Ok(object)
+    }
+
+    fn request(&self, key: &ObjectKey) -> Request {
+        Request::new(DynamicObject::url_path(
+            &self.resource,
+            key.namespace.as_deref(),
+        ))
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<T, RequestError> {
+        // Decoded here because kube logs the whole body when it cannot, and it may be a Secret.
+        let body = within(DEADLINE, self.client.request_text(request)).await?;
+        Ok(serde_json::from_str(&body)?)
+    }
+}
+
+fn post_parameters() -> PostParams {
+    PostParams {
+        field_manager: Some(FIELD_MANAGER.to_owned()),
+        dry_run: false,
+    }
+}
+
+fn set(uid: &str, fields: Vec<(&'static str, Value)>) -> Result<Patch<()>, serde_json::Error> {
+    let mut operations = vec![json!({"op": "test", "path": "/metadata/uid", "value": uid})];
+    operations.extend(
+        fields
+            .into_iter()
+            .map(|(path, value)| json!({"op": "add", "path": path, "value": value})),
+    );
+    Ok(Patch::Json(serde_json::from_value(Value::Array(
+        operations,
+    ))?))
+}
+
+fn names_missing_object(error: &RequestError, key: &ObjectKey) -> bool {
+    let details = error.status().and_then(|status| status.details.as_ref());
+    error.is_not_found() && details.is_some_and(|details| details.name == key.name)
+}
+
+fn is_other_incarnation(error: &RequestError) -> bool {
+    error.is_conflict()
+        && error
+            .status()
+            .is_some_and(|status| status.message.contains("UID"))
+}

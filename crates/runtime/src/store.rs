@@ -1,0 +1,268 @@
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use parking_lot::RwLock;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::{
+    Change, Edit, Endpoint, Index, ObjectKey, RequestError,
+    mirror::{Mirror, Version},
+};
+
+mod follow;
+
+pub use follow::Selection;
+
+type Listener<K> = Box<dyn Fn(&Change<K>) + Send + Sync>;
+
+/// An indexed cache of one kind, kept current by a watch and by the writes made through it.
+///
+/// `K` is whatever deserializes from the object, so it can be a small summary of a large one.
+/// `managedFields` never reaches it. An object that fails to decode keeps its last known state.
+/// Absence means nothing until the store [is synced](Self::is_synced). Clones share everything.
+pub struct Store<K>(Arc<Shared<K>>);
+
+struct Shared<K> {
+    endpoint: Endpoint,
+    mirror: RwLock<Mirror<K>>,
+    listeners: RwLock<Vec<Listener<K>>>,
+    progress: watch::Sender<Progress>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Progress {
+    Listing,
+    /// The first list has not succeeded yet, for this reason.
+    Failing(String),
+    Synced,
+}
+
+impl<K> Clone for Store<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
+    /// An empty store. It fills while [`follow`](Self::follow) runs.
+    pub fn new(endpoint: Endpoint, indexes: Vec<Index<K>>) -> Self {
+        Self(Arc::new(Shared {
+            endpoint,
+            mirror: RwLock::new(Mirror::new(indexes)),
+            listeners: RwLock::default(),
+            progress: watch::Sender::new(Progress::Listing),
+        }))
+    }
+
+    /// Calls `listener` after each change from now on. It may read any store, and must not block.
+    pub fn subscribe(&self, listener: impl Fn(&Change<K>) + Send + Sync + 'static) {
+        self.0.listeners.write().push(Box::new(listener));
+    }
+
+    /// The API behind the cache.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.0.endpoint
+    }
+
+    /// Whether a whole list has been read.
+    pub fn is_synced(&self) -> bool {
+        *self.0.progress.borrow() == Progress::Synced
+    }
+
+    /// Waits until a whole list has been read, however many attempts it takes.
+    pub async fn synced(&self) {
+        // The sender lives in `self`, so the channel cannot close.
+        let _ = self
+            .0
+            .progress
+            .subscribe()
+            .wait_for(|now| *now == Progress::Synced)
+            .await;
+    }
+
+    /// Waits for the first list's outcome. While it keeps failing, gives the latest cause at once.
+    pub async fn listed(&self) -> Result<(), String> {
+        let _ = self
+            .0
+            .progress
+            .subscribe()
+            .wait_for(|now| *now != Progress::Listing)
+            .await;
+        match &*self.0.progress.borrow() {
+            Progress::Failing(cause) => Err(cause.clone()),
+            Progress::Listing | Progress::Synced => Ok(()),
+        }
+    }
+
+    /// The cached object.
+    pub fn get(&self, key: &ObjectKey) -> Option<Arc<K>> {
+        self.0.mirror.read().get(key)
+    }
+
+    /// The cached objects of one namespace, or all of them, in key order.
+    pub fn list(&self, namespace: Option<&str>) -> Vec<Arc<K>> {
+        self.0
+            .mirror
+            .read()
+            .iter(namespace)
+            .map(|(_, object)| object.clone())
+            .collect()
+    }
+
+    /// The keys of what [`list`](Self::list) gives.
+    pub fn keys(&self, namespace: Option<&str>) -> Vec<ObjectKey> {
+        self.0
+            .mirror
+            .read()
+            .iter(namespace)
+            .map(|(key, _)| key.clone())
+            .collect()
+    }
+
+    /// The cached objects with this value in one of the store's indexes, in key order.
+    pub fn find(&self, index: &Index<K>, value: &str) -> Vec<Arc<K>> {
+        self.0.mirror.read().find(index.name, value)
+    }
+
+    /// The distinct values in one of the store's indexes, in no order.
+    pub fn values(&self, index: &Index<K>) -> Vec<String> {
+        self.0.mirror.read().values(index.name)
+    }
+
+    /// Reads the object from the server, and caches it if it exists. For stores that follow a
+    /// whole kind: the watch would never remove an object outside its [`Selection`].
+    pub async fn refresh(&self, key: &ObjectKey) -> Result<Option<Arc<K>>, RequestError> {
+        self.endpoint()
+            .get(key)
+            .await?
+            .map(|object| self.record(object))
+            .transpose()
+    }
+
+    /// [`Endpoint::create`], caching the result.
+    pub async fn create(&self, object: &impl Serialize) -> Result<Arc<K>, RequestError> {
+        self.record(self.endpoint().create(object).await?)
+    }
+
+    /// [`Endpoint::replace`], caching the result.
+    pub async fn replace(&self, object: &impl Serialize) -> Result<Arc<K>, RequestError> {
+        self.record(self.endpoint().replace(object).await?)
+    }
+
+    /// [`Endpoint::apply`], caching the result.
+    pub async fn apply(&self, object: &impl Serialize) -> Result<Arc<K>, RequestError> {
+        self.record(self.endpoint().apply(object).await?)
+    }
+
+    /// [`Endpoint::edit`], caching the result.
+    pub async fn edit(&self, key: &ObjectKey, edit: Edit<'_>) -> Result<Arc<K>, RequestError> {
+        self.record(self.endpoint().edit(key, edit).await?)
+    }
+
+    /// Replaces the status of the object with this metadata.
+    pub async fn set_status(
+        &self,
+        metadata: &ObjectMeta,
+        status: &impl Serialize,
+    ) -> Result<Arc<K>, RequestError> {
+        let uid = metadata.uid.as_deref().unwrap_or_default();
+        self.edit(
+            &ObjectKey::of(metadata),
+            Edit::Status(uid, serde_json::to_value(status)?),
+        )
+        .await
+    }
+
+    /// Starts deleting the object with this metadata, unless that has already begun.
+    pub async fn delete(&self, metadata: &ObjectMeta) -> Result<(), RequestError> {
+        if metadata.deletion_timestamp.is_some() {
+            return Ok(());
+        }
+        let uid = metadata.uid.as_deref().unwrap_or_default();
+        if let Some(lingering) = self
+            .endpoint()
+            .delete(&ObjectKey::of(metadata), uid)
+            .await?
+        {
+            self.record(lingering)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a finalizer to the object with this metadata, unless it has it.
+    pub async fn add_finalizer(
+        &self,
+        metadata: &ObjectMeta,
+        finalizer: &str,
+    ) -> Result<(), RequestError> {
+        let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
+        if finalizers.iter().any(|held| held == finalizer) {
+            return Ok(());
+        }
+        finalizers.push(finalizer.to_owned());
+        self.set_finalizers(metadata, &finalizers).await
+    }
+
+    /// Removes a finalizer from the object with this metadata, if both are still there.
+    pub async fn remove_finalizer(
+        &self,
+        metadata: &ObjectMeta,
+        finalizer: &str,
+    ) -> Result<(), RequestError> {
+        let held = metadata.finalizers.as_deref().unwrap_or_default();
+        let rest: Vec<String> = held
+            .iter()
+            .filter(|held| *held != finalizer)
+            .cloned()
+            .collect();
+        if rest.len() == held.len() {
+            return Ok(());
+        }
+        match self.set_finalizers(metadata, &rest).await {
+            Err(error) if error.is_not_found() => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    async fn set_finalizers(
+        &self,
+        metadata: &ObjectMeta,
+        finalizers: &[String],
+    ) -> Result<(), RequestError> {
+        let version = metadata.resource_version.as_deref().unwrap_or_default();
+        let patch = json!({"metadata": {"finalizers": finalizers}});
+        self.edit(&ObjectKey::of(metadata), Edit::Merge(version, patch))
+            .await
+            .map(drop)
+    }
+
+    fn record(&self, mut object: Value) -> Result<Arc<K>, RequestError> {
+        drop_managed_fields(&mut object);
+        let (key, version) = (ObjectKey::of_json(&object), version_of(&object));
+        let object = Arc::new(K::deserialize(object)?);
+        self.update(|mirror| mirror.record(key, version, object.clone()));
+        Ok(object)
+    }
+
+    /// Listeners run after the lock is released, so that they can read this store.
+    fn update<C: IntoIterator<Item = Change<K>>>(&self, change: impl FnOnce(&mut Mirror<K>) -> C) {
+        let changes = change(&mut self.0.mirror.write());
+        for change in changes {
+            for listener in self.0.listeners.read_recursive().iter() {
+                listener(&change);
+            }
+        }
+    }
+}
+
+fn drop_managed_fields(object: &mut Value) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.remove("managedFields");
+    }
+}
+
+fn version_of(object: &Value) -> Version {
+    object["metadata"]["resourceVersion"].as_str()?.parse().ok()
+}
