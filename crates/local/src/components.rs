@@ -174,6 +174,8 @@ impl Cluster {
             .flag("kubeconfig", &self.kubeconfig)
             .flag("secure-port", "0")
             .flag("leader-elect", "false")
+            // Or each informer first tries a streaming list, and logs the refusal as an error.
+            .flag("feature-gates", "WatchListClient=false")
     }
 }
 

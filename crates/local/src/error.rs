@@ -54,7 +54,7 @@ pub enum Error {
 
     /// The fleet is up already, in whole or in part.
     #[error(
-        "the fleet in {dir} is already running (logs: {logs}); stop it with `flotilla down --dir {dir}`"
+        "the fleet in {dir} is already running (logs: {logs}); stop it with `flotilla down` and the same --dir"
     )]
     AlreadyRunning {
         /// The fleet's folder.

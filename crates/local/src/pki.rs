@@ -55,7 +55,7 @@ impl Pki {
             let front_proxy = pki.authority("front-proxy-ca", &format!("{cluster}-front-proxy"))?;
             pki.issue("front-proxy", &client(FRONT_PROXY_USER), &front_proxy)?;
 
-            let signer = KeyPair::generate().map_err(Error::credentials)?;
+            let signer = new_key()?;
             write_private(&pki.file("service-account.key"), &signer.serialize_pem())?;
             write_private(&pki.file("service-account.pub"), &signer.public_key_pem())?;
             write_private(&pki.file("encryption.json"), &encryption_configuration()?)
@@ -107,14 +107,14 @@ impl Pki {
         let mut params = subject(&format!("flotilla-{owner}-ca"));
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        let key = KeyPair::generate().map_err(Error::credentials)?;
+        let key = new_key()?;
         let authority = Authority::self_signed(params, key).map_err(Error::credentials)?;
         self.save(stem, &authority.pem(), authority.key())?;
         Ok(authority)
     }
 
     fn issue(&self, stem: &str, params: &CertificateParams, by: &Authority) -> Result<(), Error> {
-        let key = KeyPair::generate().map_err(Error::credentials)?;
+        let key = new_key()?;
         let certificate = params.signed_by(&key, by).map_err(Error::credentials)?;
         self.save(stem, &certificate.pem(), &key)
     }
@@ -123,6 +123,11 @@ impl Pki {
         write_private(&self.file(&format!("{stem}.crt")), certificate)?;
         write_private(&self.file(&format!("{stem}.key")), &key.serialize_pem())
     }
+}
+
+/// P-256, which Go verifies far faster than rcgen's default of P-384.
+fn new_key() -> Result<KeyPair, Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(Error::credentials)
 }
 
 /// rcgen's default validity spans millennia, so a fleet can be resumed at any time.
