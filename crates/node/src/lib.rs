@@ -1,1 +1,19 @@
-//! Flotilla's node agent.
+//! Flotilla's node agent: the kubelet's side of the Kubernetes API.
+//!
+//! [`run`] registers each [`Host`] as a Node, renews its Lease, admits the pods bound to it and
+//! reports their status. What happens on the machine is up to the host's [`Runtime`] and
+//! [`ContainerManager`]; the [`simulated`] ones run nothing.
+//!
+//! The agent keeps no state that it cannot recover, and writes only what differs. A settled node
+//! writes its Lease every 10 seconds and its status every 5 minutes, and a restart adds nothing.
+
+mod agent;
+mod host;
+mod node;
+mod pod;
+pub mod simulated;
+
+pub use agent::{Error, run};
+pub use host::{ContainerManager, Host, HostError, PodState, Runtime};
+/// The types in which a [`ContainerManager`] states capacity.
+pub use lifted::quantity;
