@@ -1,1 +1,37 @@
 //! Defaulting and validation of federation objects.
+//!
+//! Each kind's rules are pure functions, which [`routes`] serves to the API server as webhooks.
+//! This crate never writes to a cluster, so a dry run needs no special care. It promises that:
+//!
+//! - a patch touches only what defaulting changed;
+//! - a refusal lists every fault, each with its field;
+//! - an update is refused only for faults that it introduces, so any object can be deleted;
+//! - what the [`Fleet`] says can add a warning, but never a refusal.
+
+mod advice;
+mod configuration;
+mod kind;
+mod overlay;
+mod ratchet;
+mod review;
+mod routes;
+mod rules;
+mod spelling;
+
+use std::sync::Arc;
+
+use flotilla_api::cluster::Cluster;
+
+pub use configuration::webhook_configurations;
+pub use routes::routes;
+
+/// What the hub knows, for warnings about names that refer to nothing.
+///
+/// `None` means "not known yet", and gives no warning. The methods are called while a write
+/// waits, at most once each, and should answer from memory.
+pub trait Fleet: Send + Sync {
+    /// The member clusters.
+    fn clusters(&self) -> Option<Vec<Arc<Cluster>>>;
+    /// The API version and name of each kind that the hub serves.
+    fn kinds(&self) -> Option<Vec<(String, String)>>;
+}

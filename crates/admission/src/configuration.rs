@@ -1,0 +1,140 @@
+//! Tells the API server when to call the webhooks.
+
+use std::collections::BTreeMap;
+
+use flotilla_api::{keys::DELETION_PROTECTED_LABEL, work::Work};
+use k8s_openapi::{
+    ByteString, Resource,
+    api::admissionregistration::v1::{
+        MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations,
+        ValidatingWebhook, ValidatingWebhookConfiguration, WebhookClientConfig,
+    },
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
+};
+use serde_json::Value;
+
+use crate::{
+    kind::{KINDS, Kind},
+    review::ALWAYS_PROTECTED,
+    routes::{MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH},
+};
+
+const TIMEOUT_SECONDS: i32 = 10;
+
+/// The configurations, both named `flotilla`, for [`routes`](crate::routes) served at `url`.
+///
+/// `url` is `https://HOST:PORT`, with a certificate that `ca_pem` vouches for. `hub_user` skips the
+/// webhooks when it writes a binding or a Work, or changes only finalizers. Every default is
+/// spelled out, so that applying the result a second time changes nothing.
+pub fn webhook_configurations(
+    url: &str,
+    ca_pem: &str,
+    hub_user: &str,
+) -> (MutatingWebhookConfiguration, ValidatingWebhookConfiguration) {
+    let webhook = |name: &str, path: &str, rules| ValidatingWebhook {
+        name: format!("{name}.admission.flotilla.dev"),
+        client_config: WebhookClientConfig {
+            url: Some(format!("{url}{path}")),
+            ca_bundle: Some(ByteString(ca_pem.into())),
+            service: None,
+        },
+        rules: Some(rules),
+        match_conditions: Some(vec![unless_own_write(hub_user)]),
+        match_policy: Some("Equivalent".to_owned()),
+        namespace_selector: Some(LabelSelector::default()),
+        object_selector: Some(LabelSelector::default()),
+        failure_policy: Some("Fail".to_owned()),
+        side_effects: "None".to_owned(),
+        timeout_seconds: Some(TIMEOUT_SECONDS),
+        admission_review_versions: vec!["v1".to_owned()],
+    };
+    let defaulted = KINDS.iter().filter(|kind| kind.has_defaults);
+    let mutate = webhook("mutate", MUTATE_PATH, defaulted.map(writes).collect());
+    let validate = webhook(
+        "validate",
+        VALIDATE_PATH,
+        KINDS.iter().map(writes).collect(),
+    );
+    // The API server tests the label itself, so no other deletion depends on the hub.
+    let label = (DELETION_PROTECTED_LABEL.into(), ALWAYS_PROTECTED.into());
+    let protect = ValidatingWebhook {
+        match_conditions: None,
+        object_selector: Some(LabelSelector {
+            match_labels: Some(BTreeMap::from([label])),
+            match_expressions: None,
+        }),
+        ..webhook(
+            "protect",
+            PROTECT_PATH,
+            vec![rule(&["DELETE"], "*", "*", "*")],
+        )
+    };
+
+    let metadata = ObjectMeta {
+        name: Some("flotilla".to_owned()),
+        ..ObjectMeta::default()
+    };
+    (
+        MutatingWebhookConfiguration {
+            metadata: metadata.clone(),
+            webhooks: Some(vec![mutating(mutate)]),
+        },
+        ValidatingWebhookConfiguration {
+            metadata,
+            webhooks: Some(vec![validate, protect]),
+        },
+    )
+}
+
+fn writes(kind: &Kind) -> RuleWithOperations {
+    rule(&["CREATE", "UPDATE"], kind.group, kind.version, kind.plural)
+}
+
+fn rule(operations: &[&str], group: &str, version: &str, resource: &str) -> RuleWithOperations {
+    RuleWithOperations {
+        operations: Some(operations.iter().map(|&verb| verb.to_owned()).collect()),
+        api_groups: Some(vec![group.to_owned()]),
+        api_versions: Some(vec![version.to_owned()]),
+        resources: Some(vec![resource.to_owned()]),
+        scope: Some("*".to_owned()),
+    }
+}
+
+fn unless_own_write(hub_user: &str) -> MatchCondition {
+    // A JSON string is a CEL string too.
+    let hub_user = Value::from(hub_user);
+    let bindings_and_works = Work::GROUP;
+    let all_but_finalizers_kept = [
+        "?spec",
+        "metadata.?labels",
+        "metadata.?annotations",
+        "metadata.?ownerReferences",
+    ]
+    .map(|field| format!("object.{field} == oldObject.{field}"))
+    .join(" && ");
+    MatchCondition {
+        name: "not-the-hubs-own-write".to_owned(),
+        expression: format!(
+            "!(request.userInfo.username == {hub_user} && \
+             (request.resource.group == '{bindings_and_works}' || \
+             (request.operation == 'UPDATE' && {all_but_finalizers_kept})))"
+        ),
+    }
+}
+
+fn mutating(webhook: ValidatingWebhook) -> MutatingWebhook {
+    MutatingWebhook {
+        name: webhook.name,
+        client_config: webhook.client_config,
+        rules: webhook.rules,
+        match_conditions: webhook.match_conditions,
+        match_policy: webhook.match_policy,
+        namespace_selector: webhook.namespace_selector,
+        object_selector: webhook.object_selector,
+        failure_policy: webhook.failure_policy,
+        side_effects: webhook.side_effects,
+        timeout_seconds: webhook.timeout_seconds,
+        admission_review_versions: webhook.admission_review_versions,
+        reinvocation_policy: Some("Never".to_owned()),
+    }
+}

@@ -1,0 +1,136 @@
+//! Answers the API server's AdmissionReviews.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use flotilla_api::keys::DELETION_PROTECTED_LABEL;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusCause, StatusDetails};
+use lifted::field::Error;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Fleet, kind::Kind};
+
+/// The value of the deletion-protection label that turns it on.
+pub(crate) const ALWAYS_PROTECTED: &str = "Always";
+
+/// The part of a request that decides the answer.
+///
+/// kube's own type decodes an object's metadata, and a patch must fit the JSON as it was sent.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Request {
+    uid: String,
+    object: Option<Value>,
+    old_object: Option<Value>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Response {
+    uid: String,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+impl Request {
+    /// The object being written, if it is of a kind that has rules.
+    fn subject(&self) -> Option<(&'static Kind, &Value)> {
+        let object = self.object.as_ref()?;
+        Some((Kind::declared_by(object)?, object))
+    }
+
+    fn answer(&self, refusal: Option<Status>) -> Response {
+        Response {
+            uid: self.uid.clone(),
+            allowed: refusal.is_none(),
+            status: refusal,
+            ..Response::default()
+        }
+    }
+}
+
+/// Accepts the object, with a patch that fills in its defaults.
+pub(crate) fn mutate(request: &Request, _: &dyn Fleet) -> Response {
+    let mut response = request.answer(None);
+    if let Some((kind, object)) = request.subject() {
+        let mut defaulted = object.clone();
+        (kind.default)(&mut defaulted, request.old_object.is_none());
+        let patch = json_patch::diff(object, &defaulted);
+        if !patch.is_empty() {
+            response.patch = Some(BASE64_STANDARD.encode(patch.to_string()));
+            response.patch_type = Some("JSONPatch");
+        }
+    }
+    response
+}
+
+/// Accepts or refuses the object, with warnings either way.
+pub(crate) fn validate(request: &Request, fleet: &dyn Fleet) -> Response {
+    let Some((kind, object)) = request.subject() else {
+        return request.answer(None);
+    };
+    let verdict = (kind.validate)(object, request.old_object.as_ref(), fleet);
+    let refusal = (!verdict.faults.is_empty()).then(|| invalid(kind, object, &verdict.faults));
+    Response {
+        warnings: verdict.warnings.iter().map(ToString::to_string).collect(),
+        ..request.answer(refusal)
+    }
+}
+
+/// Refuses to delete an object, of any kind, that has the deletion-protection label.
+pub(crate) fn protect(request: &Request, _: &dyn Fleet) -> Response {
+    let is_protected = |object: &&Value| {
+        object["metadata"]["labels"][DELETION_PROTECTED_LABEL] == ALWAYS_PROTECTED
+    };
+    let deleted = (request.old_object.as_ref()).filter(|_| request.object.is_none());
+    request.answer(deleted.filter(is_protected).map(|object| {
+        let message = format!(
+            "{} {:?} is protected from deletion: remove its label {DELETION_PROTECTED_LABEL} first",
+            object["kind"].as_str().unwrap_or("object"),
+            name_of(object),
+        );
+        failure(403, "Forbidden", message)
+    }))
+}
+
+/// The status that the API server gives for its own validation, which kubectl prints as a list.
+fn invalid(kind: &Kind, object: &Value, faults: &[Error]) -> Status {
+    let name = name_of(object);
+    let lines: Vec<_> = faults.iter().map(ToString::to_string).collect();
+    let causes = faults.iter().zip(&lines).map(|(fault, line)| StatusCause {
+        field: Some(fault.path.to_string()),
+        reason: Some(fault.kind.reason().to_owned()),
+        message: (line.strip_prefix(&format!("{}: ", fault.path))).map(str::to_owned),
+    });
+    let message = format!("{} {name:?} is invalid: {}", kind.name, lines.join("; "));
+    Status {
+        details: Some(StatusDetails {
+            group: Some(kind.group.to_owned()),
+            kind: Some(kind.name.to_owned()),
+            name: Some(name.to_owned()),
+            causes: Some(causes.collect()),
+            ..StatusDetails::default()
+        }),
+        ..failure(422, "Invalid", message)
+    }
+}
+
+fn failure(code: i32, reason: &str, message: String) -> Status {
+    Status {
+        status: Some("Failure".to_owned()),
+        code: Some(code),
+        reason: Some(reason.to_owned()),
+        message: Some(message),
+        ..Status::default()
+    }
+}
+
+fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}
