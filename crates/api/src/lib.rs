@@ -11,7 +11,9 @@
 //! To add a kind, write its spec, declare it with the `resource!` macro, list it in [`crds`], and
 //! add its facts to `tests/facts/`.
 
+mod accessors;
 pub mod cluster;
+pub mod conditions;
 mod crd;
 pub mod keys;
 pub mod names;
@@ -21,5 +23,6 @@ mod resource;
 mod schema;
 pub mod work;
 
+pub use accessors::Metadata;
 pub use crd::crds;
 pub use raw_json::RawJson;

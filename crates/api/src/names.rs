@@ -9,6 +9,8 @@
 pub const SYSTEM_NAMESPACE: &str = "karmada-system";
 /// The namespace of the credentials for member clusters, on the hub and on members.
 pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
+/// Holds the hub's ServiceAccount and serving certificate.
+pub const HUB_NAMESPACE: &str = "flotilla-system";
 
 const EXECUTION_PREFIX: &str = "karmada-es-";
 const MAX_LENGTH: usize = 253;

@@ -1,0 +1,99 @@
+//! Questions that several crates ask of the same fields.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
+
+use crate::{
+    RawJson,
+    cluster::Cluster,
+    conditions, keys,
+    work::{ResourceBinding, Work},
+};
+
+/// Reads [`ObjectMeta`]'s optional fields, taking absent for empty as Kubernetes does.
+pub trait Metadata {
+    /// The name.
+    fn name(&self) -> &str;
+    /// The UID.
+    fn uid(&self) -> &str;
+    /// The resource version.
+    fn version(&self) -> &str;
+    /// One label's value.
+    fn label(&self, key: &str) -> Option<&str>;
+    /// One annotation's value.
+    fn annotation(&self, key: &str) -> Option<&str>;
+    /// Whether deletion has begun.
+    fn is_deleting(&self) -> bool;
+}
+
+impl Metadata for ObjectMeta {
+    fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or_default()
+    }
+
+    fn uid(&self) -> &str {
+        self.uid.as_deref().unwrap_or_default()
+    }
+
+    fn version(&self) -> &str {
+        self.resource_version.as_deref().unwrap_or_default()
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels.as_ref()?.get(key).map(String::as_str)
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+}
+
+impl Cluster {
+    /// The `Ready` condition, once the cluster has been probed.
+    pub fn readiness(&self) -> Option<&Condition> {
+        conditions::find(&self.status.as_ref()?.conditions, keys::READY_CONDITION)
+    }
+
+    /// Whether the cluster was last seen healthy.
+    pub fn is_ready(&self) -> bool {
+        self.readiness().is_some_and(conditions::holds)
+    }
+}
+
+impl ResourceBinding {
+    /// The condition of this type.
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        conditions::find(&self.status.as_ref()?.conditions, type_)
+    }
+}
+
+impl Work {
+    /// The objects that it carries.
+    pub fn manifests(&self) -> &[RawJson] {
+        self.spec
+            .workload
+            .as_ref()
+            .map_or(&[], |workload| &workload.manifests)
+    }
+
+    /// The ID on its objects. A Work made without one is known by its UID.
+    pub fn permanent_id(&self) -> &str {
+        self.metadata
+            .label(keys::WORK_ID_LABEL)
+            .unwrap_or(self.metadata.uid())
+    }
+
+    /// The `Applied` condition, unless it is about an earlier spec.
+    pub fn outcome(&self) -> Option<&Condition> {
+        conditions::find(&self.status.as_ref()?.conditions, keys::APPLIED_CONDITION)
+            .filter(|condition| condition.observed_generation == self.metadata.generation)
+    }
+
+    /// Whether its current spec has been written to its cluster.
+    pub fn is_applied(&self) -> bool {
+        self.outcome().is_some_and(conditions::holds)
+    }
+}

@@ -1,0 +1,142 @@
+//! Fields that mean something only on the cluster that assigned them.
+
+use serde_json::Value;
+
+use crate::group_kind;
+
+const JOB_LABELS: [&str; 4] = [
+    "controller-uid",
+    "job-name",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+];
+
+pub(crate) fn prune(object: &mut Value) {
+    remove(object, "", &["status"]);
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata
+            .retain(|field, _| matches!(&**field, "name" | "namespace" | "labels" | "annotations"));
+    }
+    match group_kind(object) {
+        ("apps", "Deployment") => remove_annotations(
+            object,
+            &[
+                "deployment.kubernetes.io/revision",
+                "deployment.kubernetes.io/revision-history",
+            ],
+        ),
+        ("batch", "Job") => prune_job(object),
+        ("", "Service") if object["spec"]["clusterIP"] != "None" => {
+            remove(object, "/spec", &["clusterIP", "clusterIPs"]);
+        }
+        ("", "Secret") if object["type"] == "kubernetes.io/service-account-token" => {
+            // The hub's token must never reach a member.
+            remove(object, "", &["data"]);
+            remove_annotations(object, &["kubernetes.io/service-account.uid"]);
+        }
+        ("", "ServiceAccount") => prune_generated_tokens(object),
+        ("", "PersistentVolumeClaim") => {
+            remove_annotations(object, &["volume.kubernetes.io/selected-node"]);
+        }
+        _ => {}
+    }
+}
+
+fn prune_job(job: &mut Value) {
+    // A copy that expired on a member would be restored, and so run again.
+    remove(job, "/spec", &["ttlSecondsAfterFinished"]);
+    if job["spec"]["manualSelector"] != true {
+        remove(job, "/spec", &["selector"]);
+        remove(job, "/metadata/labels", &JOB_LABELS);
+        remove(job, "/spec/template/metadata/labels", &JOB_LABELS);
+    }
+}
+
+fn prune_generated_tokens(account: &mut Value) {
+    let prefix = format!(
+        "{}-token-",
+        account["metadata"]["name"].as_str().unwrap_or_default()
+    );
+    if let Some(Value::Array(secrets)) = account.get_mut("secrets") {
+        secrets.retain(|secret| {
+            !secret["name"]
+                .as_str()
+                .is_some_and(|name| name.starts_with(&prefix))
+        });
+    }
+}
+
+fn remove_annotations(object: &mut Value, keys: &[&str]) {
+    remove(object, "/metadata/annotations", keys);
+}
+
+/// Removes fields from the object at `parent`, and that object too if they were all it had. Applying
+/// an empty one would claim, and clear, what the member has put there.
+fn remove(object: &mut Value, parent: &str, fields: &[&str]) {
+    let Some(Value::Object(map)) = object.pointer_mut(parent) else {
+        return;
+    };
+    map.retain(|field, _| !fields.contains(&field.as_str()));
+    if map.is_empty()
+        && let Some((grandparent, name)) = parent.rsplit_once('/')
+    {
+        remove(object, grandparent, &[name]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn pruned(mut object: Value) -> Value {
+        prune(&mut object);
+        object
+    }
+
+    #[test]
+    fn only_identity_labels_and_annotations_are_left_of_metadata() {
+        let object = json!({"apiVersion": "example.io/v1", "kind": "Service", "status": {"ok": true},
+            "metadata": {"name": "a", "uid": "1", "finalizers": ["x"], "labels": {"k": "v"}},
+            "spec": {"clusterIP": "kept, since this is another group's Service"}});
+        let object = pruned(object);
+        assert_eq!(
+            object["metadata"],
+            json!({"name": "a", "labels": {"k": "v"}})
+        );
+        assert!(object.get("status").is_none() && object["spec"]["clusterIP"].is_string());
+    }
+
+    #[test]
+    fn a_service_keeps_its_address_only_if_headless() {
+        let spec = |address: &str| {
+            let spec = json!({"type": "ClusterIP", "clusterIP": address, "clusterIPs": [address]});
+            pruned(json!({"apiVersion": "v1", "kind": "Service", "spec": spec}))["spec"].take()
+        };
+        assert_eq!(spec("10.96.0.9"), json!({"type": "ClusterIP"}));
+        assert_eq!(spec("None")["clusterIP"], "None");
+    }
+
+    #[test]
+    fn a_job_loses_its_generated_selector() {
+        let labels = json!({"controller-uid": "1", "job-name": "a"});
+        let job = pruned(json!({"apiVersion": "batch/v1", "kind": "Job", "spec": {
+            "selector": {"matchLabels": labels}, "ttlSecondsAfterFinished": 5,
+            "template": {"metadata": {"labels": labels}, "spec": {"restartPolicy": "Never"}}}}));
+        assert_eq!(
+            job["spec"],
+            json!({"template": {"spec": {"restartPolicy": "Never"}}})
+        );
+    }
+
+    #[test]
+    fn the_hubs_tokens_stay_on_the_hub() {
+        let secret = pruned(json!({"apiVersion": "v1", "kind": "Secret",
+            "type": "kubernetes.io/service-account-token", "data": {"token": "c2VjcmV0"}}));
+        assert!(secret.get("data").is_none());
+        let account = pruned(json!({"apiVersion": "v1", "kind": "ServiceAccount",
+            "metadata": {"name": "a"}, "secrets": [{"name": "a-token-x"}, {}, {"name": "pull"}]}));
+        assert_eq!(account["secrets"], json!([{}, {"name": "pull"}]));
+    }
+}

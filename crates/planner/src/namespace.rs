@@ -1,0 +1,57 @@
+//! Namespaces, which reach every member with no policy.
+
+use std::sync::Arc;
+
+use flotilla_api::{Metadata, cluster::Cluster, keys, names, work::Work};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use crate::{Error, Planner, Stored, Template, WorkPlan, binding_of, cluster_of, render::Manifest};
+
+/// Whether the namespace with this metadata is created on every member.
+pub fn follows_automatically(namespace: &ObjectMeta) -> bool {
+    let opted_out = namespace.label(keys::SKIP_AUTO_PROPAGATION_LABEL);
+    namespace.name() != "default"
+        && !is_reserved(namespace.name())
+        && !opted_out.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+/// Namespaces of Kubernetes and of the federation itself. Nothing in them leaves the hub, which
+/// matters most for the members' credentials.
+pub(crate) fn is_reserved(namespace: &str) -> bool {
+    [
+        names::SYSTEM_NAMESPACE,
+        names::CLUSTER_NAMESPACE,
+        names::HUB_NAMESPACE,
+    ]
+    .contains(&namespace)
+        || namespace.starts_with("kube-")
+        || names::cluster_of(namespace).is_some()
+}
+
+impl Planner {
+    /// The Works of a namespace that [follows automatically](follows_automatically), given those
+    /// that it owns now. A cluster gets one once it has been probed.
+    pub fn plan_namespace(
+        &self,
+        namespace: &Template,
+        owned: &[Arc<Work>],
+        clusters: &[&Cluster],
+        stored: &dyn Stored,
+    ) -> Result<Vec<WorkPlan>, Error> {
+        let manifest = Manifest::new(&self.interpreter, namespace, None);
+        let mut plans = Vec::new();
+        for cluster in clusters {
+            if cluster.metadata.is_deleting() || cluster.readiness().is_none() {
+                continue;
+            }
+            let name = cluster.metadata.name();
+            let own = owned.iter().find(|work| cluster_of(work) == name).cloned();
+            let plan = manifest.owned_work(name, own, stored)?;
+            // A policy placed the namespace here before it began to follow, and its binding stays.
+            if plan.current.as_deref().and_then(binding_of).is_none() {
+                plans.push(plan);
+            }
+        }
+        Ok(plans)
+    }
+}

@@ -1,0 +1,227 @@
+//! From Works' statuses to the binding's and the template's.
+
+use std::sync::Arc;
+
+use flotilla_api::{
+    Metadata, conditions, keys,
+    work::{AggregatedStatusItem, ResourceBindingStatus, ResourceHealth, Work},
+};
+use flotilla_interpreter::{Copies, CopyStatus};
+use flotilla_scheduler::Unschedulable;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use serde_json::Value;
+
+use crate::{Binding, Planner, Scheduling, Template, placement::reschedule_is_due};
+
+/// The `FullyApplied` message explains this many clusters at most.
+const EXPLAINED_CLUSTERS: usize = 5;
+
+/// What became of the Work for one cluster.
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    /// The cluster.
+    pub cluster: String,
+    /// The Work as stored, if there is one.
+    pub work: Option<Arc<Work>>,
+    /// Why the stored Work is not the planned one, if it is not.
+    pub obstacle: Option<String>,
+}
+
+/// The statuses that a template and its binding should have.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// The binding's status.
+    pub binding: ResourceBindingStatus,
+    /// The template's status, if it is aggregated and differs from the stored one.
+    pub template: Option<Value>,
+    /// Some cluster has yet to answer, and the binding's status holds nothing that a user or the
+    /// next plan needs at once. Waiting briefly saves a write.
+    pub can_wait: bool,
+}
+
+/// Where one cluster stands with the latest manifest.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage<'a> {
+    Applied,
+    Waiting,
+    Suspended,
+    Failed(&'a str),
+}
+
+impl Planner {
+    /// Reports on a binding as stored, after its plan has been carried out as far as it could be.
+    pub fn report(
+        &self,
+        template: &Template,
+        binding: &Binding,
+        scheduling: &Scheduling,
+        deliveries: &[Delivery],
+        now: Timestamp,
+    ) -> Report {
+        let stored = binding.status.clone().unwrap_or_default();
+        let mut status = stored.clone();
+        record_scheduling(&mut status, binding, scheduling, now);
+
+        let mut stages = Vec::new();
+        let mut each = Vec::new();
+        status.aggregated_status.clear();
+        for target in &binding.spec.clusters {
+            let delivery = deliveries
+                .iter()
+                .find(|delivery| delivery.cluster == target.name);
+            let stage = delivery.map_or(Stage::Waiting, stage);
+            let item = item(
+                &target.name,
+                delivery.and_then(|delivery| delivery.work.as_deref()),
+                stage,
+            );
+            each.push(CopyStatus {
+                cluster: &target.name,
+                replicas: target.replicas,
+                applied: stage == Stage::Applied,
+                status: item.status.as_ref().map(flotilla_api::RawJson::to_value),
+            });
+            stages.push((target.name.as_str(), stage));
+            status.aggregated_status.push(item);
+        }
+        conditions::set(&mut status.conditions, fully_applied(&stages, now));
+
+        let unscheduled = conditions::find(&status.conditions, keys::SCHEDULED_CONDITION)
+            .filter(|condition| !conditions::holds(condition))
+            .map(|condition| (condition.reason.as_str(), condition.message.as_str()));
+        let can_wait = stages.iter().any(|(_, stage)| *stage == Stage::Waiting)
+            && !stages
+                .iter()
+                .any(|(_, stage)| matches!(stage, Stage::Failed(_)))
+            && unscheduled.is_none()
+            && !reschedule_is_due(binding)
+            && status.scheduler_observing_affinity_name == stored.scheduler_observing_affinity_name;
+        let aggregate =
+            self.interpreter
+                .aggregate(&template.object, &Copies { each, unscheduled }, now);
+        let template = aggregate.filter(|aggregate| *aggregate != template.object["status"]);
+        Report {
+            binding: status,
+            template,
+            can_wait,
+        }
+    }
+}
+
+fn record_scheduling(
+    status: &mut ResourceBindingStatus,
+    binding: &Binding,
+    scheduling: &Scheduling,
+    now: Timestamp,
+) {
+    let scheduled = |holds, reason, message: &str| {
+        conditions::new(keys::SCHEDULED_CONDITION, holds, reason, message, now)
+    };
+    let condition = match scheduling {
+        Scheduling::Deferred | Scheduling::Released => return,
+        Scheduling::Placed { term, .. } => {
+            let was_placed = binding
+                .condition(keys::SCHEDULED_CONDITION)
+                .is_some_and(conditions::holds);
+            if !was_placed || status.scheduler_observed_generation != binding.metadata.generation {
+                // A request from a clock ahead of ours has been served all the same.
+                status.last_scheduled_time =
+                    Some(Time(now)).max(binding.spec.reschedule_triggered_at.clone());
+            }
+            status.scheduler_observed_generation = binding.metadata.generation;
+            status.scheduler_observing_affinity_name.clone_from(term);
+            scheduled(true, "Success", "The clusters satisfy the placement.")
+        }
+        Scheduling::Failed(cause) => {
+            let reason = match cause {
+                Unschedulable::NoClusterFit { .. } => "NoClusterFit",
+                _ => "Unschedulable",
+            };
+            let kept = if binding.spec.clusters.is_empty() {
+                ""
+            } else {
+                ". The last placement stays meanwhile"
+            };
+            scheduled(false, reason, &format!("{cause}{kept}."))
+        }
+    };
+    conditions::set(&mut status.conditions, condition);
+}
+
+fn stage(delivery: &Delivery) -> Stage<'_> {
+    if let Some(obstacle) = &delivery.obstacle {
+        return Stage::Failed(obstacle);
+    }
+    let Some(work) = delivery
+        .work
+        .as_deref()
+        .filter(|work| !work.metadata.is_deleting())
+    else {
+        return Stage::Waiting;
+    };
+    match work.outcome() {
+        Some(outcome) if conditions::holds(outcome) => Stage::Applied,
+        _ if work.spec.suspend_dispatching == Some(true) => Stage::Suspended,
+        Some(outcome) => Stage::Failed(&outcome.message),
+        None => Stage::Waiting,
+    }
+}
+
+fn item(cluster: &str, work: Option<&Work>, stage: Stage<'_>) -> AggregatedStatusItem {
+    let work = work.filter(|work| !work.metadata.is_deleting());
+    let copy = work.and_then(|work| work.status.as_ref()?.manifest_statuses.first());
+    AggregatedStatusItem {
+        cluster_name: cluster.to_owned(),
+        status: copy.and_then(|copy| copy.status.clone()),
+        applied: (stage == Stage::Applied).then_some(true),
+        applied_message: match stage {
+            Stage::Failed(cause) => Some(cause.to_owned()),
+            Stage::Applied | Stage::Waiting | Stage::Suspended => None,
+        },
+        health: Some(
+            copy.and_then(|copy| copy.health)
+                .unwrap_or(ResourceHealth::Unknown),
+        ),
+    }
+}
+
+fn fully_applied(stages: &[(&str, Stage<'_>)], now: Timestamp) -> Condition {
+    let mut outstanding: Vec<_> = stages
+        .iter()
+        .filter(|(_, stage)| *stage != Stage::Applied)
+        .collect();
+    // Failures lead, so that they are never among the clusters left out.
+    outstanding.sort_by_key(|(_, stage)| !matches!(stage, Stage::Failed(_)));
+    let mut lines: Vec<String> = (outstanding.iter().take(EXPLAINED_CLUSTERS))
+        .map(|(cluster, stage)| match stage {
+            Stage::Failed(cause) => format!("{cluster}: {cause}"),
+            Stage::Suspended => format!("{cluster}: the policy suspends dispatching"),
+            Stage::Waiting | Stage::Applied => format!("{cluster}: no answer yet"),
+        })
+        .collect();
+    if let Some(more @ 1..) = outstanding.len().checked_sub(EXPLAINED_CLUSTERS) {
+        lines.push(format!("and {more} more"));
+    }
+    if stages.is_empty() {
+        lines.push("No cluster is chosen.".to_owned());
+    }
+    if lines.is_empty() {
+        let message = "Every cluster has the latest manifest.";
+        conditions::new(
+            keys::FULLY_APPLIED_CONDITION,
+            true,
+            "FullyAppliedSuccess",
+            message,
+            now,
+        )
+    } else {
+        conditions::new(
+            keys::FULLY_APPLIED_CONDITION,
+            false,
+            "FullyAppliedFailed",
+            &lines.join("; "),
+            now,
+        )
+    }
+}

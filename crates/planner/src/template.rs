@@ -1,0 +1,171 @@
+//! Templates and their identity.
+
+use std::fmt;
+
+use flotilla_api::{Metadata, names, work::ObjectReference};
+use flotilla_interpreter::api_group;
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
+    serde::Deserialize,
+};
+use serde_json::Value;
+use uuid::Uuid;
+
+/// A kind, whatever its version.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupKind {
+    /// The API group. The core group's is empty.
+    pub group: String,
+    /// The kind.
+    pub kind: String,
+}
+
+impl GroupKind {
+    /// The kind of an object with these `apiVersion` and `kind` fields.
+    pub fn new(api_version: &str, kind: &str) -> Self {
+        Self {
+            group: api_group(api_version).to_owned(),
+            kind: kind.to_owned(),
+        }
+    }
+
+    /// Whether objects of this kind can be templates. The federation's own kinds and Events cannot.
+    pub fn can_propagate(&self) -> bool {
+        let is_ours = ["karmada.io", "flotilla.dev"].iter().any(|domain| {
+            let prefix = self.group.strip_suffix(domain);
+            matches!(
+                prefix,
+                Some("" | "cluster." | "config." | "policy." | "work.")
+            )
+        });
+        let is_event = self.kind == "Event" && matches!(&*self.group, "" | "events.k8s.io");
+        !is_ours && !is_event
+    }
+
+    pub(crate) fn is(&self, api_version: &str, kind: &str) -> bool {
+        self.kind == kind && self.group == api_group(api_version)
+    }
+}
+
+impl fmt::Display for GroupKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.group {
+            "" => f.write_str(&self.kind),
+            group => write!(f, "{}.{group}", self.kind),
+        }
+    }
+}
+
+/// Names a template.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TemplateKey {
+    /// Its kind.
+    pub kind: GroupKind,
+    /// Its namespace, unless it is cluster-scoped.
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
+}
+
+impl TemplateKey {
+    /// The template that a binding refers to.
+    pub fn of(reference: &ObjectReference) -> Self {
+        Self {
+            kind: GroupKind::new(&reference.api_version, &reference.kind),
+            namespace: reference
+                .namespace
+                .clone()
+                .filter(|namespace| !namespace.is_empty()),
+            name: reference.name.clone(),
+        }
+    }
+
+    /// The template that a manifest was rendered from.
+    pub(crate) fn of_manifest(manifest: &Value) -> Self {
+        let text = |pointer: &str| manifest.pointer(pointer).and_then(Value::as_str);
+        Self {
+            kind: GroupKind::new(
+                text("/apiVersion").unwrap_or_default(),
+                text("/kind").unwrap_or_default(),
+            ),
+            namespace: text("/metadata/namespace").map(str::to_owned),
+            name: text("/metadata/name").unwrap_or_default().to_owned(),
+        }
+    }
+
+    /// Names for an object derived from this template, best first. `base` is Karmada's. It ignores
+    /// the API group, and folds case and colons, so two templates can want it.
+    pub(crate) fn candidate_names(&self, base: &str) -> [String; 3] {
+        [
+            base.to_owned(),
+            names::with_group_suffix(base, &self.kind.group),
+            names::with_group_suffix(base, &self.to_string()),
+        ]
+    }
+}
+
+impl fmt::Display for TemplateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
+/// An ordinary object on the hub, which a policy may send to members.
+#[derive(Clone, Debug)]
+pub struct Template {
+    pub(crate) key: TemplateKey,
+    pub(crate) metadata: ObjectMeta,
+    pub(crate) object: Value,
+    /// Every `apiVersion` that a selector may call it by.
+    pub(crate) api_versions: Vec<String>,
+}
+
+impl Template {
+    /// Wraps an object, given every `apiVersion` under which the hub serves its kind.
+    pub fn new(object: Value, api_versions: Vec<String>) -> Result<Self, serde_json::Error> {
+        let metadata = ObjectMeta::deserialize(&object["metadata"])?;
+        Ok(Self {
+            key: TemplateKey::of_manifest(&object),
+            metadata,
+            object,
+            api_versions,
+        })
+    }
+
+    /// Its kind and name.
+    pub fn key(&self) -> &TemplateKey {
+        &self.key
+    }
+
+    /// Its metadata.
+    pub fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    /// The version of its kind that it was read in.
+    pub fn api_version(&self) -> &str {
+        self.object["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    /// Makes this template the owner of what is derived from it.
+    pub(crate) fn owner_reference(&self) -> OwnerReference {
+        OwnerReference {
+            api_version: self.api_version().to_owned(),
+            kind: self.key.kind.kind.clone(),
+            name: self.key.name.clone(),
+            uid: self.metadata.uid().to_owned(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        }
+    }
+
+    /// A permanent ID for something derived from this template. It is a function of the UID, so a
+    /// repeated write or a preview gives the same one.
+    pub(crate) fn derived_id(&self, purpose: &str) -> String {
+        let name = format!("{}/{purpose}", self.metadata.uid());
+        Uuid::new_v5(&Uuid::NAMESPACE_OID, name.as_bytes()).to_string()
+    }
+}

@@ -1,0 +1,112 @@
+use super::*;
+
+fn dynamic(clusters: &[&str]) -> Value {
+    json!({"clusterAffinity": {"clusterNames": clusters}, "replicaScheduling": {
+        "replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted",
+        "weightPreference": {"dynamicWeight": "AvailableReplicas"}}})
+}
+
+fn unscheduled_reason(hub: &Hub) -> Option<&str> {
+    let condition = hub.bindings[0].condition(keys::SCHEDULED_CONDITION)?;
+    (!conditions::holds(condition)).then_some(&condition.reason)
+}
+
+#[test]
+fn the_last_placement_stays_when_nothing_fits() {
+    let mut hub = Hub::with(&[("a", 8), ("b", 4)]);
+    assert_eq!(hub.place(6, &dynamic(&[])), "a=4 b=2");
+    assert_eq!(hub.place(6, &dynamic(&["typo"])), "a=4 b=2");
+    assert_eq!(unscheduled_reason(&hub), Some("NoClusterFit"));
+    assert_eq!(hub.place(600, &dynamic(&[])), "a=4 b=2");
+    assert_eq!(unscheduled_reason(&hub), Some("Unschedulable"));
+    assert_eq!(hub.place(3, &dynamic(&[])), "a=2 b=1");
+    assert_eq!(unscheduled_reason(&hub), None);
+}
+
+#[test]
+fn removal_on_no_fit_can_be_asked_for() {
+    let mut hub = Hub::with(&[("a", 8)]);
+    hub.planner.on_no_fit = OnNoFit::Remove;
+    assert_eq!(hub.place(6, &dynamic(&[])), "a=6");
+    assert_eq!(
+        hub.place(600, &dynamic(&[])),
+        "a=6",
+        "a lack of room is not a lack of fit"
+    );
+    assert_eq!(hub.place(6, &dynamic(&["typo"])), "");
+    assert!(hub.works.is_empty());
+}
+
+#[test]
+fn scaling_to_zero_keeps_the_copies_and_adds_none() {
+    let mut hub = Hub::with(&[("a", 8), ("b", 4), ("c", 0)]);
+    assert_eq!(hub.place(6, &dynamic(&[])), "a=4 b=2");
+    assert_eq!(hub.place(0, &dynamic(&[])), "a=0 b=0");
+    assert_eq!(
+        hub.works[0].manifests()[0].to_value()["spec"]["replicas"],
+        0
+    );
+}
+
+#[test]
+fn dropping_a_cluster_and_scaling_down_at_once_loses_nothing() {
+    let mut hub = Hub::with(&[("a", 8), ("b", 8), ("c", 8)]);
+    assert_eq!(hub.place(6, &dynamic(&[])), "a=2 b=2 c=2");
+    assert!(["a=2 b=1", "a=1 b=2"].contains(&&*hub.place(3, &dynamic(&["a", "b"]))));
+}
+
+#[test]
+fn a_departed_cluster_keeps_nothing_even_when_no_other_fits() {
+    let mut hub = Hub::with(&[("a", 8)]);
+    hub.place(2, &dynamic(&[]));
+    hub.clusters.clear();
+    assert_eq!(hub.place(2, &dynamic(&[])), "");
+}
+
+#[test]
+fn a_later_term_is_kept_until_it_fails_in_turn() {
+    let terms = json!({"clusterAffinities": [
+        {"affinityName": "first", "clusterNames": ["a"]}, {"affinityName": "second", "clusterNames": ["b"]}]});
+    let mut hub = Hub::with(&[("b", 8)]);
+    assert_eq!(hub.place(2, &terms), "b=2");
+    hub.clusters.push(cluster("a", 8));
+    assert_eq!(hub.place(2, &terms), "b=2");
+    hub.clusters.remove(0);
+    assert_eq!(hub.place(2, &terms), "a=2");
+}
+
+#[test]
+fn capacity_that_is_not_yet_reported_as_used_is_not_spent_again() {
+    let overflow = json!([{"affinityName": "spare", "clusterNames": ["b"]}]);
+    let placement = merged(
+        dynamic(&[]),
+        &json!({"clusterAffinity": null, "clusterAffinities": [
+        {"affinityName": "main", "clusterNames": ["a"], "overflowAffinities": overflow}]}),
+    );
+    assert_eq!(
+        Hub::with(&[("a", 4), ("b", 8)]).place(6, &placement),
+        "a=4 b=2"
+    );
+}
+
+#[test]
+fn a_released_template_is_frozen_where_it_is() {
+    let mut hub = Hub::with(&[("a", 8), ("b", 4)]);
+    hub.place(6, &dynamic(&[]));
+    let works = hub.works.clone();
+    let binding = hub.settle(&template(&json!({"spec": {"replicas": 1}})), None);
+    assert_eq!(
+        (shares(&binding).as_str(), claimant(&binding.metadata)),
+        ("a=4 b=2", None)
+    );
+    assert_eq!(hub.works, works);
+}
+
+#[test]
+fn another_schedulers_binding_is_left_to_it() {
+    let policy = policy("p", &json!({"spec": {"schedulerName": "theirs"}}));
+    let binding = Hub::with(&[("a", 8)]).settle(&template(&json!({})), Some(&policy));
+    assert!(
+        binding.spec.clusters.is_empty() && binding.condition(keys::SCHEDULED_CONDITION).is_none()
+    );
+}
