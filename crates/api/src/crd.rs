@@ -15,8 +15,14 @@ use kube::core::ObjectMeta;
 use schemars::JsonSchema;
 
 use crate::{
+    autoscaling::{CronFederatedHPA, FederatedHPA},
     cluster::Cluster,
-    policy::{ClusterPropagationPolicy, PropagationPolicy},
+    config::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration},
+    networking::{MultiClusterIngress, MultiClusterService},
+    policy::{
+        ClusterOverridePolicy, ClusterPropagationPolicy, ClusterTaintPolicy,
+        FederatedResourceQuota, OverridePolicy, PropagationPolicy,
+    },
     schema,
     work::{ClusterResourceBinding, ResourceBinding, Work},
 };
@@ -49,6 +55,26 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         condition("APPLIED", "Applied"),
         age("AGE"),
     ];
+    let quota_columns = [
+        column("OVERALL", ".status.overall"),
+        column("OVERALL_USED", ".status.overallUsed"),
+    ];
+    let target_kind = column("REFERENCE-KIND", ".spec.scaleTargetRef.kind");
+    let target_name = column("REFERENCE-NAME", ".spec.scaleTargetRef.name");
+    let cron_columns = [target_kind.clone(), target_name.clone(), age("AGE")];
+    let hpa_columns = [
+        target_kind,
+        target_name,
+        count("MINPODS", ".spec.minReplicas"),
+        count("MAXPODS", ".spec.maxReplicas"),
+        count("REPLICAS", ".status.currentReplicas"),
+        age("AGE"),
+    ];
+    let customization_columns = [
+        column("TARGET-API-VERSION", ".spec.target.apiVersion"),
+        column("TARGET-KIND", ".spec.target.kind"),
+        age("AGE"),
+    ];
     let category = &["karmada-io"];
     vec![
         define::<Cluster>(&[], &[], &cluster_columns),
@@ -57,6 +83,16 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         define::<ResourceBinding>(&["rb"], category, &binding_columns),
         define::<ClusterResourceBinding>(&["crb"], category, &binding_columns),
         define::<Work>(&["wk"], category, &work_columns),
+        define::<OverridePolicy>(&["op"], category, &[]),
+        define::<ClusterOverridePolicy>(&["cop"], category, &[]),
+        define::<ClusterTaintPolicy>(&[], &[], &[]),
+        define::<FederatedResourceQuota>(&[], category, &quota_columns),
+        define::<FederatedHPA>(&["fhpa"], category, &hpa_columns),
+        define::<CronFederatedHPA>(&["cronfhpa"], category, &cron_columns),
+        define::<MultiClusterIngress>(&["mci"], category, &[]),
+        define::<MultiClusterService>(&["mcs"], category, &[]),
+        define::<ResourceInterpreterCustomization>(&["ric"], category, &customization_columns),
+        define::<ResourceInterpreterWebhookConfiguration>(&[], category, &[]),
     ]
 }
 
@@ -104,7 +140,7 @@ fn version<K: Resource + JsonSchema>(columns: &[Column]) -> CustomResourceDefini
         name: K::VERSION.to_owned(),
         served: true,
         storage: true,
-        additional_printer_columns: Some(columns.to_vec()),
+        additional_printer_columns: (!columns.is_empty()).then(|| columns.to_vec()),
         subresources: has_status.then(|| CustomResourceSubresources {
             status: Some(CustomResourceSubresourceStatus(serde_json::json!({}))),
             scale: None,
@@ -131,6 +167,13 @@ fn condition(name: &str, condition_type: &str) -> Column {
         name,
         &format!(r#".status.conditions[?(@.type=="{condition_type}")].status"#),
     )
+}
+
+fn count(name: &str, json_path: &str) -> Column {
+    Column {
+        type_: "integer".to_owned(),
+        ..column(name, json_path)
+    }
 }
 
 fn age(name: &str) -> Column {

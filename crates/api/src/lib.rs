@@ -12,11 +12,14 @@
 //! add its facts to `tests/facts/`.
 
 mod accessors;
+pub mod autoscaling;
 pub mod cluster;
 pub mod conditions;
+pub mod config;
 mod crd;
 pub mod keys;
 pub mod names;
+pub mod networking;
 pub mod policy;
 mod raw_json;
 mod resource;

@@ -12,7 +12,8 @@ macro_rules! resource {
             version: $version:literal,
             plural: $plural:literal,
             scope: $scope:ident,
-            spec: $spec:ty,
+            $(#[$spec_attribute:meta])*
+            $spec_field:ident: $spec:ty,
             $(status: $status:ty,)?
         }
     ) => {
@@ -24,7 +25,8 @@ macro_rules! resource {
             #[schemars(skip)]
             pub metadata: kube::core::ObjectMeta,
             /// What is asked for.
-            pub spec: $spec,
+            $(#[$spec_attribute])*
+            pub $spec_field: $spec,
             $(
                 /// What was last observed.
                 pub status: Option<$status>,
@@ -60,7 +62,7 @@ macro_rules! resource {
                 object.serialize_entry("apiVersion", <Self as k8s_openapi::Resource>::API_VERSION)?;
                 object.serialize_entry("kind", <Self as k8s_openapi::Resource>::KIND)?;
                 object.serialize_entry("metadata", &self.metadata)?;
-                object.serialize_entry("spec", &self.spec)?;
+                object.serialize_entry(stringify!($spec_field), &self.$spec_field)?;
                 $(
                     if let Some(status) = &self.status {
                         object.serialize_entry::<_, $status>("status", status)?;

@@ -1,6 +1,6 @@
 //! Turns a type's JSON Schema into the structural schema that a CRD needs.
 
-use schemars::{JsonSchema, Schema, generate::SchemaSettings};
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 use serde_json::{Map, Value, json};
 
 type Object = Map<String, Value>;
@@ -41,9 +41,16 @@ pub(crate) fn without_format(schema: &mut Schema) {
     schema.remove("format");
 }
 
+/// For a field that holds any JSON value.
+pub(crate) fn any_json(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+}
+
 /// The validation and merge rules of Kubernetes' types, which k8s-openapi's schemas leave out.
 fn kubernetes_constraints(definition: &str) -> Value {
     let atomic = json!({"x-kubernetes-list-type": "atomic"});
+    let atomic_list = |field: &str| json!({"properties": {field: atomic}});
+    let by_type = json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]});
     let atomic_map =
         |properties| json!({"x-kubernetes-map-type": "atomic", "properties": properties});
     match definition.rsplit('.').next() {
@@ -52,9 +59,22 @@ fn kubernetes_constraints(definition: &str) -> Value {
         Some("NodeSelectorTerm") => {
             atomic_map(json!({"matchExpressions": atomic, "matchFields": atomic}))
         }
-        Some("LabelSelectorRequirement" | "NodeSelectorRequirement") => {
-            json!({"properties": {"values": atomic}})
+        Some("LabelSelectorRequirement" | "NodeSelectorRequirement") => atomic_list("values"),
+        Some("ServiceBackendPort" | "TypedLocalObjectReference") => atomic_map(json!({})),
+        Some("HPAScalingRules") => atomic_list("policies"),
+        Some("HTTPIngressRuleValue") => atomic_list("paths"),
+        Some("IngressTLS") => atomic_list("hosts"),
+        Some("LoadBalancerStatus" | "IngressLoadBalancerStatus") => atomic_list("ingress"),
+        Some("LoadBalancerIngress" | "IngressLoadBalancerIngress") => atomic_list("ports"),
+        Some("IngressSpec") => json!({"properties": {"rules": atomic, "tls": atomic}}),
+        Some("ServiceStatus") => json!({"properties": {"conditions": by_type}}),
+        Some("HorizontalPodAutoscalerStatus") => {
+            json!({"properties": {"conditions": by_type, "currentMetrics": atomic}})
         }
+        Some("PortStatus" | "IngressPortStatus") => json!({
+            "properties": {"error": {"maxLength": 316, "pattern": CONDITION_TYPE_PATTERN}},
+            "required": ["error", "port", "protocol"],
+        }),
         Some("Quantity") => json!({
             "anyOf": [{"type": "integer"}, {"type": "string"}],
             "pattern": QUANTITY_PATTERN,

@@ -1,9 +1,15 @@
 //! What to propagate, and where: `policy.karmada.io/v1alpha1`.
 
 mod failover;
+mod overrides;
 mod placement;
 mod propagation;
+mod quota;
+mod taint;
 
 pub use failover::*;
+pub use overrides::*;
 pub use placement::*;
 pub use propagation::*;
+pub use quota::*;
+pub use taint::*;

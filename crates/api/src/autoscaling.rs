@@ -1,0 +1,138 @@
+//! Scaling by load and by the clock: `autoscaling.karmada.io/v1alpha1`.
+
+use k8s_openapi::{
+    api::autoscaling::v2::{
+        CrossVersionObjectReference, HorizontalPodAutoscalerSpec, HorizontalPodAutoscalerStatus,
+    },
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::resource::resource;
+
+resource! {
+    /// A HorizontalPodAutoscaler that scales a template by its pods' metrics on all clusters.
+    FederatedHPA {
+        group: "autoscaling.karmada.io",
+        version: "v1alpha1",
+        plural: "federatedhpas",
+        scope: NamespaceResourceScope,
+        spec: HorizontalPodAutoscalerSpec,
+        status: HorizontalPodAutoscalerStatus,
+    }
+}
+
+resource! {
+    /// Scales a template, or moves a FederatedHPA's bounds, at set times.
+    CronFederatedHPA {
+        group: "autoscaling.karmada.io",
+        version: "v1alpha1",
+        plural: "cronfederatedhpas",
+        scope: NamespaceResourceScope,
+        spec: CronFederatedHPASpec,
+        status: CronFederatedHPAStatus,
+    }
+}
+
+/// What to scale, and when.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CronFederatedHPASpec {
+    /// A workload or a FederatedHPA in the same namespace.
+    pub scale_target_ref: CrossVersionObjectReference,
+    /// The times, each with its size.
+    pub rules: Vec<CronFederatedHPARule>,
+}
+
+/// One size, and when to take it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CronFederatedHPARule {
+    /// Identifies the rule in the status.
+    #[schemars(length(min = 1, max = 32))]
+    pub name: String,
+    /// A cron expression.
+    pub schedule: String,
+    /// A workload's replica count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_replicas: Option<i32>,
+    /// A FederatedHPA's lower bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_min_replicas: Option<i32>,
+    /// A FederatedHPA's upper bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_max_replicas: Option<i32>,
+    /// Skips the rule.
+    #[schemars(extend("default" = false))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspend: Option<bool>,
+    /// The schedule's IANA time zone; the hub's own if unset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+    /// How many successes the status keeps.
+    #[schemars(range(min = 1, max = 32), extend("default" = 3))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub successful_history_limit: Option<i32>,
+    /// How many failures the status keeps.
+    #[schemars(range(min = 0, max = 32), extend("default" = 3))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_history_limit: Option<i32>,
+}
+
+/// What the rules have done.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CronFederatedHPAStatus {
+    /// One entry for each rule.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub execution_histories: Vec<ExecutionHistory>,
+}
+
+/// One rule's recent runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExecutionHistory {
+    /// The rule.
+    pub rule_name: String,
+    /// When it runs next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_execution_time: Option<Time>,
+    /// The runs that succeeded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub successful_executions: Vec<SuccessfulExecution>,
+    /// The runs that failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_executions: Vec<FailedExecution>,
+}
+
+/// A run that scaled its target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SuccessfulExecution {
+    /// When it was due.
+    pub schedule_time: Time,
+    /// When it ran.
+    pub execution_time: Time,
+    /// The replica count that it set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied_replicas: Option<i32>,
+    /// The upper bound that it set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied_max_replicas: Option<i32>,
+    /// The lower bound that it set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied_min_replicas: Option<i32>,
+}
+
+/// A run that could not scale its target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FailedExecution {
+    /// When it was due.
+    pub schedule_time: Time,
+    /// When it ran.
+    pub execution_time: Time,
+    /// What went wrong.
+    pub message: String,
+}

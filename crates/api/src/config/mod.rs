@@ -1,0 +1,7 @@
+//! Teaching the control plane what a kind means: `config.karmada.io/v1alpha1`.
+
+mod customization;
+mod webhook;
+
+pub use customization::*;
+pub use webhook::*;
