@@ -1,0 +1,78 @@
+//! Divides a file's text into documents.
+
+use serde_json::{Deserializer, Value};
+
+use crate::{Error, Ignored, Problem, yaml};
+
+/// One document, which is null if it is empty.
+pub(crate) struct Document {
+    pub value: Value,
+    pub line: usize,
+}
+
+/// Text that opens with `{` is a JSON stream. If its first or second value turns out not to be
+/// JSON, kubectl takes the rest for YAML, and so does this.
+pub(crate) fn parse(text: &str, ignored: &mut Vec<Ignored>) -> Result<Vec<Document>, Error> {
+    let mut documents = Vec::new();
+    let (mut rest, mut line) = (text, 1);
+    if text.trim_start().starts_with('{') {
+        let mut values = Deserializer::from_str(text).into_iter();
+        while let Some(value) = values.next() {
+            let mut value = match value {
+                Ok(value) => value,
+                Err(_) if documents.len() < 2 => break,
+                Err(error) => return Err(Problem::Syntax(error.to_string()).at(error.line())),
+            };
+            respell_numbers(&mut value);
+            let consumed = &text[text.len() - rest.len()..values.byte_offset()];
+            let blank_lines = line_breaks(consumed) - line_breaks(consumed.trim_start());
+            documents.push(Document {
+                value,
+                line: line + blank_lines,
+            });
+            line += line_breaks(consumed);
+            rest = &text[values.byte_offset()..];
+        }
+    }
+    let mut reader = yaml::Reader::new(ignored);
+    for (first_line, section) in sections(rest, line)? {
+        documents.extend(reader.document(&section, first_line)?);
+    }
+    Ok(documents)
+}
+
+/// kubectl cuts YAML at each `---` before it parses it, so anchors do not carry over.
+fn sections(text: &str, mut first_line: usize) -> Result<Vec<(usize, String)>, Error> {
+    let mut sections = Vec::new();
+    let mut section = String::new();
+    for (number, line) in (first_line..).zip(text.lines()) {
+        if let Some(after) = line.strip_prefix("---").map(str::trim) {
+            if !after.is_empty() && !after.starts_with('#') {
+                return Err(Problem::TextAfterSeparator.at(number));
+            }
+            if !section.is_empty() {
+                sections.push((first_line, std::mem::take(&mut section)));
+            }
+            first_line = number + 1;
+        } else {
+            section.extend([line, "\n"]);
+        }
+    }
+    sections.push((first_line, section));
+    Ok(sections)
+}
+
+fn line_breaks(text: &str) -> usize {
+    text.matches('\n').count()
+}
+
+fn respell_numbers(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            *value = number.as_f64().map_or(Value::Null, yaml::number);
+        }
+        Value::Array(items) => items.iter_mut().for_each(respell_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(respell_numbers),
+        _ => {}
+    }
+}
