@@ -7,5 +7,7 @@ pub mod field;
 pub mod names;
 pub mod pods;
 pub mod quantity;
+pub mod resources;
 pub mod selectors;
 pub mod taints;
+pub mod validation;

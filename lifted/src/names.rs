@@ -4,6 +4,7 @@
 
 const MAX_LABEL: usize = 63;
 const MAX_SUBDOMAIN: usize = 253;
+const MAX_PORT_NAME: usize = 15;
 
 /// The rule that a name breaks.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -35,9 +36,23 @@ pub enum NameError {
     /// The prefix of a qualified name is not a DNS subdomain.
     #[error("the part before '/' {0}")]
     Prefix(Box<NameError>),
+    /// A wildcard name does not start with `*.`.
+    #[error("must start with '*.' if it has a wildcard")]
+    Wildcard,
+    /// It has no letter, so it could be taken for a number.
+    #[error("must hold at least one letter")]
+    NoLetter,
+    /// It holds this text, which is not allowed.
+    #[error("must not hold '{0}'")]
+    Holds(&'static str),
+    /// It is `.` or `..`.
+    #[error("must not be '.' or '..'")]
+    Relative,
 }
 
 /// Checks an RFC 1123 label, such as a namespace's name.
+///
+/// Upstream: `validation.IsDNS1123Label`.
 pub fn dns_label(name: &str) -> Result<(), NameError> {
     check(
         name,
@@ -48,6 +63,8 @@ pub fn dns_label(name: &str) -> Result<(), NameError> {
 }
 
 /// Checks an RFC 1035 label, such as a Service's name: a [`dns_label`] that starts with a letter.
+///
+/// Upstream: `validation.IsDNS1035Label`.
 pub fn dns_1035_label(name: &str) -> Result<(), NameError> {
     dns_label(name)?;
     if name.starts_with(|c: char| c.is_ascii_digit()) {
@@ -57,6 +74,8 @@ pub fn dns_1035_label(name: &str) -> Result<(), NameError> {
 }
 
 /// Checks an RFC 1123 subdomain, the name of most objects. Only its total length is limited.
+///
+/// Upstream: `validation.IsDNS1123Subdomain`.
 pub fn dns_subdomain(name: &str) -> Result<(), NameError> {
     let allowed = "lower-case letters, digits, '-' and '.'";
     check(
@@ -71,12 +90,67 @@ pub fn dns_subdomain(name: &str) -> Result<(), NameError> {
     Ok(())
 }
 
+/// Checks `*.` followed by a [`dns_subdomain`].
+///
+/// Upstream: `validation.IsWildcardDNS1123Subdomain`.
+pub fn wildcard_dns_subdomain(name: &str) -> Result<(), NameError> {
+    if name.len() > MAX_SUBDOMAIN {
+        return Err(NameError::TooLong(MAX_SUBDOMAIN));
+    }
+    dns_subdomain(name.strip_prefix("*.").ok_or(NameError::Wildcard)?)
+}
+
+/// Checks the name of a port, which is an IANA service name.
+///
+/// Upstream: `validation.IsValidPortName`.
+pub fn port_name(name: &str) -> Result<(), NameError> {
+    if name.len() > MAX_PORT_NAME {
+        return Err(NameError::TooLong(MAX_PORT_NAME));
+    }
+    dns_label(name)?;
+    if name.contains("--") {
+        Err(NameError::Holds("--"))
+    } else if !name.contains(|c: char| c.is_ascii_lowercase()) {
+        Err(NameError::NoLetter)
+    } else {
+        Ok(())
+    }
+}
+
+/// Checks that a name can stand as one segment of a URL's path, the least that any name must do.
+///
+/// Upstream: `path.IsValidPathSegmentName`.
+pub fn path_segment(name: &str) -> Result<(), NameError> {
+    if matches!(name, "." | "..") {
+        return Err(NameError::Relative);
+    }
+    let reserved = ["/", "%"].into_iter().find(|text| name.contains(text));
+    reserved.map_or(Ok(()), |text| Err(NameError::Holds(text)))
+}
+
+/// Checks a `generateName` against `rule`. It may end in `-`, since more characters will follow.
+///
+/// Upstream: `validation.NameIsDNSSubdomain` and its kin, with `prefix` set.
+pub fn prefix(text: &str, rule: impl Fn(&str) -> Result<(), NameError>) -> Result<(), NameError> {
+    let Some(stem) = text.strip_suffix('-').filter(|stem| !stem.is_empty()) else {
+        return rule(text);
+    };
+    // Kubernetes lets one letter stand for both the dash and the character before it.
+    let mut kept = stem.chars();
+    kept.next_back();
+    rule(&format!("{}a", kept.as_str()))
+}
+
 /// Checks a pod's name.
+///
+/// Upstream: `validation.ValidatePodName`.
 pub fn pod_name(name: &str) -> Result<(), NameError> {
     dns_subdomain(name)
 }
 
 /// Checks a label or taint key: a name, with or without a subdomain and `/` before it.
+///
+/// Upstream: `validation.IsQualifiedName`.
 pub fn qualified_name(key: &str) -> Result<(), NameError> {
     let Some((prefix, name)) = key.split_once('/') else {
         return label_text(key);
@@ -86,6 +160,8 @@ pub fn qualified_name(key: &str) -> Result<(), NameError> {
 }
 
 /// Checks a label's value, which may be empty.
+///
+/// Upstream: `validation.IsValidLabelValue`.
 pub fn label_value(value: &str) -> Result<(), NameError> {
     if value.is_empty() {
         return Ok(());

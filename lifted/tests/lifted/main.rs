@@ -2,4 +2,5 @@
 #![cfg(test)]
 
 mod properties;
+mod validation_vectors;
 mod vectors;

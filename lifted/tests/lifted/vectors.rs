@@ -1,8 +1,8 @@
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Pod};
 use lifted::field::Path;
-use lifted::pods;
 use lifted::quantity::{ParseError, Quantity, parse_list};
 use lifted::selectors::NodeRequirements;
+use lifted::{pods, taints};
 use serde_json::{from_value, json};
 
 fn quantity(text: &str) -> Quantity {
@@ -74,5 +74,20 @@ fn node_selectors_match() {
             Ok(parsed) => json!({"matches": parsed.matches(&case.input("labels"))}),
             Err(_) => json!({"error": true}),
         }
+    });
+}
+
+#[test]
+fn taint_arguments_match() {
+    flotilla_vectors::check("taints.jsonl", |case| {
+        let Ok(edits) = taints::parse(case.input::<Vec<String>>("specs")) else {
+            return json!({"error": true});
+        };
+        let remove: Vec<_> = (edits.remove.into_iter())
+            .map(
+                |removal| json!({"key": removal.key, "effect": removal.effect.unwrap_or_default()}),
+            )
+            .collect();
+        json!({"add": edits.add, "remove": remove})
     });
 }

@@ -1,6 +1,14 @@
 //! Taints and the tolerations that match them.
 
+mod edits;
+
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::{Taint, Toleration};
+
+use crate::field::{Error, ErrorList, Path};
+use crate::names;
+pub use edits::{Edits, Fault, ParseError, Removal, parse};
 
 /// The effect that keeps new work away.
 pub const NO_SCHEDULE: &str = "NoSchedule";
@@ -9,9 +17,63 @@ pub const PREFER_NO_SCHEDULE: &str = "PreferNoSchedule";
 /// The effect that keeps new work away and evicts what is there.
 pub const NO_EXECUTE: &str = "NoExecute";
 
+/// Whether `text` is one of the three effects.
+///
+/// Upstream: `taints.validateTaintEffect`.
+pub fn is_effect(text: &str) -> bool {
+    matches!(text, NO_SCHEDULE | PREFER_NO_SCHEDULE | NO_EXECUTE)
+}
+
+/// Checks the taints of a cluster. They are like a node's, but without `PreferNoSchedule`.
+///
+/// Upstream: Karmada's `ValidateClusterTaints`.
+pub fn validate_cluster_taints(taints: &[Taint], path: &Path) -> ErrorList {
+    let mut errors = ErrorList::new();
+    let mut seen = BTreeSet::new();
+    for (
+        index,
+        Taint {
+            key, value, effect, ..
+        },
+    ) in taints.iter().enumerate()
+    {
+        let path = path.index(index);
+        if let Err(fault) = names::qualified_name(key) {
+            errors.push(Error::invalid(path.child("key"), key, fault));
+        }
+        if let Some(value) = value
+            && let Err(fault) = names::label_value(value)
+        {
+            errors.push(Error::invalid(path.child("value"), value, fault));
+        }
+        match effect.as_str() {
+            NO_SCHEDULE | NO_EXECUTE => {}
+            "" => errors.push(Error::required(
+                path.child("effect"),
+                "use NoSchedule or NoExecute",
+            )),
+            other => {
+                let supported = [NO_SCHEDULE, NO_EXECUTE];
+                errors.push(Error::not_supported(
+                    path.child("effect"),
+                    other,
+                    &supported,
+                ));
+            }
+        }
+        if !seen.insert((key, effect)) {
+            errors.push(Error::duplicate(path, format!("{key}:{effect}")));
+        }
+    }
+    errors
+}
+
 /// Whether `toleration` matches `taint`, for however long.
 ///
 /// An empty key or effect matches any. An unknown operator matches nothing.
+///
+/// Upstream: `Toleration.ToleratesTaint`. Differs: the feature-gated operators `Gt` and `Lt` match
+/// nothing.
 pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     let covers = |wanted: Option<&str>, actual: &str| {
         wanted.is_none_or(|wanted| wanted.is_empty() || wanted == actual)
@@ -30,11 +92,15 @@ pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 }
 
 /// Whether any of `tolerations` matches `taint`.
+///
+/// Upstream: `corev1.TolerationsTolerateTaint`.
 pub fn is_tolerated(taint: &Taint, tolerations: &[Toleration]) -> bool {
     (tolerations.iter()).any(|toleration| tolerates(toleration, taint))
 }
 
 /// The first taint that keeps new work with these `tolerations` away.
+///
+/// Upstream: `corev1.FindMatchingUntoleratedTaint`, with the scheduler's filter on effects.
 pub fn first_blocking<'a>(taints: &'a [Taint], tolerations: &[Toleration]) -> Option<&'a Taint> {
     taints.iter().find(|taint| {
         matches!(taint.effect.as_str(), NO_SCHEDULE | NO_EXECUTE)
