@@ -1,6 +1,6 @@
 //! The kinds that have rules, and how those rules meet an object's JSON.
 
-use flotilla_api::policy::{ClusterPropagationPolicy, PropagationPolicy};
+use flotilla_api::{autoscaling, cluster, config, networking, policy, work};
 use lifted::field::{Error, ErrorList, ErrorType, Path};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -10,14 +10,34 @@ use crate::{
     advice::{self, Advice, Warning},
     overlay::overlay,
     ratchet,
-    rules::Rules,
+    rules::{Rules, metadata},
 };
 
 /// Every kind that admission knows.
 pub(crate) const KINDS: &[Kind] = &[
-    Kind::of::<PropagationPolicy>(),
-    Kind::of::<ClusterPropagationPolicy>(),
+    Kind::of::<autoscaling::CronFederatedHPA>(),
+    Kind::of::<autoscaling::FederatedHPA>(),
+    Kind::of::<cluster::Cluster>(),
+    Kind::of::<config::ResourceInterpreterCustomization>(),
+    Kind::of::<config::ResourceInterpreterWebhookConfiguration>(),
+    Kind::of::<networking::MultiClusterIngress>(),
+    Kind::of::<networking::MultiClusterService>(),
+    Kind::of::<policy::ClusterOverridePolicy>(),
+    Kind::of::<policy::ClusterPropagationPolicy>(),
+    Kind::of::<policy::ClusterTaintPolicy>(),
+    Kind::of::<policy::FederatedResourceQuota>(),
+    Kind::of::<policy::OverridePolicy>(),
+    Kind::of::<policy::PropagationPolicy>(),
+    Kind::of::<work::ClusterResourceBinding>(),
+    Kind::of::<work::ResourceBinding>(),
+    Kind::of::<work::Work>(),
 ];
+
+/// Where a kind keeps what is asked of it.
+const SPEC_FIELDS: [&str; 2] = ["spec", "webhooks"];
+
+/// A verdict, or the fault that kept an object from being decoded.
+type Judgement = Result<Verdict, Error>;
 
 /// One kind's [`Rules`], with the type erased.
 pub(crate) struct Kind {
@@ -27,10 +47,10 @@ pub(crate) struct Kind {
     pub name: &'static str,
     pub plural: &'static str,
     pub has_defaults: bool,
-    /// Fills in defaults, given whether the object is new. The rest of the JSON is left as it is.
-    pub default: fn(&mut Value, bool),
+    /// Fills in defaults, given the stored version if there is one, and leaves the rest as it is.
+    pub default: fn(&mut Value, Option<&Value>),
     /// Judges an object, given its stored version if it has one.
-    pub validate: fn(&Value, Option<&Value>, &dyn Fleet) -> Verdict,
+    pub validate: fn(&Value, Option<&Value>, &dyn Fleet) -> Judgement,
 }
 
 /// What admission has to say about an object.
@@ -64,16 +84,25 @@ impl Kind {
     }
 }
 
-fn default<K: Rules>(json: &mut Value, is_new: bool) {
+impl Verdict {
+    pub(crate) fn refusing(faults: ErrorList) -> Self {
+        Self {
+            faults,
+            warnings: Vec::new(),
+        }
+    }
+}
+
+fn default<K: Rules>(json: &mut Value, stored: Option<&Value>) {
     // Mutation comes before the schema check, which has better words for what does not decode.
     let Ok(before) = K::deserialize(&*json) else {
         return;
     };
     let mut after = before.clone();
-    after.default_fields();
-    if is_new {
-        after.initialize();
+    if let Ok(stored) = stored.map(K::deserialize).transpose() {
+        after.stamp(stored.as_ref());
     }
+    after.default_fields();
     if after != before
         && let (Ok(before), Ok(after)) = (serde_json::to_value(before), serde_json::to_value(after))
     {
@@ -81,25 +110,20 @@ fn default<K: Rules>(json: &mut Value, is_new: bool) {
     }
 }
 
-fn validate<K: Rules>(json: &Value, stored: Option<&Value>, fleet: &dyn Fleet) -> Verdict {
-    let is_spec_kept = stored.is_some_and(|stored| stored["spec"] == json["spec"]);
+fn validate<K: Rules>(json: &Value, stored: Option<&Value>, fleet: &dyn Fleet) -> Judgement {
+    let is_spec_kept =
+        stored.is_some_and(|stored| SPEC_FIELDS.iter().all(|field| stored[field] == json[field]));
     let object = match decode::<K>(json) {
-        Ok(object) => object,
-        Err(_) if is_spec_kept => return Verdict::default(),
-        Err(fault) => {
-            return Verdict {
-                faults: vec![fault],
-                warnings: Vec::new(),
-            };
-        }
+        Err(_) if is_spec_kept => return Ok(Verdict::default()),
+        object => object?,
     };
 
-    let mut faults = object.validate();
+    let mut faults = all_faults(&object);
     if let Some(mut stored) = stored.and_then(|stored| K::deserialize(stored).ok()) {
         // The update was defaulted, and is not to blame for what that changed.
         stored.default_fields();
         if !faults.is_empty() {
-            faults = ratchet::introduced(faults, stored.validate());
+            faults = ratchet::introduced(faults, all_faults(&stored));
         }
         faults.extend(object.validate_update(&stored));
     }
@@ -109,10 +133,16 @@ fn validate<K: Rules>(json: &Value, stored: Option<&Value>, fleet: &dyn Fleet) -
         object.advise(&mut advice);
         advice::pending(K::KIND, json, &mut advice);
     }
-    Verdict {
+    Ok(Verdict {
         faults,
         warnings: advice.into_warnings(),
-    }
+    })
+}
+
+fn all_faults<K: Rules>(object: &K) -> ErrorList {
+    let mut faults = metadata::validate(object.metadata(), K::NAME_RULE);
+    faults.extend(object.validate());
+    faults
 }
 
 fn decode<K: DeserializeOwned>(json: &Value) -> Result<K, Error> {

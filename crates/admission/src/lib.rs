@@ -1,6 +1,8 @@
 //! Defaulting and validation of federation objects.
 //!
-//! Each kind's rules are pure functions, which [`routes`] serves to the API server as webhooks.
+//! Each kind's rules are pure functions, which [`routes`] serves to the API server as webhooks
+//! and [`check`] runs with no cluster.
+//!
 //! This crate never writes to a cluster, so a dry run needs no special care. It promises that:
 //!
 //! - a patch touches only what defaulting changed;
@@ -11,6 +13,7 @@
 mod advice;
 mod configuration;
 mod kind;
+mod offline;
 mod overlay;
 mod ratchet;
 mod review;
@@ -22,7 +25,10 @@ use std::sync::Arc;
 
 use flotilla_api::cluster::Cluster;
 
+pub use advice::Warning;
 pub use configuration::webhook_configurations;
+pub use kind::Verdict;
+pub use offline::check;
 pub use routes::routes;
 
 /// What the hub knows, for warnings about names that refer to nothing.

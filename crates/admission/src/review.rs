@@ -7,7 +7,7 @@ use lifted::field::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Fleet, kind::Kind};
+use crate::{Fleet, Verdict, kind::Kind};
 
 /// The value of the deletion-protection label that turns it on.
 pub(crate) const ALWAYS_PROTECTED: &str = "Always";
@@ -60,7 +60,7 @@ pub(crate) fn mutate(request: &Request, _: &dyn Fleet) -> Response {
     let mut response = request.answer(None);
     if let Some((kind, object)) = request.subject() {
         let mut defaulted = object.clone();
-        (kind.default)(&mut defaulted, request.old_object.is_none());
+        (kind.default)(&mut defaulted, request.old_object.as_ref());
         let patch = json_patch::diff(object, &defaulted);
         if !patch.is_empty() {
             response.patch = Some(BASE64_STANDARD.encode(patch.to_string()));
@@ -75,7 +75,8 @@ pub(crate) fn validate(request: &Request, fleet: &dyn Fleet) -> Response {
     let Some((kind, object)) = request.subject() else {
         return request.answer(None);
     };
-    let verdict = (kind.validate)(object, request.old_object.as_ref(), fleet);
+    let verdict = (kind.validate)(object, request.old_object.as_ref(), fleet)
+        .unwrap_or_else(|fault| Verdict::refusing(vec![fault]));
     let refusal = (!verdict.faults.is_empty()).then(|| invalid(kind, object, &verdict.faults));
     Response {
         warnings: verdict.warnings.iter().map(ToString::to_string).collect(),

@@ -30,6 +30,11 @@ pub(crate) fn unknown_kind<'a>(
     ))
 }
 
+/// Whether `typed` is within two edits of `name`.
+pub(crate) fn is_slip(typed: &str, name: &str) -> bool {
+    distance(typed, name).is_some_and(|edits| edits <= 2)
+}
+
 /// The edits between two names, case aside, if they are few enough for a slip of the hand.
 fn distance(typed: &str, name: &str) -> Option<usize> {
     if typed.len() > MAX_NAME_BYTES {

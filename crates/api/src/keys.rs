@@ -14,6 +14,8 @@ pub const CLUSTER_RESOURCE_BINDING_ID_LABEL: &str =
     "clusterresourcebinding.karmada.io/permanent-id";
 /// A Work's permanent ID, on it and its objects.
 pub const WORK_ID_LABEL: &str = "work.karmada.io/permanent-id";
+/// A MultiClusterService's permanent ID, on it and its Works.
+pub const MULTI_CLUSTER_SERVICE_ID_LABEL: &str = "multiclusterservice.karmada.io/permanent-id";
 /// `true` on member objects that a Work maintains.
 pub const MANAGED_LABEL: &str = "karmada.io/managed";
 /// `true` on objects that the control plane made for itself.
@@ -28,6 +30,8 @@ pub const DELETION_PROTECTED_LABEL: &str = "resourcetemplate.karmada.io/deletion
 pub const CLAIMED_BY_LABEL: &str = "resourcetemplate.karmada.io/claimed-by";
 /// Begins the label that marks a binding as another's dependency.
 pub const DEPENDED_BY_LABEL_PREFIX: &str = "resourcebinding.karmada.io/depended-by-";
+/// `true` on a node whose pods are simulated.
+pub const SIMULATED_LABEL: &str = "flotilla.dev/simulated";
 
 // Annotations
 
@@ -110,6 +114,8 @@ pub const FULLY_APPLIED_CONDITION: &str = "FullyApplied";
 pub const APPLIED_CONDITION: &str = "Applied";
 /// A Work is not suspended.
 pub const DISPATCHING_CONDITION: &str = "Dispatching";
+/// Present on a cluster that has simulated nodes.
+pub const SIMULATED_CONDITION: &str = "flotilla.dev/Simulated";
 
 // Entries of a cluster's Secret
 

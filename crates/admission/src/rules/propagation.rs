@@ -13,7 +13,7 @@ use lifted::{
     names::qualified_name,
 };
 
-use super::{Rules, identity, name_fault, placement, selector, spec_path, text};
+use super::{Rules, identity, metadata, name_fault, placement, selector, spec_path, text};
 use crate::advice::Advice;
 
 const DEFAULT_GRACE_PERIOD_SECONDS: i32 = 600;
@@ -24,10 +24,13 @@ macro_rules! propagation_rules {
             const HAS_DEFAULTS: bool = true;
 
             fn default_fields(&mut self) {
-                default(&mut self.spec, self.metadata.namespace.as_deref());
+                default(&mut self.spec, metadata::namespace(&self.metadata));
             }
 
-            fn initialize(&mut self) {
+            fn stamp(&mut self, stored: Option<&Self>) {
+                if stored.is_some() {
+                    return;
+                }
                 identity::assign(&mut self.metadata, $id_label);
                 let finalizers = self.metadata.finalizers.get_or_insert_default();
                 if !finalizers.iter().any(|finalizer| finalizer == $finalizer) {
@@ -36,7 +39,7 @@ macro_rules! propagation_rules {
             }
 
             fn validate(&self) -> ErrorList {
-                validate(&self.spec, self.metadata.namespace.as_deref())
+                validate(&self.spec, metadata::namespace(&self.metadata))
             }
 
             fn validate_update(&self, stored: &Self) -> ErrorList {

@@ -178,7 +178,7 @@ impl<'t> Builder<'_, '_, 't> {
                     self.line = self.first_line + error.marker().line() - 1;
                     return Err(match error.kind() {
                         ErrorKind::RecursionLimitExceeded => Problem::TooDeep,
-                        _ => Problem::Syntax(error.info().to_string()),
+                        _ => Problem::Syntax(error.info()),
                     });
                 }
             }

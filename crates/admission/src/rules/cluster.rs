@@ -1,0 +1,99 @@
+//! Cluster.
+
+use flotilla_api::cluster::{Cluster, ClusterSyncMode, default_resource_models};
+use k8s_openapi::{api::core::v1::Taint, apimachinery::pkg::apis::meta::v1::Time};
+use lifted::{
+    field::{Error, ErrorList, ErrorType},
+    taints::{self, NO_EXECUTE},
+};
+
+use super::{NameRule, Rules, address, metadata, resource_models, spec_path, text};
+use crate::advice::Advice;
+
+impl Rules for Cluster {
+    const HAS_DEFAULTS: bool = true;
+    const NAME_RULE: NameRule = metadata::cluster_name;
+
+    fn stamp(&mut self, stored: Option<&Self>) {
+        let spec = &mut self.spec;
+        if let Some(stored) = stored {
+            // A manifest that says `zone` is applied over the `zones` that it became last time.
+            let has_zone = !text(spec.zone.as_ref()).is_empty();
+            if has_zone && spec.zones.len() == 1 && spec.zones == stored.spec.zones {
+                spec.zones.clear();
+            }
+        } else if spec.resource_models.is_empty() {
+            spec.resource_models = default_resource_models();
+        }
+        let earlier = stored.map_or(&[][..], |stored| &stored.spec.taints);
+        date_evictions(&mut spec.taints, earlier);
+    }
+
+    fn default_fields(&mut self) {
+        let spec = &mut self.spec;
+        if spec.zones.is_empty() {
+            spec.zones
+                .extend(spec.zone.take_if(|zone| !zone.is_empty()));
+        }
+        resource_models::default(&mut spec.resource_models);
+    }
+
+    fn validate(&self) -> ErrorList {
+        let spec = &self.spec;
+        let mut faults = ErrorList::new();
+        if let Some(url) = spec.api_endpoint.as_ref().filter(|url| !url.is_empty()) {
+            let path = spec_path("apiEndpoint");
+            faults.extend(address::server_faults(url, &["https", "http"], &path));
+        }
+        if let Some(url) = spec.proxy_url.as_ref().filter(|url| !url.is_empty()) {
+            faults.extend(address::proxy_faults(url, &spec_path("proxyURL")));
+        }
+        if !text(spec.zone.as_ref()).is_empty() && !spec.zones.is_empty() {
+            let detail = "set zone or zones, not both";
+            faults.push(Error::new(spec_path("zone"), ErrorType::Invalid, detail));
+        }
+        faults.extend(taints::validate_cluster_taints(
+            &spec.taints,
+            &spec_path("taints"),
+        ));
+        faults.extend(resource_models::validate(&spec.resource_models));
+        faults
+    }
+
+    fn validate_update(&self, stored: &Self) -> ErrorList {
+        let id = text(stored.spec.id.as_ref());
+        if id.is_empty() || id == text(self.spec.id.as_ref()) {
+            return ErrorList::new();
+        }
+        let detail = "cannot change once it is set; unjoin the cluster and join the other one";
+        vec![Error::forbidden(spec_path("id"), detail)]
+    }
+
+    fn advise(&self, advice: &mut Advice<'_>) {
+        let spec = &self.spec;
+        let needed = [
+            ("apiEndpoint", text(spec.api_endpoint.as_ref()).is_empty()),
+            ("secretRef", spec.secret_ref.is_none()),
+        ];
+        for (field, is_missing) in needed {
+            if is_missing && spec.sync_mode == ClusterSyncMode::Push {
+                advice.warn(
+                    spec_path(field),
+                    "the hub cannot reach a Push cluster without it",
+                );
+            }
+        }
+    }
+}
+
+/// A toleration's seconds count from `timeAdded`, so applying a taint again must not reset it.
+fn date_evictions(taints: &mut [Taint], earlier: &[Taint]) {
+    for taint in taints {
+        if taint.effect == NO_EXECUTE && taint.time_added.is_none() {
+            let same =
+                (earlier.iter()).find(|old| old.key == taint.key && old.effect == NO_EXECUTE);
+            let since = same.and_then(|old| old.time_added.clone());
+            taint.time_added = since.or_else(|| Some(Time(jiff::Timestamp::now())));
+        }
+    }
+}

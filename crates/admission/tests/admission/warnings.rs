@@ -1,0 +1,158 @@
+//! What is accepted with a warning.
+
+use std::sync::Arc;
+
+use flotilla_admission::Fleet;
+use flotilla_api::cluster::Cluster;
+use serde_json::{Value, json};
+
+use crate::{create, object, policy, review, update, with};
+
+fn warnings(object: &Value) -> Vec<String> {
+    let outcome = create(object);
+    assert_eq!(outcome.response["allowed"], true, "{}", outcome.response);
+    outcome.warnings().into_iter().map(String::from).collect()
+}
+
+fn fields(object: &Value) -> Vec<String> {
+    let field = |warning: &String| warning.split_once(": ").unwrap().0.to_owned();
+    warnings(object).iter().map(field).collect()
+}
+
+fn placed(placement: Value) -> Value {
+    let mut policy = policy(json!({}));
+    policy["spec"]["placement"] = placement;
+    policy
+}
+
+#[test]
+fn a_sound_policy_gets_none() {
+    let weights = json!([{"targetCluster": {"clusterNames": ["member1"]}, "weight": 2}]);
+    let placement = json!({
+        "clusterAffinity": {"clusterNames": ["member1", "member2"]},
+        "replicaScheduling": {"weightPreference": {"staticWeightList": weights}},
+    });
+    assert_eq!(warnings(&placed(placement)), [""; 0]);
+}
+
+#[test]
+fn an_unknown_kind_or_cluster_is_given_the_nearest() {
+    let policy = policy(json!({
+        "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "deployment"}],
+        "placement": {"clusterAffinity": {"clusterNames": ["membr2"]}},
+    }));
+    assert_eq!(
+        warnings(&policy),
+        [
+            r#"spec.resourceSelectors[0].kind: there is no kind "deployment" in "apps/v1"; did you mean "Deployment" in "apps/v1"?"#,
+            r#"spec.placement.clusterAffinity.clusterNames[0]: no cluster is named "membr2"; did you mean "member2"?"#,
+        ]
+    );
+}
+
+#[test]
+fn a_selector_that_matches_no_cluster_is_named() {
+    let term = |region| {
+        let expression = json!({"key": "region", "operator": "In", "values": [region]});
+        json!({"affinityName": region, "fieldSelector": {"matchExpressions": [expression]}})
+    };
+    assert_eq!(
+        warnings(&placed(
+            json!({"clusterAffinities": [term("east"), term("west")]})
+        )),
+        ["spec.placement.clusterAffinities[1]: matches no cluster"]
+    );
+}
+
+#[test]
+fn a_setting_that_the_strategy_ignores_is_named() {
+    let weights = json!({"staticWeightList": [{"targetCluster": {}, "weight": 1}]});
+    let both = with(&weights, json!({"dynamicWeight": "AvailableReplicas"}));
+    for (placement, field) in [
+        (
+            json!({"replicaScheduling": {}, "spreadConstraints": [{"maxGroups": 1}]}),
+            "spreadConstraints",
+        ),
+        (
+            json!({"spreadConstraints": [{}, {"spreadByField": "zone", "minGroups": 2}]}),
+            "spreadConstraints[1]",
+        ),
+        (
+            json!({"spreadConstraints": [{"spreadByLabel": "rack"}]}),
+            "spreadConstraints[0].spreadByLabel",
+        ),
+        (
+            json!({"replicaScheduling": {"replicaSchedulingType": "Duplicated", "weightPreference": weights}}),
+            "replicaScheduling.weightPreference",
+        ),
+        (
+            json!({"replicaScheduling": {"weightPreference": both}}),
+            "replicaScheduling.weightPreference.staticWeightList",
+        ),
+    ] {
+        assert_eq!(
+            fields(&placed(placement)),
+            [format!("spec.placement.{field}")]
+        );
+    }
+}
+
+#[test]
+fn what_is_not_acted_on_yet_is_named_when_it_is_asked_for() {
+    let spec =
+        json!({"propagateDeps": false, "dependentOverrides": [], "activationPreference": "Lazy"});
+    assert_eq!(fields(&policy(spec)), ["spec.activationPreference"]);
+}
+
+#[test]
+fn an_override_of_the_name_or_namespace_is_named() {
+    let replace = |path| json!({"path": path, "operator": "replace", "value": "x"});
+    let plaintext = [
+        "/metadata/name",
+        "/metadata/labels/name",
+        "/metadata/namespace",
+    ]
+    .map(replace);
+    let spec = json!({"overrideRules": [{"overriders": {"plaintext": plaintext}}]});
+    assert_eq!(
+        fields(&object("OverridePolicy", spec))[..2],
+        [0, 2].map(|index| format!("spec.overrideRules[0].overriders.plaintext[{index}].path"))
+    );
+}
+
+#[test]
+fn a_work_that_can_reach_no_cluster_is_named() {
+    let work = |namespace| {
+        with(
+            &object("Work", json!({})),
+            json!({"metadata": {"namespace": namespace}}),
+        )
+    };
+    assert_eq!(fields(&work("karmada-es-member1")), [""; 0]);
+    assert_eq!(fields(&work("karmada-es-member3")), ["metadata.namespace"]);
+    assert_eq!(fields(&work("shop")), ["metadata.namespace"]);
+}
+
+#[test]
+fn an_update_that_keeps_the_spec_is_not_warned_again() {
+    let stored = create(&placed(json!({"clusterAffinity": {"exclude": ["gone"]}})));
+    assert_eq!(stored.warnings().len(), 1);
+    assert_eq!(update(&stored.object, &stored.object).warnings(), [""; 0]);
+}
+
+#[test]
+fn a_fleet_is_asked_only_what_matters_and_may_not_know() {
+    struct Starting;
+    impl Fleet for Starting {
+        fn clusters(&self) -> Option<Vec<Arc<Cluster>>> {
+            panic!("the policy says nothing of clusters")
+        }
+        fn kinds(&self) -> Option<Vec<(String, String)>> {
+            None
+        }
+    }
+    let selectors = json!([{"apiVersion": "example.com/v1", "kind": "Widget"}]);
+    let policy = create(&policy(json!({"resourceSelectors": selectors}))).accepted();
+    let response = review("validate", Arc::new(Starting), &Value::Null, &policy);
+    assert_eq!(response, json!({"uid": "7", "allowed": true}));
+}
