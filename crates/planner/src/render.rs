@@ -188,12 +188,7 @@ impl<'a> Manifest<'a> {
         stored: &dyn Stored,
     ) -> Result<(String, Option<Arc<Work>>), Error> {
         let key = &self.template.key;
-        let base = names::work_name(
-            &key.kind.kind,
-            &key.name,
-            key.namespace.as_deref().unwrap_or_default(),
-        );
-        let candidates = key.candidate_names(&base).map(|name| {
+        let candidates = key.work_names().map(|name| {
             let holder = stored.work(cluster, &name);
             (name, holder)
         });
@@ -208,7 +203,7 @@ impl<'a> Manifest<'a> {
         inherited
             .or_else(|| candidates.iter().find(|(_, holder)| holder.is_none()))
             .cloned()
-            .ok_or(Error::NameTaken(base))
+            .ok_or_else(|| Error::NameTaken(candidates[0].0.clone()))
     }
 
     fn finish(&self, work_namespace: &str, work_name: &str, particulars: &Particulars) -> RawJson {

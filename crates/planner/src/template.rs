@@ -93,6 +93,12 @@ impl TemplateKey {
         }
     }
 
+    /// The names that a new Work for this template may get, best first.
+    pub fn work_names(&self) -> [String; 3] {
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        self.candidate_names(&names::work_name(&self.kind.kind, &self.name, namespace))
+    }
+
     /// Names for an object derived from this template, best first. `base` is Karmada's. It ignores
     /// the API group, and folds case and colons, so two templates can want it.
     pub(crate) fn candidate_names(&self, base: &str) -> [String; 3] {

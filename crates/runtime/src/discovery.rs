@@ -79,6 +79,13 @@ impl Catalog {
     pub fn unavailable(&self) -> &[String] {
         &self.unavailable
     }
+
+    /// Whether any version of this group is [unavailable](Self::unavailable).
+    pub fn is_unavailable(&self, group: &str) -> bool {
+        self.unavailable
+            .iter()
+            .any(|name| name.split('/').next() == Some(group))
+    }
 }
 
 fn served(group: &str, version: &str, entry: APIResourceDiscovery) -> Option<ServedKind> {

@@ -171,7 +171,7 @@ impl Endpoint {
     }
 
     /// Adds `apiVersion` and `kind`, which list items and shared twin types lack.
-    pub(crate) fn add_type(&self, object: &mut Value) {
+    pub fn add_type(&self, object: &mut Value) {
         if let Some(fields) = object.as_object_mut() {
             fields.insert(
                 "apiVersion".to_owned(),

@@ -203,9 +203,10 @@ impl<K> Mirror<K> {
         if superseded || deleted {
             return None;
         }
-        // Removing the last finalizer answers at the old version, so an equal one is taken too.
-        let ahead_of_watch =
-            current.is_none_or(|entry| entry.ahead_of_watch || entry.version != version);
+        // A write that changed nothing answers at the old version, and so does the removal of a last
+        // finalizer. The answer is kept, but is no news: a listener that wrote it would only loop.
+        let is_news = version.is_none() || current.is_none_or(|entry| entry.version != version);
+        let ahead_of_watch = is_news || current.is_some_and(|entry| entry.ahead_of_watch);
         self.unlisted.remove(&key);
         self.put(
             key,
@@ -215,6 +216,7 @@ impl<K> Mirror<K> {
                 ahead_of_watch,
             }),
         )
+        .filter(|_| is_news)
     }
 
     fn remember_deletion(&mut self, key: &ObjectKey, version: Version, now: Instant) {

@@ -1,0 +1,103 @@
+use flotilla_runtime::{RequestError, with_causes};
+
+use super::ObjectId;
+
+/// Why a Work's object is not as it should be. Users read these on the binding.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("cannot list the cluster's APIs: {}", with_causes(.0))]
+    Discovery(RequestError),
+    #[error("the cluster's {0} API is registered but does not answer")]
+    ApiUnavailable(String),
+    #[error("the cluster does not serve {kind} in {api_version}; install its CRD there")]
+    NotServed { api_version: String, kind: String },
+    #[error("cannot watch {kind} objects on the cluster: {cause}")]
+    Watch { kind: String, cause: String },
+    #[error("{0} must have a namespace if its kind is namespaced, and none otherwise")]
+    WrongScope(ObjectId),
+    #[error(
+        "{0} already exists on the cluster and is not Flotilla's, so it was left alone; delete it \
+         there, or adopt it with `conflictResolution: Overwrite` in the policy"
+    )]
+    Foreign(ObjectId),
+    #[error("{object} belongs to the Work {work}; remove it from one of the two")]
+    Contested { object: ObjectId, work: String },
+    #[error("{0} is being deleted on the cluster, and returns once its finalizers let it go")]
+    Terminating(ObjectId),
+    #[error("cannot {verb} {object}: {cause}")]
+    Request {
+        verb: &'static str,
+        object: ObjectId,
+        cause: String,
+        may_pass: bool,
+    },
+    #[error("cannot update the Work: {}", with_causes(.0))]
+    Hub(RequestError),
+}
+
+impl Error {
+    /// Turns a failed request into an error that is safe to log and to store.
+    pub(super) fn request(
+        verb: &'static str,
+        object: &ObjectId,
+    ) -> impl FnOnce(RequestError) -> Self {
+        move |error| {
+            let may_pass = error.is_transient() || error.is_conflict() || error.is_not_found();
+            let is_secret = object.group.is_empty() && object.kind == "Secret";
+            let cause = match error.status() {
+                // Validation and admission webhooks may quote the values that they refuse.
+                Some(status) if is_secret && !error.is_not_found() => {
+                    let causes = status.details.iter().flat_map(|details| &details.causes);
+                    let fields: Vec<&str> = causes.map(|cause| cause.field.as_str()).collect();
+                    format!(
+                        "HTTP {} {} {fields:?}; the message is withheld because it may quote the \
+                         Secret, so try `kubectl apply --dry-run=server` on the cluster",
+                        status.code, status.reason,
+                    )
+                }
+                _ => with_causes(&error),
+            };
+            Self::Request {
+                verb,
+                object: object.clone(),
+                cause,
+                may_pass,
+            }
+        }
+    }
+
+    /// Whether this is often a passing race, such as an object arriving just before its namespace.
+    pub(super) fn may_pass(&self) -> bool {
+        match self {
+            Self::Request { may_pass, .. } => *may_pass,
+            Self::WrongScope(_) | Self::Foreign(_) | Self::Contested { .. } => false,
+            _ => true,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::Status;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_quoted_unless_it_is_about_a_secret() {
+        let message = |kind: &str| {
+            let object =
+                ObjectId::of(&json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a"}}));
+            let refusal = Status::failure("hunter2 is too weak", "Invalid")
+                .with_code(422)
+                .boxed();
+            Error::request("apply", &object)(RequestError::Refused(refusal)).to_string()
+        };
+        assert_eq!(
+            message("ConfigMap"),
+            "cannot apply ConfigMap a: hunter2 is too weak"
+        );
+        assert!(message("Secret").starts_with("cannot apply Secret a: HTTP 422 Invalid"));
+        assert!(!message("Secret").contains("hunter2"));
+    }
+}

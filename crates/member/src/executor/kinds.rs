@@ -1,0 +1,171 @@
+//! The member's kinds, and a watch on our objects of each kind in use.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use flotilla_api::{RawJson, keys};
+use flotilla_runtime::{Catalog, Endpoint, ObjectKey, Priority, Queue, Selection, Store};
+use kube::Client;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::task::JoinSet;
+
+use super::{Error, ObjectId, ownership};
+
+/// A kind that is missing from a catalog older than this is looked for again.
+const CATALOG_PATIENCE: Duration = Duration::from_secs(1);
+/// A worker waits this long for a kind's first list. The list itself goes on.
+const LIST_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A member object that carries our label.
+#[derive(Deserialize)]
+#[serde(from = "Value")]
+pub(super) struct Managed {
+    work: Option<ObjectKey>,
+    pub(super) json: RawJson,
+}
+
+impl From<Value> for Managed {
+    fn from(object: Value) -> Self {
+        Self {
+            work: ownership::named_work(&object),
+            json: RawJson::new(&object),
+        }
+    }
+}
+
+/// Our objects of one kind. The watch ends when the last Work that uses it lets go.
+pub(super) struct Watched {
+    pub(super) store: Store<Managed>,
+    pub(super) namespaced: bool,
+    _watch: JoinSet<()>,
+}
+
+pub(super) struct Kinds {
+    client: Client,
+    work_namespace: String,
+    queue: Queue<ObjectKey>,
+    /// Held across the request, so that a burst of Works causes one discovery.
+    catalog: tokio::sync::Mutex<Option<(Instant, Arc<Catalog>)>>,
+    watched: Mutex<HashMap<(String, String), Weak<Watched>>>,
+}
+
+impl Kinds {
+    /// A change to a watched object puts its Work on `queue`.
+    pub(super) fn new(client: Client, work_namespace: String, queue: Queue<ObjectKey>) -> Self {
+        Self {
+            client,
+            work_namespace,
+            queue,
+            catalog: tokio::sync::Mutex::default(),
+            watched: Mutex::default(),
+        }
+    }
+
+    /// The watch for a kind, started if need be.
+    pub(super) async fn watch(&self, api_version: &str, kind: &str) -> Result<Arc<Watched>, Error> {
+        let name = (api_version.to_owned(), kind.to_owned());
+        if let Some(watched) = self.watched.lock().get(&name).and_then(Weak::upgrade) {
+            return Ok(watched);
+        }
+        let catalog = self
+            .catalog(|catalog| catalog.find(api_version, kind).is_some())
+            .await?;
+        let Some(served) = catalog.find(api_version, kind) else {
+            return Err(Error::NotServed {
+                api_version: name.0,
+                kind: name.1,
+            });
+        };
+
+        let mut watches = self.watched.lock();
+        if let Some(watched) = watches.get(&name).and_then(Weak::upgrade) {
+            return Ok(watched);
+        }
+        let store = Store::new(
+            Endpoint::new(self.client.clone(), served.resource.clone()),
+            Vec::new(),
+        );
+        let (queue, namespace) = (self.queue.clone(), self.work_namespace.clone());
+        store.subscribe(move |change| {
+            let works = change
+                .states()
+                .filter_map(|object: &Managed| object.work.clone());
+            let ours = works.filter(|work| work.namespace.as_ref() == Some(&namespace));
+            queue.add_all(ours, Priority::Routine.unless_initial(change.initial));
+        });
+        let mut watch = JoinSet::new();
+        let labels = Some(format!("{}=true", keys::MANAGED_LABEL));
+        watch.spawn(store.follow(Selection {
+            labels,
+            ..Selection::default()
+        }));
+        let watched = Arc::new(Watched {
+            store,
+            namespaced: served.namespaced,
+            _watch: watch,
+        });
+        watches.insert(name, Arc::downgrade(&watched));
+        Ok(watched)
+    }
+
+    /// Where an object can be reached, in any version. `None` if its kind is certainly gone.
+    pub(super) async fn endpoint(&self, object: &ObjectId) -> Result<Option<Endpoint>, Error> {
+        let find = |catalog: &Catalog| {
+            let mut kinds = catalog.kinds().iter();
+            kinds
+                .find(|served| {
+                    served.resource.group == object.group && served.resource.kind == object.kind
+                })
+                .cloned()
+        };
+        let catalog = self.catalog(|catalog| find(catalog).is_some()).await?;
+        match find(&catalog) {
+            Some(served) if served.namespaced == object.key.namespace.is_some() => {
+                Ok(Some(Endpoint::new(self.client.clone(), served.resource)))
+            }
+            None if catalog.is_unavailable(&object.group) => {
+                Err(Error::ApiUnavailable(object.group.clone()))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Drops the catalog, after the cluster has contradicted it.
+    pub(super) async fn forget_catalog(&self) {
+        *self.catalog.lock().await = None;
+    }
+
+    async fn catalog(&self, suffices: impl Fn(&Catalog) -> bool) -> Result<Arc<Catalog>, Error> {
+        let mut cached = self.catalog.lock().await;
+        if let Some((fetched, catalog)) = &*cached
+            && (suffices(catalog) || fetched.elapsed() < CATALOG_PATIENCE)
+        {
+            return Ok(catalog.clone());
+        }
+        let catalog = Arc::new(
+            Catalog::fetch(&self.client)
+                .await
+                .map_err(Error::Discovery)?,
+        );
+        *cached = Some((Instant::now(), catalog.clone()));
+        Ok(catalog)
+    }
+}
+
+impl Watched {
+    /// Waits until absence from the store means something.
+    pub(super) async fn listed(&self) -> Result<(), Error> {
+        let listed = tokio::time::timeout(LIST_PATIENCE, self.store.listed()).await;
+        listed
+            .unwrap_or_else(|_| Err("the list is slow to arrive".to_owned()))
+            .map_err(|cause| Error::Watch {
+                kind: self.store.endpoint().resource().kind.clone(),
+                cause,
+            })
+    }
+}

@@ -1,0 +1,222 @@
+//! Keeps one cluster's objects equal to its Works.
+
+mod deliver;
+mod drift;
+mod error;
+mod kinds;
+mod ownership;
+mod status;
+mod withdraw;
+
+use std::{collections::HashMap, fmt, sync::Arc};
+
+use flotilla_api::{Metadata, keys, names, work::Work};
+use flotilla_interpreter::{Interpreter, api_group};
+use flotilla_runtime::{Change, Next, ObjectKey, Priority, Queue, QueueMetrics, Store};
+use jiff::Timestamp;
+use kube::Client;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use self::{error::Error, kinds::Kinds, status::Finding};
+
+const WORKERS: usize = 8;
+
+/// Applies the Works of one cluster, restores what others change, and reports status on the Works.
+#[derive(Clone)]
+pub struct Executor(Arc<Shared>);
+
+struct Shared {
+    namespace: String,
+    works: Store<Work>,
+    kinds: Kinds,
+    interpreter: Interpreter,
+    queue: Queue<ObjectKey>,
+    memories: Mutex<HashMap<ObjectKey, Memory>>,
+}
+
+/// What this process knows of one Work's objects. Losing it costs a repeated apply at most.
+#[derive(Default)]
+struct Memory {
+    work_uid: String,
+    objects: HashMap<ObjectId, deliver::Record>,
+}
+
+/// An object on the member. Its version is no part of its identity.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct ObjectId {
+    group: String,
+    kind: String,
+    key: ObjectKey,
+}
+
+impl Executor {
+    /// An executor for `cluster`, which `client` reaches. `works` must hold at least its Works.
+    pub fn new(cluster: &str, client: Client, works: Store<Work>) -> Self {
+        let (namespace, queue) = (names::execution_namespace(cluster), Queue::default());
+        Self(Arc::new(Shared {
+            kinds: Kinds::new(client, namespace.clone(), queue.clone()),
+            namespace,
+            works,
+            interpreter: Interpreter::default(),
+            queue,
+            memories: Mutex::default(),
+        }))
+    }
+
+    /// Tells it of a change to one of its Works.
+    pub fn notice(&self, change: &Change<Work>) {
+        // Not status: a failure's own report would cut its back-off short.
+        if change.affects(|work| {
+            (
+                work.metadata.uid(),
+                work.metadata.generation,
+                work.metadata.is_deleting(),
+            )
+        }) {
+            self.0.queue.add(
+                change.key.clone(),
+                Priority::Edit.unless_initial(change.initial),
+            );
+        }
+    }
+
+    /// Works until dropped.
+    pub async fn run(self, metrics: QueueMetrics) {
+        let shared = &self.0;
+        shared.works.synced().await;
+        for work in shared.works.list(Some(&shared.namespace)) {
+            let priority = if work.is_applied() {
+                Priority::Backlog
+            } else {
+                Priority::Edit
+            };
+            shared.queue.add(ObjectKey::of(&work.metadata), priority);
+        }
+        shared
+            .queue
+            .run(metrics, WORKERS, |key, failures| {
+                shared.clone().reconcile(key, failures)
+            })
+            .await;
+    }
+}
+
+impl Shared {
+    async fn reconcile(self: Arc<Self>, key: ObjectKey, failures: u32) -> Result<Next, Error> {
+        let memory = self.memories.lock().remove(&key);
+        let Some(work) = self.works.get(&key) else {
+            return Ok(Next::Idle);
+        };
+        let mut memory = memory
+            .filter(|memory| memory.work_uid == work.metadata.uid())
+            .unwrap_or_else(|| Memory {
+                work_uid: work.metadata.uid().to_owned(),
+                ..Memory::default()
+            });
+        let outcome = if work.metadata.is_deleting() {
+            self.finalize(&work, &mut memory).await
+        } else {
+            self.synchronize(&work, &mut memory, failures).await
+        };
+        self.memories.lock().insert(key, memory);
+        outcome.map(|()| Next::Idle)
+    }
+
+    async fn synchronize(
+        &self,
+        work: &Work,
+        memory: &mut Memory,
+        failures: u32,
+    ) -> Result<(), Error> {
+        // Ownership is recorded before the member is written.
+        self.works
+            .add_finalizer(&work.metadata, keys::WORK_FINALIZER)
+            .await
+            .map_err(Error::Hub)?;
+
+        let mut findings = Vec::new();
+        for manifest in work.manifests() {
+            let manifest = ownership::stamped(manifest.to_value(), work);
+            let id = ObjectId::of(&manifest);
+            let record = memory.objects.entry(id.clone()).or_default();
+            findings.push(self.deliver(work, id, manifest, record).await);
+        }
+        let mut dropped = known_objects(work, memory);
+        dropped.retain(|id| findings.iter().all(|finding| finding.id != *id));
+        for id in dropped {
+            if work.spec.suspend_dispatching == Some(true) {
+                findings.push(Finding::unknown(id, None));
+            } else if let Err(error) = self.withdraw(work, &id, memory).await {
+                findings.push(Finding::unknown(id, Some(error)));
+            }
+        }
+
+        let status = status::of(work, &findings, failures, Timestamp::now());
+        if work.status.as_ref().unwrap_or(&status::EMPTY) != &status {
+            self.works
+                .set_status(&work.metadata, &status)
+                .await
+                .map_err(Error::Hub)?;
+        }
+        findings
+            .into_iter()
+            .find_map(|finding| finding.error)
+            .map_or(Ok(()), Err)
+    }
+
+    async fn finalize(&self, work: &Work, memory: &mut Memory) -> Result<(), Error> {
+        // Without our finalizer, the objects are gone already or were given up on purpose.
+        if work
+            .metadata
+            .finalizers
+            .iter()
+            .flatten()
+            .all(|held| held != keys::WORK_FINALIZER)
+        {
+            return Ok(());
+        }
+        for id in known_objects(work, memory) {
+            self.withdraw(work, &id, memory).await?;
+        }
+        self.works
+            .remove_finalizer(&work.metadata, keys::WORK_FINALIZER)
+            .await
+            .map_err(Error::Hub)
+    }
+}
+
+/// Every object that the Work may have on the member: wanted now, reported before, or attempted.
+fn known_objects(work: &Work, memory: &Memory) -> Vec<ObjectId> {
+    let wanted = work
+        .manifests()
+        .iter()
+        .map(|manifest| ObjectId::of(&manifest.to_value()));
+    let reported = work
+        .status
+        .iter()
+        .flat_map(|status| &status.manifest_statuses);
+    let mut objects: Vec<ObjectId> = wanted
+        .chain(reported.map(|entry| status::object_id(&entry.identifier)))
+        .chain(memory.objects.keys().cloned())
+        .collect();
+    objects.sort();
+    objects.dedup();
+    objects
+}
+
+impl ObjectId {
+    fn of(manifest: &Value) -> Self {
+        Self {
+            group: api_group(manifest["apiVersion"].as_str().unwrap_or_default()).to_owned(),
+            kind: manifest["kind"].as_str().unwrap_or_default().to_owned(),
+            key: ObjectKey::of_json(manifest),
+        }
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.key)
+    }
+}

@@ -1,0 +1,240 @@
+//! A Work's status, from what a pass found.
+
+use flotilla_api::{
+    RawJson, conditions, keys,
+    work::{ManifestStatus, ResourceIdentifier, Work, WorkStatus},
+};
+use flotilla_interpreter::Report;
+use flotilla_runtime::ObjectKey;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
+use super::{Error, ObjectId};
+
+/// A failure that may pass is reported only after this many others, about half a second.
+const UNREPORTED_FAILURES: u32 = 3;
+
+pub(super) static EMPTY: WorkStatus = WorkStatus {
+    conditions: Vec::new(),
+    manifest_statuses: Vec::new(),
+};
+
+/// What a pass learnt of one object.
+pub(super) struct Finding {
+    pub(super) id: ObjectId,
+    pub(super) presence: Presence,
+    pub(super) error: Option<Error>,
+}
+
+pub(super) enum Presence {
+    Present {
+        version: String,
+        report: Report,
+    },
+    /// It does not exist, or is not ours.
+    Absent,
+    /// The member did not say, so the last report stands.
+    Unknown,
+}
+
+impl Finding {
+    pub(super) fn unknown(id: ObjectId, error: Option<Error>) -> Self {
+        Self {
+            id,
+            presence: Presence::Unknown,
+            error,
+        }
+    }
+}
+
+/// `findings` begins with the Work's manifests, in order.
+pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestamp) -> WorkStatus {
+    let stored = work.status.as_ref().unwrap_or(&EMPTY);
+    let errors: Vec<&Error> = findings
+        .iter()
+        .filter_map(|finding| finding.error.as_ref())
+        .collect();
+    let may_pass = failures < UNREPORTED_FAILURES && errors.iter().all(|error| error.may_pass());
+    // A member that cannot be reached has not lost what it was given.
+    let unreachable = work.is_applied()
+        && errors
+            .iter()
+            .all(|error| matches!(error, Error::Discovery(_)));
+    if !errors.is_empty() && (may_pass || unreachable) {
+        return stored.clone();
+    }
+
+    let mut conditions = stored.conditions.clone();
+    let mut set = |type_, holds, reason, message: &str, observed_generation| {
+        let condition = conditions::new(type_, holds, reason, message, now);
+        conditions::set(
+            &mut conditions,
+            Condition {
+                observed_generation,
+                ..condition
+            },
+        );
+    };
+    let generation = work.metadata.generation;
+    if work.spec.suspend_dispatching == Some(true) {
+        set(
+            keys::DISPATCHING_CONDITION,
+            false,
+            "SuspendDispatching",
+            "Changes are held back from the cluster.",
+            None,
+        );
+    } else {
+        set(
+            keys::DISPATCHING_CONDITION,
+            true,
+            "Dispatching",
+            "Changes are sent to the cluster.",
+            None,
+        );
+        if errors.is_empty() {
+            set(
+                keys::APPLIED_CONDITION,
+                true,
+                "AppliedSuccessful",
+                "The cluster has every manifest.",
+                generation,
+            );
+        } else {
+            let causes: Vec<String> = errors.iter().map(ToString::to_string).collect();
+            set(
+                keys::APPLIED_CONDITION,
+                false,
+                "AppliedFailed",
+                &causes.join("; "),
+                generation,
+            );
+        }
+    }
+    let manifest_statuses = (0..)
+        .zip(findings)
+        .filter_map(|(ordinal, finding)| entry(ordinal, finding, stored))
+        .collect();
+    WorkStatus {
+        conditions,
+        manifest_statuses,
+    }
+}
+
+pub(super) fn object_id(identifier: &ResourceIdentifier) -> ObjectId {
+    ObjectId {
+        group: identifier.group.clone().unwrap_or_default(),
+        kind: identifier.kind.clone(),
+        key: ObjectKey::new(identifier.namespace.as_deref(), &identifier.name),
+    }
+}
+
+fn entry(ordinal: i64, finding: &Finding, stored: &WorkStatus) -> Option<ManifestStatus> {
+    let id = &finding.id;
+    match &finding.presence {
+        Presence::Absent => None,
+        Presence::Unknown => stored
+            .manifest_statuses
+            .iter()
+            .find(|entry| object_id(&entry.identifier) == *id)
+            .cloned(),
+        Presence::Present { version, report } => Some(ManifestStatus {
+            identifier: ResourceIdentifier {
+                ordinal,
+                group: (!id.group.is_empty()).then(|| id.group.clone()),
+                version: version.clone(),
+                kind: id.kind.clone(),
+                // Required by the schema, and left empty by Karmada.
+                resource: String::new(),
+                namespace: id.key.namespace.clone(),
+                name: id.key.name.clone(),
+            },
+            status: report.status.as_ref().map(RawJson::new),
+            health: Some(report.health),
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use flotilla_api::work::ResourceHealth;
+    use flotilla_runtime::RequestError;
+    use serde_json::json;
+
+    use super::*;
+
+    fn id() -> ObjectId {
+        ObjectId::of(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}))
+    }
+
+    fn after(mut work: Work, finding: Finding, failures: u32) -> Work {
+        work.status = Some(of(&work, &[finding], failures, Timestamp::UNIX_EPOCH));
+        work
+    }
+
+    fn applied() -> Work {
+        let report = Report {
+            status: None,
+            health: ResourceHealth::Healthy,
+        };
+        let presence = Presence::Present {
+            version: "v1".into(),
+            report,
+        };
+        after(
+            Work::default(),
+            Finding {
+                id: id(),
+                presence,
+                error: None,
+            },
+            0,
+        )
+    }
+
+    fn unreachable() -> Finding {
+        Finding::unknown(
+            id(),
+            Some(Error::Discovery(RequestError::TimedOut(Duration::ZERO))),
+        )
+    }
+
+    #[test]
+    fn an_outage_changes_nothing_about_an_applied_work() {
+        assert!(applied().is_applied());
+        assert_eq!(after(applied(), unreachable(), 100), applied());
+    }
+
+    #[test]
+    fn an_outage_that_holds_up_a_change_is_reported_once_it_lasts() {
+        let mut edited = applied();
+        edited.metadata.generation = Some(2);
+        assert!(after(edited.clone(), unreachable(), 0).outcome().is_none());
+        let reported = after(edited, unreachable(), UNREPORTED_FAILURES);
+        assert_eq!(reported.outcome().unwrap().reason, "AppliedFailed");
+        assert_eq!(
+            reported.status.unwrap().manifest_statuses.len(),
+            1,
+            "the last report stands"
+        );
+    }
+
+    #[test]
+    fn a_foreign_object_is_reported_at_once_and_its_status_never() {
+        let finding = Finding {
+            id: id(),
+            presence: Presence::Absent,
+            error: Some(Error::Foreign(id())),
+        };
+        let work = after(applied(), finding, 0);
+        assert!(
+            work.outcome()
+                .unwrap()
+                .message
+                .contains("conflictResolution: Overwrite")
+        );
+        assert!(work.status.unwrap().manifest_statuses.is_empty());
+    }
+}

@@ -1,0 +1,252 @@
+//! The nodes and resources in a Cluster's status.
+
+use std::{collections::HashMap, sync::Arc};
+
+use flotilla_api::{
+    Metadata,
+    cluster::{AllocatableModeling, ClusterStatus, NodeSummary, ResourceModel, ResourceSummary},
+    conditions, keys,
+};
+use flotilla_runtime::{Endpoint, Selection, Store};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::Client;
+use lifted::quantity::{Quantity, ResourceList, add_list, format_list, parse_list};
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio::{sync::Notify, task::JoinSet};
+
+const PODS: &str = "pods";
+
+/// All that is kept of a Node.
+#[derive(Deserialize, PartialEq)]
+#[serde(from = "Node")]
+struct Supply {
+    name: String,
+    ready: bool,
+    simulated: bool,
+    allocatable: ResourceList,
+}
+
+/// All that is kept of an unfinished Pod.
+#[derive(Deserialize, PartialEq)]
+#[serde(from = "Pod")]
+struct Demand {
+    node: Option<String>,
+    requests: ResourceList,
+}
+
+pub(super) struct Inventory {
+    nodes: Store<Supply>,
+    pods: Store<Demand>,
+    changed: Arc<Notify>,
+    _watches: JoinSet<()>,
+}
+
+impl Inventory {
+    pub(super) fn follow(client: &Client) -> Self {
+        let (changed, mut watches) = (Arc::new(Notify::new()), JoinSet::new());
+        let nodes = notifying(Endpoint::of::<Node>(client), &changed);
+        let pods = notifying(Endpoint::of::<Pod>(client), &changed);
+        let fields = Some("status.phase!=Succeeded,status.phase!=Failed".to_owned());
+        watches.spawn(nodes.follow(Selection::default()));
+        watches.spawn(pods.follow(Selection {
+            fields,
+            ..Selection::default()
+        }));
+        Self {
+            nodes,
+            pods,
+            changed,
+            _watches: watches,
+        }
+    }
+
+    /// Waits until both first lists have succeeded or failed.
+    pub(super) async fn listed(&self) {
+        let _ = tokio::join!(self.nodes.listed(), self.pods.listed());
+    }
+
+    /// Waits for a change that may alter the summary.
+    pub(super) async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    /// Does nothing until both lists are whole.
+    pub(super) fn describe(
+        &self,
+        status: &mut ClusterStatus,
+        models: &[ResourceModel],
+        now: Timestamp,
+    ) {
+        if !self.nodes.is_synced() || !self.pods.is_synced() {
+            return;
+        }
+        let nodes = self.nodes.list(None);
+        let count = |test: fn(&Supply) -> bool| {
+            i32::try_from(nodes.iter().filter(|node| test(node)).count())
+                .ok()
+                .filter(|count| *count > 0)
+        };
+        status.node_summary = Some(NodeSummary {
+            total_num: count(|_| true),
+            ready_num: count(|node| node.ready),
+        });
+        status.resource_summary = Some(summarize(&nodes, &self.pods.list(None), models));
+        if count(|node| node.simulated).is_some() {
+            let message = "Pods on some nodes are simulated: no container runs.";
+            let condition = conditions::new(
+                keys::SIMULATED_CONDITION,
+                true,
+                "SimulatedNodes",
+                message,
+                now,
+            );
+            conditions::set(&mut status.conditions, condition);
+        } else {
+            status
+                .conditions
+                .retain(|condition| condition.type_ != keys::SIMULATED_CONDITION);
+        }
+    }
+}
+
+fn notifying<K>(endpoint: Endpoint, changed: &Arc<Notify>) -> Store<K>
+where
+    K: DeserializeOwned + PartialEq + Send + Sync + 'static,
+{
+    let (store, changed) = (Store::new(endpoint, Vec::new()), changed.clone());
+    store.subscribe(move |change| {
+        if change.old != change.new {
+            changed.notify_one();
+        }
+    });
+    store
+}
+
+fn summarize(
+    nodes: &[Arc<Supply>],
+    pods: &[Arc<Demand>],
+    models: &[ResourceModel],
+) -> ResourceSummary {
+    let (mut allocatable, mut allocated, mut allocating) = Default::default();
+    let mut used: HashMap<&str, ResourceList> = HashMap::new();
+    for pod in pods {
+        if let Some(node) = &pod.node {
+            add_list(&mut allocated, &pod.requests);
+            add_list(used.entry(node).or_default(), &pod.requests);
+        } else {
+            add_list(&mut allocating, &pod.requests);
+        }
+    }
+    let mut modelings: Vec<_> = models
+        .iter()
+        .map(|model| AllocatableModeling {
+            grade: model.grade,
+            count: 0,
+        })
+        .collect();
+    for node in nodes {
+        add_list(&mut allocatable, &node.allocatable);
+        let amount = |list: Option<&ResourceList>, name: &str| {
+            list.and_then(|list| list.get(name))
+                .copied()
+                .unwrap_or_default()
+        };
+        let free = |name: &str| {
+            amount(Some(&node.allocatable), name) - amount(used.get(node.name.as_str()), name)
+        };
+        // A node has the highest grade whose every minimum its free resources reach.
+        let reaches = |model: &ResourceModel| {
+            model.ranges.iter().all(|range| {
+                Quantity::try_from(&range.min).is_ok_and(|min| free(&range.name) >= min)
+            })
+        };
+        let grades = models
+            .iter()
+            .zip(&mut modelings)
+            .filter(|(model, _)| reaches(model));
+        if free(PODS).is_positive()
+            && let Some((_, modeling)) = grades.max_by_key(|(model, _)| model.grade)
+        {
+            modeling.count += 1;
+        }
+    }
+    ResourceSummary {
+        allocatable: format_list(&allocatable),
+        allocating: format_list(&allocating),
+        allocated: format_list(&allocated),
+        allocatable_modelings: modelings,
+    }
+}
+
+impl From<Node> for Supply {
+    fn from(node: Node) -> Self {
+        let status = node.status.unwrap_or_default();
+        let mut conditions = status.conditions.iter().flatten();
+        Self {
+            name: node.metadata.name().to_owned(),
+            ready: conditions
+                .any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+            simulated: node.metadata.label(keys::SIMULATED_LABEL) == Some("true"),
+            allocatable: parse_list(status.allocatable.iter().flatten()).unwrap_or_default(),
+        }
+    }
+}
+
+impl From<Pod> for Demand {
+    fn from(pod: Pod) -> Self {
+        let spec = pod.spec.unwrap_or_default();
+        let mut requests = lifted::pods::requests(&spec).unwrap_or_default();
+        requests.retain(|_, amount| amount.is_positive());
+        requests.insert(PODS.to_owned(), Quantity::from(1));
+        Self {
+            node: spec.node_name,
+            requests,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_api::cluster::default_resource_models;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn decode<T: DeserializeOwned>(object: Value) -> Arc<T> {
+        Arc::new(serde_json::from_value(object).unwrap())
+    }
+
+    #[test]
+    fn pods_count_against_their_node_or_as_waiting() {
+        let allocatable = json!({"cpu": "16", "memory": "64Gi", "pods": "110"});
+        let nodes = ["a", "b"].map(|name| {
+            decode(json!({"metadata": {"name": name}, "status": {"allocatable": allocatable}}))
+        });
+        let containers =
+            json!([{"name": "c", "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}}}]);
+        let pods = [json!("a"), Value::Null]
+            .map(|node| decode(json!({"spec": {"nodeName": node, "containers": containers}})));
+
+        let summary = summarize(&nodes, &pods, &default_resource_models());
+        assert_eq!(
+            json!(summary.allocatable),
+            json!({"cpu": "32", "memory": "128Gi", "pods": "220"})
+        );
+        assert_eq!(
+            json!(summary.allocated),
+            json!({"cpu": "100m", "memory": "64Mi", "pods": "1"})
+        );
+        assert_eq!(summary.allocating, summary.allocated);
+        let counts: Vec<_> = summary
+            .allocatable_modelings
+            .iter()
+            .map(|modeling| modeling.count)
+            .collect();
+        assert_eq!(
+            counts,
+            [0, 0, 0, 1, 1, 0, 0, 0, 0],
+            "64Mi short of 64Gi is a grade lower"
+        );
+    }
+}
