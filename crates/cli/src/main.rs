@@ -1,6 +1,8 @@
 //! The `flotilla` command.
 
 mod commands;
+mod duration;
+mod output;
 mod target;
 
 use std::{io::IsTerminal, process::ExitCode};

@@ -1,10 +1,40 @@
 //! One module a command. Each has `Arguments` and `run`.
 
+mod down;
+mod hub;
+mod init;
+mod join;
+mod node;
+mod status;
+mod unjoin;
+mod up;
+mod validate;
+
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Up(up::Arguments),
+    Down(down::Arguments),
+    Init(init::Arguments),
+    Hub(hub::Arguments),
+    Join(join::Arguments),
+    Unjoin(unjoin::Arguments),
+    Status(status::Arguments),
+    Validate(validate::Arguments),
+    Node(node::Arguments),
+}
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Up(arguments) => up::run(arguments).await,
+            Self::Down(arguments) => down::run(arguments).await,
+            Self::Init(arguments) => init::run(arguments).await,
+            Self::Hub(arguments) => hub::run(arguments).await,
+            Self::Join(arguments) => join::run(arguments).await,
+            Self::Unjoin(arguments) => unjoin::run(arguments).await,
+            Self::Status(arguments) => status::run(arguments).await,
+            Self::Validate(arguments) => validate::run(&arguments),
+            Self::Node(arguments) => node::run(arguments).await,
+        }
     }
 }

@@ -1,9 +1,20 @@
 //! `flotilla up`: runs a fleet on this machine.
 
-use std::{fmt::Display, io::Write, path::PathBuf, pin::pin};
+use std::{fmt::Display, path::PathBuf, pin::pin, process::Stdio, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use flotilla_hub::{install::install, membership::join};
 use flotilla_local::{Error, Fleet, Options};
+use flotilla_runtime::connect;
+use tokio::{io::AsyncWriteExt, process::Command};
+
+use crate::output::say;
+
+/// The name of the hub's process, port and log.
+const HUB: &str = "flotilla-hub";
+const DEMO: &str = include_str!("../../../../docs/examples/weighted.yaml");
+/// For each join, and for the demo's rollout. Generous, for a machine that is busy.
+const PATIENCE: Duration = Duration::from_mins(3);
 
 /// Start a local fleet: a hub and member clusters with simulated pods
 #[derive(clap::Args)]
@@ -20,9 +31,16 @@ pub struct Arguments {
     /// Return once the fleet is ready, and leave it running
     #[arg(long)]
     detach: bool,
+    /// Also apply an example Deployment and policy, and show where its replicas run
+    #[arg(long)]
+    demo: bool,
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
+    ensure!(
+        !arguments.demo || (arguments.members != Some(0) && arguments.nodes != Some(0)),
+        "--demo needs at least one member with at least one node"
+    );
     let mut interrupted = pin!(flotilla_runtime::shutdown_signal()?);
     let options = Options {
         dir: arguments
@@ -31,7 +49,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             .map_or_else(flotilla_local::default_dir, Ok)?,
         members: arguments.members,
         nodes: arguments.nodes,
-        flotilla_exe: std::env::current_exe().context("cannot find the flotilla executable")?,
+        flotilla_exe: flotilla_exe()?,
     };
     say(format_args!(
         "Starting the fleet in {}",
@@ -76,11 +94,87 @@ pub async fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// Makes a federation of the running clusters. A crash or Ctrl-C may cancel it at any point.
-#[expect(clippy::unused_async)]
+///
+/// A resumed fleet goes through every step too, since its ports may have changed.
 async fn federate(fleet: &Fleet, arguments: &Arguments) -> Result<()> {
-    // TODO: start the hub with `fleet.spawn`, join the members, and wait until they are Ready.
+    let kubeconfig = fleet.hub_kubeconfig();
+    let hub = connect::client(connect::config(Some(&kubeconfig), None).await?)?;
+    let address = format!("127.0.0.1:{}", fleet.port(HUB)?);
+    install(&hub, &format!("https://{address}").parse()?).await?;
+    let flags = [
+        "hub".as_ref(),
+        "--kubeconfig".as_ref(),
+        kubeconfig.as_os_str(),
+        "--listen".as_ref(),
+        address.as_ref(),
+    ];
+    fleet.spawn(HUB, &flotilla_exe()?, flags)?;
+
+    let joins = fleet.members().iter().map(|member| async {
+        let config = connect::config(Some(&member.kubeconfig), None).await?;
+        let log = fleet.log(HUB);
+        (join(&hub, &member.name, config, PATIENCE).await).with_context(|| {
+            format!(
+                "{} did not join; the hub's log is {}",
+                member.name,
+                log.display()
+            )
+        })
+    });
+    futures::future::try_join_all(joins).await?;
     describe(fleet, arguments);
+
+    if arguments.demo {
+        say("\nApplying docs/examples/weighted.yaml: six replicas, divided two to one.\n");
+        kubectl(fleet, &["apply", "--filename=-"], DEMO).await?;
+        let timeout = format!("--timeout={}s", PATIENCE.as_secs());
+        kubectl(
+            fleet,
+            &["rollout", "status", "deployment/nginx", &timeout],
+            "",
+        )
+        .await?;
+        super::status::show(&hub, None).await?;
+        say("");
+    }
     Ok(())
+}
+
+/// Runs the fleet's kubectl against its hub, as the user could.
+async fn kubectl(fleet: &Fleet, words: &[&str], input: &str) -> Result<()> {
+    let mut child = Command::new(fleet.kubectl())
+        .args(words)
+        .env("KUBECONFIG", fleet.hub_kubeconfig())
+        .env("KUBERC", "off")
+        .env("NO_PROXY", "127.0.0.1")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .context("cannot run kubectl")?;
+    if let Some(mut stdin) = child.stdin.take() {
+        stdin
+            .write_all(input.as_bytes())
+            .await
+            .context("cannot write to kubectl")?;
+    }
+    let output = child
+        .wait_with_output()
+        .await
+        .context("cannot wait for kubectl")?;
+    ensure!(
+        output.status.success(),
+        "`kubectl {}` failed: {}\nThe hub's log is {}",
+        words.join(" "),
+        String::from_utf8_lossy(&output.stderr).trim(),
+        fleet.log(HUB).display(),
+    );
+    Ok(())
+}
+
+fn flotilla_exe() -> Result<PathBuf> {
+    std::env::current_exe().context("cannot find the flotilla executable")
 }
 
 fn describe(fleet: &Fleet, arguments: &Arguments) {
@@ -129,11 +223,6 @@ fn quoted(word: impl Display) -> String {
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
-}
-
-/// Unlike `println!`, does not take the fleet down when nobody is reading.
-fn say(line: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
 }
 
 #[cfg(test)]

@@ -1,0 +1,273 @@
+//! `flotilla status`: the clusters, and where each workload runs.
+
+use anyhow::{Context, Result, bail};
+use comfy_table::{Table, presets::NOTHING};
+use flotilla_api::{
+    Metadata,
+    cluster::Cluster,
+    conditions, keys,
+    work::{ClusterResourceBinding, ResourceBinding, TargetCluster},
+};
+use flotilla_runtime::Endpoint;
+use kube::Client;
+
+use crate::{output::say, target::Target};
+
+/// Show the clusters, and each workload's placement and readiness
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    hub: Target,
+    /// Only the workloads in this namespace [default: all]
+    #[arg(short, long)]
+    namespace: Option<String>,
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    show(
+        &arguments.hub.client().await?,
+        arguments.namespace.as_deref(),
+    )
+    .await
+}
+
+pub(super) async fn show(hub: &Client, namespace: Option<&str>) -> Result<()> {
+    let clusters = match Endpoint::of::<Cluster>(hub).list(None).await {
+        Err(error) if error.is_not_found() => {
+            bail!("this API server is not a hub; check --kubeconfig, or run `flotilla init` first")
+        }
+        listed => listed.context("cannot list the clusters")?,
+    };
+    let failed = "cannot list the bindings";
+    let mut bindings = Endpoint::of::<ResourceBinding>(hub)
+        .list(namespace)
+        .await
+        .context(failed)?;
+    if namespace.is_none() {
+        bindings.extend(
+            Endpoint::of::<ClusterResourceBinding>(hub)
+                .list(None)
+                .await
+                .context(failed)?,
+        );
+    }
+    say(render(&clusters, &bindings));
+    Ok(())
+}
+
+fn render(clusters: &[Cluster], bindings: &[ResourceBinding]) -> String {
+    let mut sections = vec![
+        table(
+            ["CLUSTER", "READY", "VERSION", "MODE", "NODES"],
+            clusters.iter().map(cluster_row),
+        )
+        .unwrap_or_else(|| "No cluster has joined. Add one with `flotilla join`.".to_owned()),
+        table(
+            ["NAMESPACE", "WORKLOAD", "POLICY", "READY", "PLACEMENT"],
+            bindings.iter().map(binding_row),
+        )
+        .unwrap_or_else(|| "No policy has claimed anything yet.".to_owned()),
+    ];
+    let problems: Vec<String> = clusters
+        .iter()
+        .filter_map(cluster_problem)
+        .chain(bindings.iter().filter_map(binding_problem))
+        .collect();
+    if !problems.is_empty() {
+        sections.push(problems.join("\n"));
+    }
+    let simulated: Vec<&str> = clusters
+        .iter()
+        .filter(|cluster| is_simulated(cluster))
+        .map(|cluster| cluster.metadata.name())
+        .collect();
+    if !simulated.is_empty() {
+        sections.push(format!(
+            "Pods are simulated on {}: no container runs.",
+            simulated.join(", ")
+        ));
+    }
+    // Messages come from members, which must not be able to drive the terminal.
+    sections
+        .join("\n\n")
+        .replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
+fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Option<String> {
+    let mut table = Table::new();
+    table.load_style(NOTHING).set_header(header).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
+    (!table.is_empty()).then(|| table.trim_fmt())
+}
+
+fn cluster_row(cluster: &Cluster) -> [String; 5] {
+    let status = cluster.status.clone().unwrap_or_default();
+    let nodes = status.node_summary.unwrap_or_default();
+    [
+        cluster.metadata.name().to_owned(),
+        cluster
+            .readiness()
+            .map_or("Unknown", |condition| &condition.status)
+            .to_owned(),
+        status.kubernetes_version.unwrap_or_else(|| "-".to_owned()),
+        format!("{:?}", cluster.spec.sync_mode),
+        format!(
+            "{}/{}",
+            nodes.ready_num.unwrap_or_default(),
+            nodes.total_num.unwrap_or_default()
+        ),
+    ]
+}
+
+/// Readiness counts replicas, or copies for an object that has none.
+fn binding_row(binding: &ResourceBinding) -> [String; 5] {
+    let spec = &binding.spec;
+    let progress = |target: &TargetCluster| -> (i64, i64) {
+        let mut items = binding
+            .status
+            .iter()
+            .flat_map(|status| &status.aggregated_status);
+        let item = items.find(|item| item.cluster_name == target.name);
+        if spec.replicas.is_some() {
+            let status = item.and_then(|item| item.status.as_ref());
+            (
+                status
+                    .and_then(|status| status.to_value()["readyReplicas"].as_i64())
+                    .unwrap_or_default(),
+                target.replicas.into(),
+            )
+        } else {
+            (
+                item.is_some_and(|item| item.applied == Some(true)).into(),
+                1,
+            )
+        }
+    };
+    let (mut ready, mut placed, mut shares) = (0_i64, 0_i64, Vec::new());
+    for target in &spec.clusters {
+        let (up, share) = progress(target);
+        (ready, placed) = (ready.saturating_add(up), placed + share);
+        shares.push(if spec.replicas.is_some() {
+            format!("{} {up}/{share}", target.name)
+        } else {
+            target.name.clone()
+        });
+    }
+    let annotation = |key| binding.metadata.annotation(key);
+    let policy = annotation(keys::PROPAGATION_POLICY_NAME_ANNOTATION)
+        .or(annotation(keys::CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION));
+    let wanted = placed.max(spec.replicas.unwrap_or_default().into());
+    [
+        binding
+            .metadata
+            .namespace
+            .clone()
+            .unwrap_or_else(|| "-".to_owned()),
+        workload(binding),
+        policy.unwrap_or("<none>").to_owned(),
+        format!(
+            "{ready}/{wanted}{}",
+            if spec.replicas.is_some() {
+                ""
+            } else {
+                " copies"
+            }
+        ),
+        if shares.is_empty() {
+            "<none>".to_owned()
+        } else {
+            shares.join(", ")
+        },
+    ]
+}
+
+fn cluster_problem(cluster: &Cluster) -> Option<String> {
+    let condition = cluster
+        .readiness()
+        .filter(|condition| !conditions::holds(condition))?;
+    Some(format!(
+        "{} is not Ready: {}",
+        cluster.metadata.name(),
+        condition.message
+    ))
+}
+
+fn binding_problem(binding: &ResourceBinding) -> Option<String> {
+    let failed = |type_| {
+        binding
+            .condition(type_)
+            .filter(|condition| !conditions::holds(condition))
+    };
+    let condition =
+        failed(keys::SCHEDULED_CONDITION).or_else(|| failed(keys::FULLY_APPLIED_CONDITION))?;
+    let place = binding
+        .metadata
+        .namespace
+        .as_ref()
+        .map(|namespace| format!(" in {namespace}"))
+        .unwrap_or_default();
+    Some(format!(
+        "{}{place} is not {}: {}",
+        workload(binding),
+        condition.type_,
+        condition.message
+    ))
+}
+
+fn workload(binding: &ResourceBinding) -> String {
+    format!(
+        "{}/{}",
+        binding.spec.resource.kind, binding.spec.resource.name
+    )
+}
+
+fn is_simulated(cluster: &Cluster) -> bool {
+    cluster.status.as_ref().is_some_and(|status| {
+        conditions::find(&status.conditions, keys::SIMULATED_CONDITION).is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn shares_problems_and_simulation_are_all_shown() {
+        let condition = |type_: &str, status: &str, message: &str| json!({"type": type_, "status": status, "reason": "", "message": message, "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let cluster = from_value(
+            json!({"metadata": {"name": "a"}, "spec": {"syncMode": "Push"}, "status": {
+                "kubernetesVersion": "v1.34.3", "nodeSummary": {"totalNum": 2, "readyNum": 1},
+                "conditions": [condition("Ready", "True", ""), condition(keys::SIMULATED_CONDITION, "True", "")],
+            }}),
+        );
+        let binding = from_value(json!({
+            "metadata": {"namespace": "shop", "annotations": {keys::PROPAGATION_POLICY_NAME_ANNOTATION: "split"}},
+            "spec": {
+                "resource": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "replicas": 6,
+                "clusters": [{"name": "a", "replicas": 4}, {"name": "b", "replicas": 2}],
+            },
+            "status": {
+                "aggregatedStatus": [{"clusterName": "a", "status": {"readyReplicas": 4}}],
+                "conditions": [condition("FullyApplied", "False", "b: refused\u{1b}[2J")],
+            },
+        }));
+        let expected = "\
+CLUSTER   READY   VERSION   MODE   NODES
+a         True    v1.34.3   Push   1/2
+
+NAMESPACE   WORKLOAD         POLICY   READY   PLACEMENT
+shop        Deployment/web   split    4/6     a 4/4, b 0/2
+
+Deployment/web in shop is not FullyApplied: b: refused [2J
+
+Pods are simulated on a: no container runs.";
+        assert_eq!(render(&[cluster.unwrap()], &[binding.unwrap()]), expected);
+    }
+}

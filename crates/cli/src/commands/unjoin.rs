@@ -1,0 +1,61 @@
+//! `flotilla unjoin`: removes a member.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use flotilla_hub::membership::{Departure, unjoin};
+use flotilla_runtime::connect;
+
+use crate::{duration, output::say, target::Target};
+
+/// Remove a member cluster, and delete what the hub placed on it, namespaces excepted
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The cluster's name
+    name: String,
+    #[command(flatten)]
+    hub: Target,
+    /// An administrator's kubeconfig for the member, to remove the hub's ServiceAccount there too
+    #[arg(long, value_name = "FILE")]
+    cluster_kubeconfig: Option<PathBuf>,
+    /// The context in that kubeconfig [default: its current one]
+    #[arg(long, value_name = "NAME", requires = "cluster_kubeconfig")]
+    cluster_context: Option<String>,
+    /// How long to wait for the hub to let go of the cluster
+    #[arg(long, value_name = "DURATION", default_value = "6m", value_parser = duration::parse)]
+    timeout: Duration,
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    let member = match &arguments.cluster_kubeconfig {
+        Some(path) => Some(connect::client(
+            connect::config(Some(path), arguments.cluster_context.as_deref()).await?,
+        )?),
+        None => None,
+    };
+    let name = &arguments.name;
+    say(
+        match unjoin(
+            &arguments.hub.client().await?,
+            name,
+            member.as_ref(),
+            arguments.timeout,
+        )
+        .await?
+        {
+            Departure::Emptied => format!("{name} has left."),
+            Departure::Abandoned => {
+                format!("{name} has left. It was not Ready, so its copies are still on it.")
+            }
+            Departure::AlreadyGone => {
+                format!("{name} had left already. The hub's ServiceAccount on it is now removed.")
+            }
+        },
+    );
+    if member.is_none() {
+        say(
+            "The hub's ServiceAccount is still on it. Run this again with --cluster-kubeconfig to remove that.",
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,219 @@
+//! The hub's serving certificate: its Secret, and its renewal while the hub runs.
+
+use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
+
+use flotilla_api::{Metadata, names::HUB_NAMESPACE};
+use flotilla_runtime::{
+    Endpoint, Next, ObjectKey, Priority, Queue, QueueMetrics, RequestError, Selection, Store,
+    tls::{self, Identity, Server},
+};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::{
+    ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kube::Client;
+
+const SECRET: &str = "flotilla-serving-certificate";
+const HOST_ANNOTATION: &str = "flotilla.dev/host";
+const SERVING_LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 365);
+const AUTHORITY_LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 365 * 30);
+const CHECK_PERIOD: Duration = Duration::from_hours(1);
+
+pub(crate) fn secret_key() -> ObjectKey {
+    ObjectKey::namespaced(HUB_NAMESPACE, SECRET)
+}
+
+/// What the Secret holds. The webhook configurations trust the authority, so the serving
+/// certificate can change without them.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Bundle {
+    host: String,
+    pub(crate) authority: Identity,
+    serving: Identity,
+}
+
+impl Bundle {
+    /// A bundle for `host` that keeps whatever is still good of `stored`.
+    pub(crate) fn issue(
+        host: &str,
+        stored: Option<Self>,
+        now: Timestamp,
+    ) -> Result<Self, tls::Error> {
+        match stored.filter(|stored| !stored.authority.is_due_for_renewal(now)) {
+            Some(stored) => stored.renewed(host, now),
+            None => Self::signed(
+                Identity::authority("flotilla-hub-ca", now, AUTHORITY_LIFETIME)?,
+                host,
+                now,
+            ),
+        }
+    }
+
+    fn renewed(self, host: &str, now: Timestamp) -> Result<Self, tls::Error> {
+        if self.host == host && !self.serving.is_due_for_renewal(now) {
+            return Ok(self);
+        }
+        Self::signed(self.authority, host, now)
+    }
+
+    fn signed(authority: Identity, host: &str, now: Timestamp) -> Result<Self, tls::Error> {
+        Ok(Self {
+            host: host.to_owned(),
+            serving: authority.issue(host, now, SERVING_LIFETIME)?,
+            authority,
+        })
+    }
+
+    /// Entries that are missing read as empty, and so as due for renewal.
+    pub(crate) fn read(secret: &Secret) -> Self {
+        let entry = |key: String| {
+            let bytes = secret.data.as_ref().and_then(|data| data.get(&key));
+            bytes
+                .map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned())
+                .unwrap_or_default()
+        };
+        let identity = |stem: &str| Identity {
+            certificate: entry(format!("{stem}.crt")),
+            key: entry(format!("{stem}.key")),
+        };
+        let host = secret
+            .metadata
+            .annotation(HOST_ANNOTATION)
+            .unwrap_or_default()
+            .to_owned();
+        Self {
+            host,
+            authority: identity("ca"),
+            serving: identity("tls"),
+        }
+    }
+
+    pub(crate) fn to_secret(&self) -> Secret {
+        let mut data = BTreeMap::new();
+        for (stem, identity) in [("ca", &self.authority), ("tls", &self.serving)] {
+            data.insert(
+                format!("{stem}.crt"),
+                ByteString(identity.certificate.clone().into()),
+            );
+            data.insert(
+                format!("{stem}.key"),
+                ByteString(identity.key.clone().into()),
+            );
+        }
+        Secret {
+            metadata: ObjectMeta {
+                name: Some(SECRET.to_owned()),
+                namespace: Some(HUB_NAMESPACE.to_owned()),
+                annotations: Some([(HOST_ANNOTATION.to_owned(), self.host.clone())].into()),
+                ..Default::default()
+            },
+            type_: Some("kubernetes.io/tls".to_owned()),
+            data: Some(data),
+            ..Default::default()
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("cannot renew the serving certificate; run `flotilla init`")]
+    Issue(#[from] tls::Error),
+    #[error("cannot store the renewed certificate")]
+    Store(#[from] RequestError),
+    #[error("cannot use the stored certificate, so the previous one stays")]
+    Present(#[from] io::Error),
+}
+
+/// Ties the HTTPS server to the Secret.
+pub(crate) struct Certificate {
+    secrets: Store<Secret>,
+    server: Server,
+}
+
+impl Certificate {
+    pub(crate) async fn load(client: &Client, listen: SocketAddr) -> Result<Self, crate::Error> {
+        let secrets = Store::new(Endpoint::of::<Secret>(client), Vec::new());
+        let secret = match secrets.refresh(&secret_key()).await {
+            Ok(Some(secret)) => secret,
+            Ok(None) => {
+                return Err(crate::Error::NotInstalled(format!(
+                    "no Secret {}",
+                    secret_key()
+                )));
+            }
+            Err(RequestError::Refused(answer)) if answer.is_forbidden() => {
+                return Err(crate::Error::NotInstalled(
+                    "its ServiceAccount has no rights".to_owned(),
+                ));
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let server = Server::new(Bundle::read(&secret).serving).await;
+        Ok(Self {
+            secrets,
+            server: server.map_err(|cause| crate::Error::Serve(listen, cause))?,
+        })
+    }
+
+    pub(crate) fn server(&self) -> Server {
+        self.server.clone()
+    }
+
+    /// Presents whatever the Secret holds, and renews it in time.
+    pub(crate) async fn maintain(self, metrics: QueueMetrics) {
+        let (this, queue) = (Arc::new(self), Queue::default());
+        queue.add(secret_key(), Priority::Routine);
+        let wake = queue.clone();
+        this.secrets
+            .subscribe(move |_| wake.add(secret_key(), Priority::Routine));
+        let only_ours = Selection {
+            namespace: Some(HUB_NAMESPACE.to_owned()),
+            fields: Some(format!("metadata.name={SECRET}")),
+            labels: None,
+        };
+        tokio::join!(
+            this.secrets.follow(only_ours),
+            queue.run(metrics, 1, |key, _| this.clone().reconcile(key))
+        );
+    }
+
+    async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Result<Next, Error> {
+        let Some(secret) = self.secrets.get(&key) else {
+            return Ok(Next::Idle);
+        };
+        let stored = Bundle::read(&secret);
+        let bundle = stored.clone().renewed(&stored.host, Timestamp::now())?;
+        if bundle != stored {
+            let mut renewed = bundle.to_secret();
+            renewed
+                .metadata
+                .resource_version
+                .clone_from(&secret.metadata.resource_version);
+            self.secrets.apply(&renewed).await?;
+            tracing::info!("renewed the serving certificate");
+        }
+        self.server.present(bundle.serving).await?;
+        Ok(Next::After(CHECK_PERIOD))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bundle_changes_only_as_far_as_it_must() {
+        let now = Timestamp::now();
+        let first = Bundle::issue("hub.example", None, now).unwrap();
+        let again =
+            |host, now| Bundle::issue(host, Some(Bundle::read(&first.to_secret())), now).unwrap();
+        assert!(again("hub.example", now) == first);
+        for changed in [
+            again("10.0.0.1", now),
+            again("hub.example", now + SERVING_LIFETIME),
+        ] {
+            assert!(changed.authority == first.authority && changed.serving != first.serving);
+        }
+        assert!(again("hub.example", now + AUTHORITY_LIFETIME).authority != first.authority);
+    }
+}

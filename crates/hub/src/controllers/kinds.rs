@@ -1,0 +1,266 @@
+//! Watches exactly the kinds that policies and bindings name, as kinds come and go.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use flotilla_planner::{GroupKind, TemplateKey};
+use flotilla_runtime::{
+    Catalog, Endpoint, Next, Priority, Queue, RequestError, Selection, ServedKind, Store,
+};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use tokio::task::JoinSet;
+
+use crate::{
+    state::{
+        Hub,
+        indexes::{BINDINGS_BY_TYPE, POLICIES_BY_TYPE, type_name},
+    },
+    templates::WatchedKind,
+};
+
+/// The queue's only key.
+const ALL: &str = "all";
+/// Discovery is repeated this often regardless, which finds the kinds of aggregated APIs.
+const PERIOD: Duration = Duration::from_secs(30);
+/// Discovery trails a change to a CRD, so it is repeated until this long after one.
+const SETTLING: Duration = Duration::from_secs(2);
+const WHILE_SETTLING: Duration = Duration::from_millis(250);
+
+struct Controller {
+    hub: Arc<Hub>,
+    /// A catalog fetched before this time is not to be relied on.
+    settled_at: Mutex<Instant>,
+    fetched_at: Mutex<Option<Instant>>,
+}
+
+pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
+    let queue = Queue::default();
+    queue.add(ALL, Priority::Edit);
+    let controller = Arc::new(Controller {
+        hub: hub.clone(),
+        settled_at: Mutex::new(Instant::now()),
+        fetched_at: Mutex::default(),
+    });
+
+    let wake = queue.clone();
+    hub.policies.subscribe(move |change| {
+        if change.affects(|policy| &policy.spec.resource_selectors) {
+            wake.add(ALL, Priority::Edit);
+        }
+    });
+    let (wake, watcher) = (queue.clone(), hub.clone());
+    hub.bindings.subscribe(move |change| {
+        let kinds = change
+            .states()
+            .map(|binding| TemplateKey::of(&binding.spec.resource).kind);
+        if change.new.is_none()
+            || kinds
+                .into_iter()
+                .any(|kind| watcher.templates.kind(&kind).is_none())
+        {
+            wake.add(ALL, Priority::Routine);
+        }
+    });
+    let definitions = Store::<IgnoredAny>::new(
+        Endpoint::of::<CustomResourceDefinition>(&hub.client),
+        Vec::new(),
+    );
+    let (wake, unsettled) = (queue.clone(), controller.clone());
+    definitions.subscribe(move |_| {
+        *unsettled.settled_at.lock() = Instant::now() + SETTLING;
+        wake.add(ALL, Priority::Edit);
+    });
+
+    let run = super::run(hub.clone(), "kinds", 1, queue, move |_, _| {
+        controller.clone().reconcile()
+    });
+    async move {
+        tokio::join!(definitions.follow(Selection::default()), run);
+    }
+}
+
+impl Controller {
+    async fn reconcile(self: Arc<Self>) -> Result<Next, RequestError> {
+        let mut discovery = Ok(());
+        if self.next_discovery().is_zero() {
+            let started = Instant::now();
+            discovery = Catalog::fetch(&self.hub.client).await.map(|catalog| {
+                *self.hub.templates.catalog.write() = Some(Arc::new(catalog));
+                *self.fetched_at.lock() = Some(started);
+            });
+        }
+        // After a failure the last catalog still serves.
+        if let Some(catalog) = self.hub.templates.catalog() {
+            self.align_watches(&catalog);
+        }
+        discovery.map(|()| Next::After(self.next_discovery()))
+    }
+
+    fn next_discovery(&self) -> Duration {
+        let Some(fetched_at) = *self.fetched_at.lock() else {
+            return Duration::ZERO;
+        };
+        let interval = if fetched_at < *self.settled_at.lock() {
+            WHILE_SETTLING
+        } else {
+            PERIOD
+        };
+        interval.saturating_sub(fetched_at.elapsed())
+    }
+
+    /// Ending a watch deletes nothing: the propagation controller leaves unwatched kinds alone.
+    fn align_watches(&self, catalog: &Catalog) {
+        let hub = &self.hub;
+        let selected = hub.policies.values(&POLICIES_BY_TYPE).into_iter().collect();
+        let bound = hub.bindings.values(&BINDINGS_BY_TYPE).into_iter().collect();
+        let wanted = choose_versions(catalog.kinds(), &selected, &bound);
+
+        let mut watched = hub.templates.watched.write();
+        watched.retain(|kind, watch| {
+            wanted.get(kind).is_some_and(|served| {
+                served.resource == *watch.store.endpoint().resource()
+                    && api_versions(catalog, kind) == watch.api_versions
+            })
+        });
+        for (kind, served) in wanted {
+            watched
+                .entry(kind)
+                .or_insert_with_key(|kind| Arc::new(self.watch(kind, served, catalog)));
+        }
+    }
+
+    fn watch(&self, kind: &GroupKind, served: &ServedKind, catalog: &Catalog) -> WatchedKind {
+        tracing::info!(%kind, version = served.resource.version, "watching templates");
+        let store = Store::new(
+            Endpoint::new(self.hub.client.clone(), served.resource.clone()),
+            Vec::new(),
+        );
+        let (queue, changed) = (self.hub.propagation.clone(), kind.clone());
+        store.subscribe(move |change| {
+            if !change.initial {
+                queue.add(
+                    super::propagation::template_key(&changed, change.key.clone()),
+                    Priority::Edit,
+                );
+            }
+        });
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(store.follow(Selection::default()));
+        let (hub, listed, backlog) = (self.hub.clone(), store.clone(), kind.clone());
+        tasks.spawn(async move {
+            listed.synced().await;
+            let present = listed
+                .keys(None)
+                .into_iter()
+                .map(|key| super::propagation::template_key(&backlog, key));
+            // A binding's template may have gone while nobody watched.
+            let bound = hub
+                .bindings
+                .list()
+                .into_iter()
+                .map(|binding| TemplateKey::of(&binding.spec.resource));
+            hub.propagation.add_all(
+                present.chain(bound.filter(|key| key.kind == backlog)),
+                Priority::Backlog,
+            );
+        });
+        WatchedKind {
+            store,
+            api_versions: api_versions(catalog, kind),
+            _tasks: tasks,
+        }
+    }
+}
+
+/// The one version in which each kind is read: the most preferred that a policy names, or else
+/// that a binding does.
+fn choose_versions<'a>(
+    served: &'a [ServedKind],
+    selected: &HashSet<String>,
+    bound: &HashSet<String>,
+) -> HashMap<GroupKind, &'a ServedKind> {
+    let mut chosen = HashMap::new();
+    for named in [selected, bound] {
+        for candidate in served {
+            let resource = &candidate.resource;
+            let kind = GroupKind::new(&resource.api_version, &resource.kind);
+            if named.contains(&type_name(&resource.api_version, &resource.kind))
+                && kind.can_propagate()
+                && ["delete", "list", "watch"]
+                    .iter()
+                    .all(|verb| candidate.verbs.iter().any(|offered| offered == verb))
+            {
+                chosen.entry(kind).or_insert(candidate);
+            }
+        }
+    }
+    chosen
+}
+
+fn api_versions(catalog: &Catalog, kind: &GroupKind) -> Vec<String> {
+    let resources = catalog.kinds().iter().map(|served| &served.resource);
+    resources
+        .filter(|resource| resource.group == kind.group && resource.kind == kind.kind)
+        .map(|resource| resource.api_version.clone())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::api::{ApiResource, GroupVersionKind};
+
+    use super::*;
+
+    fn served(group: &str, version: &str, kind: &str, verbs: &[&str]) -> ServedKind {
+        ServedKind {
+            resource: ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)),
+            namespaced: true,
+            verbs: verbs.iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    #[test]
+    fn only_named_kinds_that_can_be_templates_are_watched_and_each_once() {
+        let all = ["delete", "list", "watch"];
+        let catalog = [
+            served("example.io", "v2", "Widget", &all),
+            served("example.io", "v1", "Widget", &all),
+            served("example.io", "v1", "Unnamed", &all),
+            served("example.io", "v1", "Review", &["create"]),
+            served("work.karmada.io", "v1alpha1", "Work", &all),
+        ];
+        let choose = |selected: &[&str], bound: &[&str]| -> Vec<String> {
+            let set = |names: &[&str]| names.iter().map(ToString::to_string).collect();
+            let chosen = choose_versions(&catalog, &set(selected), &set(bound));
+            chosen
+                .values()
+                .map(|served| served.resource.version.clone())
+                .collect()
+        };
+        assert_eq!(
+            choose(&["example.io/v1 Widget", "example.io/v2 Widget"], &[]),
+            ["v2"]
+        );
+        assert_eq!(
+            choose(&["example.io/v1 Widget"], &["example.io/v2 Widget"]),
+            ["v1"]
+        );
+        assert!(
+            choose(
+                &[
+                    "example.io/v1 Review",
+                    "work.karmada.io/v1alpha1 Work",
+                    "v1 Missing"
+                ],
+                &[]
+            )
+            .is_empty()
+        );
+    }
+}

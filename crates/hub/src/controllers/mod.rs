@@ -1,0 +1,39 @@
+//! The controllers. Each subscribes to the changes that concern it, and runs once the caches are
+//! whole.
+
+mod clusters;
+mod kinds;
+mod namespaces;
+mod policies;
+mod propagation;
+
+use std::{error::Error, fmt::Display, hash::Hash, sync::Arc};
+
+use flotilla_runtime::{Next, Queue};
+use tokio::task::JoinSet;
+
+use crate::state::Hub;
+
+pub(crate) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
+    tasks.spawn(clusters::start(hub));
+    tasks.spawn(kinds::start(hub));
+    tasks.spawn(namespaces::start(hub));
+    tasks.spawn(policies::start(hub));
+    tasks.spawn(propagation::start(hub));
+}
+
+/// Works through `queue`, but only once absence from a cache means something.
+async fn run<K, F, E>(
+    hub: Arc<Hub>,
+    name: &str,
+    workers: usize,
+    queue: Queue<K>,
+    reconcile: impl Fn(K, u32) -> F,
+) where
+    K: Clone + Display + Hash + Ord + Send + 'static,
+    F: Future<Output = Result<Next, E>> + Send + 'static,
+    E: Error + Send + 'static,
+{
+    hub.synced().await;
+    queue.run(hub.metrics.queue(name), workers, reconcile).await;
+}

@@ -1,0 +1,248 @@
+//! Takes one template from its claim to its Works, and its status back.
+//!
+//! One pass does all of it, handing each write's answer to the next step. No two passes touch one
+//! template at once, so our own writes never conflict.
+
+mod removal;
+mod status;
+mod triggers;
+
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+use flotilla_api::Metadata;
+use flotilla_planner::{
+    Binding, Delivery, GroupKind, Plan, Policy, Snapshot, Template, TemplateKey, claim, marked,
+};
+use flotilla_runtime::{Edit, Next, ObjectKey, RequestError, Severity, with_causes};
+use futures::future::join_all;
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    state::{Hub, indexes},
+    templates::WatchedKind,
+};
+
+const WORKERS: usize = 16;
+
+/// A failure is shown to the user once this many have gone before it, which races rarely survive.
+const UNREPORTED_FAILURES: u32 = 3;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("cannot read the template's metadata")]
+    Decode(#[from] serde_json::Error),
+    #[error(transparent)]
+    Plan(#[from] flotilla_planner::Error),
+    #[error("cannot {0}")]
+    Request(&'static str, #[source] RequestError),
+}
+
+impl Error {
+    fn cannot(action: &'static str) -> impl FnOnce(RequestError) -> Self {
+        move |cause| Self::Request(action, cause)
+    }
+}
+
+struct Controller {
+    hub: Arc<Hub>,
+    /// Since when each binding's status has been held back for clusters that have yet to answer.
+    waiting: Mutex<HashMap<TemplateKey, Instant>>,
+}
+
+pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
+    triggers::subscribe(hub);
+    let controller = Arc::new(Controller {
+        hub: hub.clone(),
+        waiting: Mutex::default(),
+    });
+    super::run(
+        hub.clone(),
+        "propagation",
+        WORKERS,
+        hub.propagation.clone(),
+        move |key, failures| controller.clone().reconcile(key, failures),
+    )
+}
+
+pub(super) fn template_key(kind: &GroupKind, object: ObjectKey) -> TemplateKey {
+    TemplateKey {
+        kind: kind.clone(),
+        namespace: object.namespace,
+        name: object.name,
+    }
+}
+
+fn object_key(key: &TemplateKey) -> ObjectKey {
+    ObjectKey::new(key.namespace.as_deref(), &key.name)
+}
+
+impl Controller {
+    async fn reconcile(self: Arc<Self>, key: TemplateKey, failures: u32) -> Result<Next, Error> {
+        let kind = self
+            .hub
+            .templates
+            .kind(&key.kind)
+            .filter(|kind| kind.store.is_synced());
+        let template = kind
+            .as_ref()
+            .map(|kind| kind.get(&object_key(&key)))
+            .transpose()?
+            .flatten();
+        let bindings = self
+            .hub
+            .bindings
+            .find(&indexes::BINDINGS_BY_TEMPLATE, &key.to_string());
+        let name_is_busy =
+            removal::clear_out(&self.hub, &bindings, kind.as_deref(), template.as_ref()).await?;
+        let (Some(kind), Some(template), false) = (kind, template, name_is_busy) else {
+            self.waiting.lock().remove(&key);
+            return Ok(Next::Idle);
+        };
+
+        // The template's own binding, or else an orphan that it may inherit.
+        let binding = bindings
+            .into_iter()
+            .max_by_key(|binding| binding.spec.resource.uid == template.metadata().uid);
+        let reference = status::reference(&template);
+        let outcome = self
+            .propagate(&kind, template, binding.as_deref(), failures)
+            .await;
+        if let (Err(error), UNREPORTED_FAILURES) = (&outcome, failures) {
+            self.record(
+                reference,
+                Severity::Warning,
+                "ApplyPolicyFailed",
+                with_causes(error),
+            );
+        }
+        outcome
+    }
+
+    async fn propagate(
+        &self,
+        kind: &WatchedKind,
+        template: Template,
+        stored: Option<&Binding>,
+        failures: u32,
+    ) -> Result<Next, Error> {
+        let hub = &*self.hub;
+        if stored.is_none() && template.metadata().is_deleting() {
+            return Ok(Next::Idle);
+        }
+        let scopes = indexes::scopes_of(template.key());
+        let policies: Vec<_> = scopes
+            .iter()
+            .flat_map(|scope| hub.policies.find(&indexes::POLICIES_BY_SCOPE, scope))
+            .collect();
+        let policy = claim(
+            &template,
+            stored,
+            &policies.iter().map(Arc::as_ref).collect::<Vec<_>>(),
+        );
+        let template = record_claim(kind, template, policy).await?;
+
+        let clusters = hub.clusters.list(None);
+        let clusters: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
+        let snapshot = Snapshot {
+            template: &template,
+            binding: stored,
+            clusters: &clusters,
+            stored: hub,
+        };
+        let plan = match (policy, stored) {
+            (Some(policy), _) => hub.planner.plan(snapshot, policy)?,
+            (None, Some(own)) if own.spec.resource.uid == template.metadata().uid => {
+                hub.planner.plan_released(snapshot, own)
+            }
+            (None, _) => return Ok(Next::Idle),
+        };
+
+        let binding = self.store_binding(&template, &plan, stored).await?;
+        let (deliveries, delivered) = self.store_works(&plan).await;
+        if delivered.is_err() && failures < UNREPORTED_FAILURES {
+            return delivered.map(|()| Next::Idle);
+        }
+        let next = self
+            .report(kind, &template, &binding, &plan.scheduling, &deliveries)
+            .await;
+        delivered.and(next)
+    }
+
+    async fn store_binding(
+        &self,
+        template: &Template,
+        plan: &Plan,
+        stored: Option<&Binding>,
+    ) -> Result<Arc<Binding>, Error> {
+        let store = self.hub.bindings.store(&plan.binding.metadata);
+        let written = match stored {
+            Some(stored) if *stored == plan.binding => return Ok(Arc::new(stored.clone())),
+            Some(_) => store.replace(&plan.binding).await,
+            None => store.create(&plan.binding).await,
+        };
+        let binding = written.map_err(Error::cannot("write the binding"))?;
+        if stored.map_or(&[][..], |stored| &stored.spec.clusters) != binding.spec.clusters {
+            self.announce_placement(template, &binding);
+        }
+        Ok(binding)
+    }
+
+    /// Writes every cluster's Work at once, and deletes obsolete ones only if all of that succeeded.
+    async fn store_works(&self, plan: &Plan) -> (Vec<Delivery>, Result<(), Error>) {
+        let answers = join_all(plan.works.iter().map(|work| self.hub.store_work(work))).await;
+        let mut outcome = Ok(());
+        let mut deliveries = Vec::new();
+        for (planned, answer) in plan.works.iter().zip(answers) {
+            let (work, obstacle) = match answer.map_err(Error::cannot("write the Work on the hub"))
+            {
+                Ok(work) => (Some(work), None),
+                Err(error) => {
+                    let obstacle = with_causes(&error);
+                    outcome = Err(error);
+                    (planned.current.clone(), Some(obstacle))
+                }
+            };
+            deliveries.push(Delivery {
+                cluster: planned.cluster.clone(),
+                work,
+                obstacle,
+            });
+        }
+        if outcome.is_ok() {
+            outcome = removal::delete_works(&self.hub, &plan.obsolete).await;
+        }
+        (deliveries, outcome)
+    }
+}
+
+/// Writes the claim onto the template, and returns the template as it then is.
+async fn record_claim(
+    kind: &WatchedKind,
+    template: Template,
+    policy: Option<&Policy>,
+) -> Result<Template, Error> {
+    let (old, new) = (template.metadata(), marked(template.metadata(), policy));
+    let labels = merge_patch(&json!(old.labels), &json!(new.labels));
+    let annotations = merge_patch(&json!(old.annotations), &json!(new.annotations));
+    if labels.is_empty() && annotations.is_empty() {
+        return Ok(template);
+    }
+    let edit = Edit::Merge(
+        old.version(),
+        json!({"metadata": {"labels": labels, "annotations": annotations}}),
+    );
+    let claimed = kind.store.edit(&ObjectKey::of(old), edit).await;
+    Ok(kind.template(&*claimed.map_err(Error::cannot("record the policy on the template"))?)?)
+}
+
+/// The merge patch between two flat maps, either of which may be null.
+fn merge_patch(old: &Value, new: &Value) -> Map<String, Value> {
+    let keys = [old, new]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flat_map(Map::keys);
+    keys.filter(|key| old[key] != new[key])
+        .map(|key| (key.clone(), new[key].clone()))
+        .collect()
+}

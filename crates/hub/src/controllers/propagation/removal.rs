@@ -1,0 +1,120 @@
+//! Deleting bindings whose template is gone, and the Works of deleted bindings.
+
+use std::sync::Arc;
+
+use flotilla_api::{Metadata, names, work::Work};
+use flotilla_planner::{
+    Binding, Stored, Template, TemplateKey, binding_finalizer, binding_id, binding_of, cluster_of,
+};
+use flotilla_runtime::ObjectKey;
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use super::{Error, object_key};
+use crate::{state::Hub, templates::WatchedKind};
+
+/// Deals with those of a name's bindings that are over. Returns whether any is still on its way
+/// out; its going brings another pass. `kind` is `None` while nothing is known of the template.
+pub(super) async fn clear_out(
+    hub: &Hub,
+    bindings: &[Arc<Binding>],
+    kind: Option<&WatchedKind>,
+    template: Option<&Template>,
+) -> Result<bool, Error> {
+    let mut leaving = false;
+    for binding in bindings {
+        let outlives_template =
+            template.is_none_or(|template| template.metadata().uid != binding.spec.resource.uid);
+        if binding.metadata.is_deleting() {
+            finalize(hub, binding).await?;
+        } else if let Some(kind) = kind.filter(|_| outlives_template && is_owned(binding)) {
+            delete_if_abandoned(hub, kind, binding).await?;
+        } else {
+            continue;
+        }
+        leaving = true;
+    }
+    Ok(leaving)
+}
+
+pub(super) async fn delete_works(hub: &Hub, works: &[Arc<Work>]) -> Result<(), Error> {
+    let deletions = works.iter().map(|work| hub.works.delete(&work.metadata));
+    try_join_all(deletions)
+        .await
+        .map(drop)
+        .map_err(Error::cannot("delete a Work"))
+}
+
+/// `kubectl delete --cascade=orphan` removes the owner reference, and then the copies stay.
+fn is_owned(binding: &Binding) -> bool {
+    let mut owners = binding.metadata.owner_references.iter().flatten();
+    owners.any(|owner| Some(&owner.uid) == binding.spec.resource.uid.as_ref())
+}
+
+/// The garbage collector would do the same, but at its own rate. Caches only raise the suspicion:
+/// the API server confirms both that the template is gone and that it took the binding with it.
+async fn delete_if_abandoned(
+    hub: &Hub,
+    kind: &WatchedKind,
+    binding: &Binding,
+) -> Result<(), Error> {
+    let reference = &binding.spec.resource;
+    let live: Option<Value> = (kind
+        .store
+        .endpoint()
+        .get(&object_key(&TemplateKey::of(reference)))
+        .await)
+        .map_err(Error::cannot("confirm that the template is gone"))?;
+    if live.is_some_and(|live| live["metadata"]["uid"].as_str() == reference.uid.as_deref()) {
+        return Ok(());
+    }
+    let store = hub.bindings.store(&binding.metadata);
+    let current = store
+        .refresh(&ObjectKey::of(&binding.metadata))
+        .await
+        .map_err(Error::cannot("read the binding"))?;
+    match current {
+        Some(current) if current.spec.resource.uid == reference.uid && is_owned(&current) => store
+            .delete(&current.metadata)
+            .await
+            .map_err(Error::cannot("delete the binding")),
+        _ => Ok(()),
+    }
+}
+
+/// The binding goes once its Works are marked for deletion, not once they are gone: an unreachable
+/// member must not hold up the others, nor a new template of the same name.
+async fn finalize(hub: &Hub, binding: &Binding) -> Result<(), Error> {
+    let finalizer = binding_finalizer(binding);
+    if binding
+        .metadata
+        .finalizers
+        .iter()
+        .flatten()
+        .all(|held| held != finalizer)
+    {
+        return Ok(());
+    }
+    let mut works = hub.works_of(binding_id(binding));
+    // A create whose answer was lost may have stored a Work that the watch has yet to show.
+    for target in &binding.spec.clusters {
+        if works.iter().all(|work| cluster_of(work) != target.name) {
+            let key = TemplateKey::of(&binding.spec.resource);
+            for name in key.work_names() {
+                let key = ObjectKey::namespaced(&names::execution_namespace(&target.name), &name);
+                let found = hub
+                    .works
+                    .refresh(&key)
+                    .await
+                    .map_err(Error::cannot("look for a Work"))?;
+                works.extend(found.filter(|work| binding_of(work) == Some(binding_id(binding))));
+            }
+        }
+    }
+    delete_works(hub, &works).await?;
+    let store = hub.bindings.store(&binding.metadata);
+    store
+        .remove_finalizer(&binding.metadata, finalizer)
+        .await
+        .map_err(Error::cannot("release the binding"))
+}

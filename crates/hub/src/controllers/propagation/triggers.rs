@@ -1,0 +1,138 @@
+//! Which templates a change concerns. The kinds controller reports changes to templates themselves.
+
+use std::sync::Arc;
+
+use flotilla_api::{Metadata, cluster::Cluster, keys, work::Work};
+use flotilla_planner::{Binding, GroupKind, Policy, TemplateKey, policy_id};
+use flotilla_runtime::{Change, ObjectKey, Priority};
+
+use super::template_key;
+use crate::state::{Hub, indexes::UNSCHEDULED_BINDINGS};
+
+/// First lists are ignored, bindings' aside: every template gets a pass once its kind is listed.
+pub(super) fn subscribe(hub: &Arc<Hub>) {
+    hub.policies.subscribe(listener(hub, policy_changed));
+    hub.clusters.subscribe(listener(hub, cluster_changed));
+    hub.works.subscribe(listener(hub, work_changed));
+    let queue = hub.propagation.clone();
+    hub.bindings.subscribe(move |change| {
+        let edited = change.affects(|binding| binding.metadata.generation);
+        let priority = if edited {
+            Priority::Edit
+        } else {
+            Priority::Routine
+        };
+        queue.add_all(
+            change.states().map(template_of),
+            priority.unless_initial(change.initial),
+        );
+    });
+}
+
+fn listener<K>(
+    hub: &Arc<Hub>,
+    react: fn(&Hub, &Change<K>),
+) -> impl Fn(&Change<K>) + Clone + use<K> {
+    let hub = hub.clone();
+    move |change| {
+        if !change.initial {
+            react(&hub, change);
+        }
+    }
+}
+
+fn policy_changed(hub: &Hub, change: &Change<Policy>) {
+    if !change.affects(|policy| {
+        (
+            &policy.spec,
+            policy_id(policy),
+            policy.metadata.is_deleting(),
+        )
+    }) {
+        return;
+    }
+    for selector in change
+        .states()
+        .flat_map(|policy| &policy.spec.resource_selectors)
+    {
+        let kind = GroupKind::new(&selector.api_version, &selector.kind);
+        let Some(watched) = hub.templates.kind(&kind) else {
+            continue;
+        };
+        let namespace = change
+            .key
+            .namespace
+            .as_deref()
+            .or(selector.namespace.as_deref())
+            .filter(|text| !text.is_empty());
+        let keys = match (
+            namespace,
+            selector.name.as_deref().filter(|text| !text.is_empty()),
+        ) {
+            (Some(namespace), Some(name)) => vec![ObjectKey::namespaced(namespace, name)],
+            (_, name) => {
+                let mut keys = watched.store.keys(namespace);
+                keys.retain(|key| name.is_none_or(|name| key.name == name));
+                keys
+            }
+        };
+        hub.propagation.add_all(
+            keys.into_iter().map(|key| template_key(&kind, key)),
+            Priority::Edit,
+        );
+    }
+}
+
+/// What filters read can move any binding. Capacity can only help one that does not fit.
+fn cluster_changed(hub: &Hub, change: &Change<Cluster>) {
+    let eligibility_changed = change.affects(|cluster| {
+        let apis = cluster
+            .status
+            .as_ref()
+            .map(|status| &status.api_enablements);
+        (
+            &cluster.metadata.labels,
+            cluster.metadata.is_deleting(),
+            &cluster.spec,
+            apis,
+        )
+    });
+    let bindings = if eligibility_changed {
+        hub.bindings.list()
+    } else if change.affects(|cluster| {
+        cluster
+            .status
+            .as_ref()
+            .map(|status| &status.resource_summary)
+    }) {
+        hub.bindings.find(&UNSCHEDULED_BINDINGS, "")
+    } else {
+        return;
+    };
+    hub.propagation.add_all(
+        bindings.iter().map(|binding| template_of(binding)),
+        Priority::Routine,
+    );
+}
+
+fn work_changed(hub: &Hub, change: &Change<Work>) {
+    for work in change.states() {
+        let annotation = |key| work.metadata.annotation(key);
+        let name = annotation(keys::RESOURCE_BINDING_NAME_ANNOTATION)
+            .or(annotation(keys::CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION));
+        let key = name.map(|name| {
+            ObjectKey::new(
+                annotation(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION),
+                name,
+            )
+        });
+        if let Some(binding) = key.and_then(|key| hub.bindings.get(&key)) {
+            hub.propagation
+                .add(template_of(&binding), Priority::Routine);
+        }
+    }
+}
+
+fn template_of(binding: &Binding) -> TemplateKey {
+    TemplateKey::of(&binding.spec.resource)
+}

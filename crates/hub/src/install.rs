@@ -1,0 +1,232 @@
+//! Preparing an API server to be a hub.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use flotilla_api::{
+    keys,
+    names::{CLUSTER_NAMESPACE, HUB_NAMESPACE},
+};
+use flotilla_runtime::{Catalog, Endpoint, ObjectKey, RequestError, tls};
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::{
+        core::v1::{Namespace, Secret, ServiceAccount},
+        rbac::v1::{ClusterRole, ClusterRoleBinding},
+    },
+    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
+};
+use kube::{Client, Resource};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::{
+    certificate::{self, Bundle},
+    identity::{self, ACCOUNT},
+};
+
+const SERVED_WITHIN: Duration = Duration::from_mins(1);
+
+/// The hub could not be installed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The API server is unreachable or refuses the caller.
+    #[error("cannot read from the API server")]
+    Read(#[from] RequestError),
+    /// An object could not be written.
+    #[error("cannot install {0}")]
+    Write(String, #[source] RequestError),
+    /// The serving certificate could not be made.
+    #[error(transparent)]
+    Certificate(#[from] tls::Error),
+    /// Another control plane serves the Cluster API here.
+    #[error(
+        "this API server belongs to a running Karmada, whose Cluster API is still registered; nothing was changed"
+    )]
+    Karmada,
+    /// A CRD was stored but is not served.
+    #[error(
+        "the API server does not serve {0}; see the conditions of that CustomResourceDefinition"
+    )]
+    NotServed(String),
+}
+
+/// Where the API server reaches the hub: `https://HOST` or `https://HOST:PORT`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HubUrl(http::uri::Authority);
+
+/// Text that is not a [`HubUrl`].
+#[derive(Debug, thiserror::Error)]
+#[error("expected https://HOST:PORT, with no path, user or query")]
+pub struct InvalidUrl;
+
+impl FromStr for HubUrl {
+    type Err = InvalidUrl;
+
+    fn from_str(text: &str) -> Result<Self, InvalidUrl> {
+        let authority = text.strip_prefix("https://").ok_or(InvalidUrl)?;
+        let authority: http::uri::Authority = authority
+            .trim_end_matches('/')
+            .parse()
+            .map_err(|_| InvalidUrl)?;
+        let plain = match authority.port_u16() {
+            Some(port @ 1..) => format!("{}:{port}", authority.host()),
+            _ => authority.host().to_owned(),
+        };
+        (!authority.host().is_empty() && authority == plain)
+            .then_some(Self(authority))
+            .ok_or(InvalidUrl)
+    }
+}
+
+impl fmt::Display for HubUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "https://{}", self.0)
+    }
+}
+
+/// Installs or upgrades the CRDs, the hub's identity and rights, its serving certificate and the
+/// webhook configurations. Repeating it changes nothing.
+pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
+    let cluster_api: Option<APIService> = Endpoint::of::<APIService>(client)
+        .get(&ObjectKey::global("v1alpha1.cluster.karmada.io"))
+        .await?;
+    if cluster_api.and_then(|api| api.spec?.service).is_some() {
+        return Err(Error::Karmada);
+    }
+
+    let definitions = flotilla_api::crds();
+    futures::future::try_join_all(definitions.iter().map(|definition| put(client, definition)))
+        .await?;
+    for name in [HUB_NAMESPACE, CLUSTER_NAMESPACE] {
+        let metadata = json!({"name": name, "labels": {keys::SYSTEM_LABEL: "true"}});
+        put_as::<Namespace>(client, &json!({"metadata": metadata})).await?;
+    }
+    put_as::<ServiceAccount>(
+        client,
+        &json!({"metadata": {"name": ACCOUNT, "namespace": HUB_NAMESPACE}}),
+    )
+    .await?;
+    put_as::<ClusterRole>(client, &hub_role()).await?;
+    put_as::<ClusterRole>(client, &view_role()).await?;
+    let binding = json!({
+        "metadata": {"name": ACCOUNT},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": ACCOUNT},
+        "subjects": [{"kind": "ServiceAccount", "namespace": HUB_NAMESPACE, "name": ACCOUNT}],
+    });
+    put_as::<ClusterRoleBinding>(client, &binding).await?;
+
+    let stored: Option<Secret> = Endpoint::of::<Secret>(client)
+        .get(&certificate::secret_key())
+        .await?;
+    let host = url.0.host().trim_matches(['[', ']']);
+    let bundle = Bundle::issue(host, stored.as_ref().map(Bundle::read), Timestamp::now())?;
+    put(client, &bundle.to_secret()).await?;
+    let (mutating, validating) = flotilla_admission::webhook_configurations(
+        &url.to_string(),
+        &bundle.authority.certificate,
+        &identity::user(),
+    );
+    put(client, &mutating).await?;
+    put(client, &validating).await?;
+
+    let deadline = Instant::now() + SERVED_WITHIN;
+    loop {
+        let catalog = Catalog::fetch(client).await?;
+        let missing = definitions.iter().find(|definition| {
+            let mut resources = catalog.kinds().iter().map(|served| &served.resource);
+            !resources.any(|resource| {
+                resource.group == definition.spec.group
+                    && resource.plural == definition.spec.names.plural
+            })
+        });
+        match missing {
+            None => return Ok(()),
+            Some(definition) if Instant::now() > deadline => {
+                return Err(Error::NotServed(
+                    definition.metadata.name.clone().unwrap_or_default(),
+                ));
+            }
+            Some(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+fn hub_role() -> Value {
+    json!({"metadata": {"name": ACCOUNT}, "rules": [
+        // Any kind can be a template, whose claim and status are patched.
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch", "patch"]},
+        // Patching even the labels of a role or a role binding takes these.
+        {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["roles", "clusterroles"], "verbs": ["bind", "escalate"]},
+        // A binding blocks its template's foreground deletion, which some servers ask this for.
+        {"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]},
+        {"apiGroups": ["work.karmada.io"], "resources": ["*"], "verbs": ["create", "update", "delete"]},
+        {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["create", "delete"]},
+        {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
+    ]})
+}
+
+/// Lets whoever may view a namespace see where its objects go. Works stay out: they hold Secrets.
+fn view_role() -> Value {
+    let verbs = ["get", "list", "watch"];
+    json!({
+        "metadata": {"name": "flotilla-view", "labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}},
+        "rules": [
+            {"apiGroups": ["policy.karmada.io"], "resources": ["propagationpolicies"], "verbs": verbs},
+            {"apiGroups": ["work.karmada.io"], "resources": ["resourcebindings"], "verbs": verbs},
+        ],
+    })
+}
+
+async fn put<K: Resource<DynamicType = ()> + Serialize>(
+    client: &Client,
+    object: &K,
+) -> Result<(), Error> {
+    put_as::<K>(client, &json!(object)).await
+}
+
+async fn put_as<K: Resource<DynamicType = ()>>(
+    client: &Client,
+    object: &Value,
+) -> Result<(), Error> {
+    let written = Endpoint::of::<K>(client).apply(object).await;
+    written.map(drop).map_err(|cause| {
+        Error::Write(
+            format!("{} {}", K::kind(&()), ObjectKey::of_json(object)),
+            cause,
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_is_a_scheme_a_host_and_a_port() {
+        for good in [
+            "https://hub.example",
+            "https://127.0.0.1:8443",
+            "https://[::1]:8443",
+        ] {
+            assert_eq!(
+                format!("{good}/").parse::<HubUrl>().unwrap().to_string(),
+                good
+            );
+        }
+        let bad = [
+            "hub:8443",
+            "http://hub",
+            "https://",
+            "https://:1",
+            "https://hub/path",
+            "https://me@hub",
+            "https://hub:0",
+            "https://hub:99999",
+            "https://hub?x",
+        ];
+        for text in bad {
+            assert!(text.parse::<HubUrl>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! How the hub reaches a push member.
+
+use flotilla_api::{cluster::Cluster, keys};
+use flotilla_runtime::{Endpoint, ObjectKey, RequestError, connect};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Client, Config};
+
+/// A Cluster's address or Secret is unusable.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A field is missing or malformed.
+    #[error("{0} is missing or malformed; run `flotilla join` for this cluster")]
+    Unusable(&'static str),
+    /// The client library refuses them.
+    #[error(transparent)]
+    Client(#[from] connect::Error),
+}
+
+/// Everything that a member's client is made from. Not `Debug`, because it holds the token.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Credentials {
+    pub(super) endpoint: String,
+    pub(super) proxy: Option<String>,
+    pub(super) skip_verification: bool,
+    pub(super) token: Vec<u8>,
+    /// PEM. If empty, the system's roots are trusted.
+    pub(super) authorities: Vec<u8>,
+}
+
+/// The Secret that a Cluster names, if it names one that exists.
+pub(crate) async fn secret_of(
+    hub: &Client,
+    cluster: &Cluster,
+) -> Result<Option<Secret>, RequestError> {
+    match &cluster.spec.secret_ref {
+        Some(secret) if !secret.name.is_empty() && !secret.namespace.is_empty() => {
+            Endpoint::of::<Secret>(hub)
+                .get(&ObjectKey::namespaced(&secret.namespace, &secret.name))
+                .await
+        }
+        _ => Ok(None),
+    }
+}
+
+impl Credentials {
+    pub(crate) fn read(cluster: &Cluster, secret: Option<&Secret>) -> Result<Self, Error> {
+        let secret = secret.ok_or(Error::Unusable("the Secret that spec.secretRef names"))?;
+        let entry = |key: &str| {
+            Some(secret.data.as_ref()?.get(key)?.0.clone()).filter(|bytes| !bytes.is_empty())
+        };
+        let spec = &cluster.spec;
+        Ok(Self {
+            endpoint: spec.api_endpoint.clone().unwrap_or_default(),
+            proxy: spec.proxy_url.clone().filter(|url| !url.is_empty()),
+            skip_verification: spec.insecure_skip_tls_verification == Some(true),
+            token: entry(keys::SECRET_TOKEN_KEY).ok_or(Error::Unusable("the Secret's token"))?,
+            authorities: entry(keys::SECRET_CA_BUNDLE_KEY).unwrap_or_default(),
+        })
+    }
+
+    pub(crate) fn client(&self) -> Result<Client, Error> {
+        let endpoint = self
+            .endpoint
+            .parse()
+            .ok()
+            .filter(|url: &http::Uri| url.scheme().is_some());
+        let mut config = Config::new(endpoint.ok_or(Error::Unusable("spec.apiEndpoint"))?);
+        config.proxy_url = self
+            .proxy
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .map_err(|_| Error::Unusable("spec.proxyURL"))?;
+        config.accept_invalid_certs = self.skip_verification;
+        let token =
+            str::from_utf8(&self.token).map_err(|_| Error::Unusable("the Secret's token"))?;
+        config.auth_info.token = Some(token.trim().into());
+        if !self.authorities.is_empty() {
+            let blocks = pem::parse_many(&self.authorities)
+                .ok()
+                .filter(|blocks| !blocks.is_empty());
+            let blocks = blocks.ok_or(Error::Unusable("the Secret's caBundle"))?;
+            config.root_cert = Some(blocks.into_iter().map(pem::Pem::into_contents).collect());
+        }
+        Ok(connect::client(config)?)
+    }
+}

@@ -1,0 +1,176 @@
+use std::time::Duration;
+
+use flotilla_api::{
+    Metadata,
+    cluster::{Cluster, MAX_NAME_LENGTH},
+    keys,
+    names::CLUSTER_NAMESPACE,
+};
+use flotilla_runtime::{Endpoint, ObjectKey, RequestError, connect};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{Client, Config};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Error, Poll, account, cluster_id, credentials::Credentials, wait};
+
+/// Makes the cluster that `member` names a push member, and waits until it is Ready. The hub gets a
+/// ServiceAccount of its own there, and never sees `member`'s credentials.
+///
+/// Waits up to `timeout` in all, also for a hub that is still starting.
+pub async fn join(
+    hub: &Client,
+    name: &str,
+    member: Config,
+    timeout: Duration,
+) -> Result<(), Error> {
+    if name.len() > MAX_NAME_LENGTH || lifted::names::dns_label(name).is_err() {
+        return Err(Error::Name(name.to_owned()));
+    }
+    let deadline = Instant::now() + timeout;
+    let (clusters, client) = (
+        Endpoint::of::<Cluster>(hub),
+        connect::client(member.clone())?,
+    );
+    let id = cluster_id(&client).await?;
+    wait(deadline, || check_vacancy(&clusters, name, id.as_deref())).await?;
+
+    let tokens = account::create(&client, name, deadline).await?;
+    let credentials = credentials(&member, tokens.controller);
+    // Proves that the hub will get in, with nothing of the kubeconfig but its address and authority.
+    let as_hub = credentials.client()?;
+    wait(deadline, || async {
+        match cluster_id(&as_hub).await {
+            // A new role takes a moment to be honoured.
+            Err(Error::Request(_, RequestError::Refused(answer))) => {
+                Ok(Poll::Pending(answer.message))
+            }
+            Err(Error::Request(_, cause)) => {
+                Err(Error::Request("reach the member as the hub would", cause))
+            }
+            outcome => outcome.map(Poll::Ready),
+        }
+    })
+    .await?;
+
+    let impersonator = format!("{name}-impersonator");
+    let mut secrets = [
+        secret(
+            name,
+            &[
+                (keys::SECRET_TOKEN_KEY, &credentials.token),
+                (keys::SECRET_CA_BUNDLE_KEY, &credentials.authorities),
+            ],
+        ),
+        secret(
+            &impersonator,
+            &[(keys::SECRET_TOKEN_KEY, &tokens.impersonator)],
+        ),
+    ];
+    store(hub, &secrets).await?;
+    let cluster = json!({"metadata": {"name": name}, "spec": {
+        "id": id,
+        "syncMode": "Push",
+        "apiEndpoint": credentials.endpoint,
+        "proxyURL": credentials.proxy,
+        "insecureSkipTLSVerification": credentials.skip_verification.then_some(true),
+        "secretRef": {"namespace": CLUSTER_NAMESPACE, "name": name},
+        "impersonatorSecretRef": {"namespace": CLUSTER_NAMESPACE, "name": impersonator},
+    }});
+    let mut without_nulls = json!({});
+    json_patch::merge(&mut without_nulls, &cluster);
+    let stored = wait(deadline, || async {
+        let stored = clusters.apply(&without_nulls).await;
+        stored.map(Poll::Ready).map_err(Error::cannot(
+            "register the Cluster; is `flotilla hub` running?",
+        ))
+    })
+    .await?;
+
+    // The Secrets come first so that the hub finds them, and only now can they name their owner.
+    let owner = json!({"apiVersion": stored["apiVersion"], "kind": "Cluster", "name": name, "uid": stored["metadata"]["uid"]});
+    for secret in &mut secrets {
+        secret["metadata"]["ownerReferences"] = json!([owner]);
+    }
+    store(hub, &secrets).await?;
+    wait(deadline, || readiness(&clusters, name)).await
+}
+
+/// One name is one cluster, and one cluster has one name.
+async fn check_vacancy(
+    clusters: &Endpoint,
+    name: &str,
+    id: Option<&str>,
+) -> Result<Poll<()>, Error> {
+    let joined: Vec<Cluster> = match clusters.list(None).await {
+        Err(error) if error.is_not_found() => return Err(Error::NotInstalled),
+        listed => listed.map_err(Error::cannot("list the hub's clusters"))?,
+    };
+    for cluster in joined {
+        let known_id = cluster.spec.id.as_deref().filter(|id| !id.is_empty());
+        if cluster.metadata.name() != name {
+            if known_id.is_some() && known_id == id {
+                return Err(Error::AlreadyJoined(cluster.metadata.name().to_owned()));
+            }
+        } else if cluster.metadata.is_deleting() {
+            return Ok(Poll::Pending(format!("{name} is still leaving")));
+        } else if known_id.is_some() && known_id != id {
+            return Err(Error::OtherCluster(name.to_owned()));
+        }
+    }
+    Ok(Poll::Ready(()))
+}
+
+fn credentials(member: &Config, token: Vec<u8>) -> Credentials {
+    let authorities: Vec<_> = member
+        .root_cert
+        .iter()
+        .flatten()
+        .map(|der| pem::Pem::new("CERTIFICATE", der.clone()))
+        .collect();
+    let layout = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    let url = |url: &http::Uri| url.to_string().trim_end_matches('/').to_owned();
+    Credentials {
+        endpoint: url(&member.cluster_url),
+        proxy: member.proxy_url.as_ref().map(url),
+        skip_verification: member.accept_invalid_certs,
+        token,
+        authorities: pem::encode_many_config(&authorities, layout).into_bytes(),
+    }
+}
+
+fn secret(name: &str, entries: &[(&str, &Vec<u8>)]) -> Value {
+    let data: serde_json::Map<_, _> = entries
+        .iter()
+        .map(|&(key, bytes)| (key.to_owned(), json!(ByteString(bytes.clone()))))
+        .collect();
+    json!({"metadata": account::metadata(Some(CLUSTER_NAMESPACE), name), "data": data})
+}
+
+async fn store(hub: &Client, secrets: &[Value]) -> Result<(), Error> {
+    for secret in secrets {
+        Endpoint::of::<Secret>(hub)
+            .apply(secret)
+            .await
+            .map_err(Error::cannot("store the member's credentials on the hub"))?;
+    }
+    Ok(())
+}
+
+async fn readiness(clusters: &Endpoint, name: &str) -> Result<Poll<()>, Error> {
+    let cluster: Option<Cluster> = clusters
+        .get(&ObjectKey::global(name))
+        .await
+        .map_err(Error::cannot("read the Cluster"))?;
+    let cluster = cluster.ok_or_else(|| Error::NotJoined(name.to_owned()))?;
+    Ok(match cluster.readiness() {
+        _ if cluster.is_ready() => Poll::Ready(()),
+        Some(condition) => Poll::Pending(format!(
+            "{name} is registered but not Ready: {}",
+            condition.message
+        )),
+        None => Poll::Pending(format!(
+            "{name} is registered but was never probed; is `flotilla hub` running?"
+        )),
+    })
+}

@@ -1,0 +1,100 @@
+//! Adding and removing push-mode members.
+//!
+//! Both operations are safe to repeat, and finish what an interrupted run began.
+
+mod account;
+pub(crate) mod credentials;
+mod join;
+mod unjoin;
+
+use std::time::Duration;
+
+use flotilla_runtime::{Endpoint, ObjectKey, RequestError, connect};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::Client;
+use tokio::time::Instant;
+
+pub use self::{
+    credentials::Error as CredentialsError,
+    join::join,
+    unjoin::{Departure, unjoin},
+};
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// A cluster could not be added or removed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The name cannot be a Cluster's.
+    #[error(
+        "{0:?} cannot name a cluster: use at most 48 lower-case letters, digits and inner hyphens"
+    )]
+    Name(String),
+    /// The member's kubeconfig is unusable.
+    #[error(transparent)]
+    Connect(#[from] connect::Error),
+    /// The credentials made for the hub are unusable.
+    #[error(transparent)]
+    Credentials(#[from] CredentialsError),
+    /// A request failed.
+    #[error("cannot {0}")]
+    Request(&'static str, #[source] RequestError),
+    /// The hub has no Cluster API.
+    #[error("this API server has no Cluster API; check --kubeconfig, or run `flotilla init` first")]
+    NotInstalled,
+    /// The name belongs to another cluster.
+    #[error("{0} is another cluster than the one in --cluster-kubeconfig")]
+    OtherCluster(String),
+    /// The cluster is a member under another name.
+    #[error("this cluster has already joined as {0}")]
+    AlreadyJoined(String),
+    /// No cluster has the name.
+    #[error("no cluster named {0} has joined")]
+    NotJoined(String),
+    /// Something awaited did not happen in time.
+    #[error("gave up waiting: {0}")]
+    TimedOut(String),
+}
+
+impl Error {
+    fn cannot(action: &'static str) -> impl FnOnce(RequestError) -> Self {
+        move |cause| Self::Request(action, cause)
+    }
+}
+
+/// One look at something awaited.
+enum Poll<T> {
+    Ready(T),
+    /// With what to tell the user if this was the last look.
+    Pending(String),
+}
+
+/// Looks until it is ready or `deadline` passes. A transient error counts as pending.
+async fn wait<T, F>(deadline: Instant, look: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<Poll<T>, Error>>,
+{
+    loop {
+        let pending = match look().await {
+            Ok(Poll::Ready(value)) => return Ok(value),
+            Ok(Poll::Pending(reason)) => Error::TimedOut(reason),
+            Err(Error::Request(action, cause)) if cause.is_transient() => {
+                Error::Request(action, cause)
+            }
+            Err(error) => return Err(error),
+        };
+        if Instant::now() + POLL >= deadline {
+            return Err(pending);
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// A cluster is known by the UID of its `kube-system` namespace, which lasts as long as it does.
+async fn cluster_id(member: &Client) -> Result<Option<String>, Error> {
+    let namespace: Option<Namespace> = (Endpoint::of::<Namespace>(member)
+        .get(&ObjectKey::global("kube-system"))
+        .await)
+        .map_err(Error::cannot("identify the member"))?;
+    Ok(namespace.and_then(|namespace| namespace.metadata.uid))
+}

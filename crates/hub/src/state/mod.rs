@@ -1,0 +1,162 @@
+//! What the hub's controllers share.
+
+pub(crate) mod indexes;
+
+use std::sync::Arc;
+
+use flotilla_api::{
+    RawJson,
+    cluster::Cluster,
+    names,
+    policy::ClusterPropagationPolicy,
+    work::{ClusterResourceBinding, Work},
+};
+use flotilla_member::Probing;
+use flotilla_planner::{Binding, Planner, Policy, Stored, TemplateKey, WorkPlan};
+use flotilla_runtime::{
+    Edit, Endpoint, Metrics, ObjectKey, Queue, Recorder, RequestError, Selection, Store,
+};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::Client;
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use crate::{Options, templates::Templates, twin::Twin};
+
+pub(crate) struct Hub {
+    pub(crate) client: Client,
+    pub(crate) planner: Planner,
+    pub(crate) probing: Probing,
+    pub(crate) metrics: Metrics,
+    pub(crate) events: Recorder,
+    pub(crate) clusters: Store<Cluster>,
+    pub(crate) namespaces: Store<RawJson>,
+    pub(crate) policies: Twin<Policy>,
+    pub(crate) bindings: Twin<Binding>,
+    pub(crate) works: Store<Work>,
+    pub(crate) templates: Templates,
+    /// The propagation controller's queue, which several controllers feed.
+    pub(crate) propagation: Queue<TemplateKey>,
+}
+
+impl Hub {
+    pub(crate) fn new(client: Client, options: &Options, tasks: &mut JoinSet<()>) -> Self {
+        let (events, event_writer) = Recorder::new(&client);
+        tasks.spawn(event_writer);
+        Self {
+            planner: Planner {
+                on_no_fit: options.on_no_fit,
+                ..Planner::default()
+            },
+            probing: options.probing,
+            metrics: Metrics::default(),
+            events,
+            clusters: Store::new(Endpoint::of::<Cluster>(&client), Vec::new()),
+            namespaces: Store::new(Endpoint::of::<Namespace>(&client), Vec::new()),
+            policies: Twin::new::<ClusterPropagationPolicy>(&client, indexes::of_policies),
+            bindings: Twin::new::<ClusterResourceBinding>(&client, indexes::of_bindings),
+            works: Store::new(Endpoint::of::<Work>(&client), indexes::of_works()),
+            templates: Templates::default(),
+            propagation: Queue::default(),
+            client,
+        }
+    }
+
+    /// Starts the watches. Controllers subscribe first, so that they miss nothing.
+    pub(crate) fn follow(&self, tasks: &mut JoinSet<()>) {
+        tasks.spawn(self.clusters.follow(Selection::default()));
+        tasks.spawn(self.namespaces.follow(Selection::default()));
+        tasks.spawn(self.works.follow(Selection::default()));
+        for (policies, bindings) in self
+            .policies
+            .stores()
+            .into_iter()
+            .zip(self.bindings.stores())
+        {
+            tasks.spawn(policies.follow(Selection::default()));
+            tasks.spawn(bindings.follow(Selection::default()));
+        }
+    }
+
+    /// Waits until every store above is whole. Before that, no controller may act.
+    pub(crate) async fn synced(&self) {
+        tokio::join!(
+            self.clusters.synced(),
+            self.namespaces.synced(),
+            self.works.synced()
+        );
+        for (policies, bindings) in self
+            .policies
+            .stores()
+            .into_iter()
+            .zip(self.bindings.stores())
+        {
+            tokio::join!(policies.synced(), bindings.synced());
+        }
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        futures::FutureExt::now_or_never(tokio::task::unconstrained(self.synced())).is_some()
+    }
+
+    /// Makes the stored Work the planned one, and returns it. A Work that is being deleted is
+    /// returned as it is; its removal brings another pass.
+    pub(crate) async fn store_work(&self, plan: &WorkPlan) -> Result<Arc<Work>, RequestError> {
+        let Some(current) = &plan.current else {
+            return self.works.create(&plan.desired).await;
+        };
+        let (old, new) = (&current.metadata, &plan.desired.metadata);
+        if old.deletion_timestamp.is_some() || (old == new && current.spec == plan.desired.spec) {
+            return Ok(current.clone());
+        }
+        // Not a replace, which would conflict with every status that the member side writes.
+        let mut fields = vec![("/spec", serde_json::to_value(&plan.desired.spec)?)];
+        let metadata = [
+            ("/metadata/labels", json!(old.labels), json!(new.labels)),
+            (
+                "/metadata/annotations",
+                json!(old.annotations),
+                json!(new.annotations),
+            ),
+            (
+                "/metadata/finalizers",
+                json!(old.finalizers),
+                json!(new.finalizers),
+            ),
+            (
+                "/metadata/ownerReferences",
+                json!(old.owner_references),
+                json!(new.owner_references),
+            ),
+        ];
+        fields.extend(
+            metadata
+                .into_iter()
+                .filter(|(_, old, new)| old != new)
+                .map(|(path, _, new)| (path, new)),
+        );
+        self.works
+            .edit(
+                &ObjectKey::of(old),
+                Edit::Set(old.uid.as_deref().unwrap_or_default(), fields),
+            )
+            .await
+    }
+}
+
+impl Stored for Hub {
+    fn binding(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Binding>> {
+        self.bindings.get(&ObjectKey::new(namespace, name))
+    }
+
+    fn work(&self, cluster: &str, name: &str) -> Option<Arc<Work>> {
+        self.works.get(&ObjectKey::namespaced(
+            &names::execution_namespace(cluster),
+            name,
+        ))
+    }
+
+    fn works_of(&self, binding_id: &str) -> Vec<Arc<Work>> {
+        self.works.find(&indexes::WORKS_BY_BINDING, binding_id)
+    }
+}

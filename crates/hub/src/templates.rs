@@ -1,0 +1,52 @@
+//! The caches of templates: one for each kind that a policy or binding names, and for no other.
+
+use std::{collections::HashMap, sync::Arc};
+
+use flotilla_api::RawJson;
+use flotilla_planner::{GroupKind, Template};
+use flotilla_runtime::{Catalog, ObjectKey, Store};
+use parking_lot::RwLock;
+use tokio::task::JoinSet;
+
+/// Maintained by the kinds controller.
+#[derive(Default)]
+pub(crate) struct Templates {
+    pub(crate) catalog: RwLock<Option<Arc<Catalog>>>,
+    pub(crate) watched: RwLock<HashMap<GroupKind, Arc<WatchedKind>>>,
+}
+
+/// The hub's objects of one kind, as compact JSON.
+pub(crate) struct WatchedKind {
+    pub(crate) store: Store<RawJson>,
+    /// Every `apiVersion` that the hub serves the kind under.
+    pub(crate) api_versions: Vec<String>,
+    /// Ends the watch when the kind is dropped.
+    pub(crate) _tasks: JoinSet<()>,
+}
+
+impl Templates {
+    /// The hub's kinds, as last discovered.
+    pub(crate) fn catalog(&self) -> Option<Arc<Catalog>> {
+        self.catalog.read().clone()
+    }
+
+    /// The cache of a kind, whether or not it is whole yet.
+    pub(crate) fn kind(&self, kind: &GroupKind) -> Option<Arc<WatchedKind>> {
+        self.watched.read().get(kind).cloned()
+    }
+}
+
+impl WatchedKind {
+    pub(crate) fn get(&self, key: &ObjectKey) -> Result<Option<Template>, serde_json::Error> {
+        self.store
+            .get(key)
+            .map(|json| self.template(&json))
+            .transpose()
+    }
+
+    pub(crate) fn template(&self, json: &RawJson) -> Result<Template, serde_json::Error> {
+        let mut object = json.to_value();
+        self.store.endpoint().add_type(&mut object);
+        Template::new(object, self.api_versions.clone())
+    }
+}

@@ -1,0 +1,72 @@
+use std::sync::Arc;
+
+use flotilla_runtime::{Change, Endpoint, Index, ObjectKey, Store};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::{Client, Resource};
+use serde::de::DeserializeOwned;
+
+/// A namespaced kind and its cluster-scoped twin as one cache. Both decode to the namespaced type,
+/// and an object's namespace tells which it is.
+pub(crate) struct Twin<K> {
+    namespaced: Store<K>,
+    global: Store<K>,
+}
+
+impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> Twin<K> {
+    pub(crate) fn new<Global: Resource<DynamicType = ()>>(
+        client: &Client,
+        indexes: impl Fn() -> Vec<Index<K>>,
+    ) -> Self {
+        Self {
+            namespaced: Store::new(Endpoint::of::<K>(client), indexes()),
+            global: Store::new(Endpoint::of::<Global>(client), indexes()),
+        }
+    }
+
+    pub(crate) fn stores(&self) -> [&Store<K>; 2] {
+        [&self.namespaced, &self.global]
+    }
+
+    /// The store that holds the object with this metadata, and writes it.
+    pub(crate) fn store(&self, metadata: &ObjectMeta) -> &Store<K> {
+        if metadata.namespace.is_some() {
+            &self.namespaced
+        } else {
+            &self.global
+        }
+    }
+
+    pub(crate) fn get(&self, key: &ObjectKey) -> Option<Arc<K>> {
+        if key.namespace.is_some() {
+            self.namespaced.get(key)
+        } else {
+            self.global.get(key)
+        }
+    }
+
+    pub(crate) fn list(&self) -> Vec<Arc<K>> {
+        self.stores()
+            .iter()
+            .flat_map(|store| store.list(None))
+            .collect()
+    }
+
+    pub(crate) fn find(&self, index: &Index<K>, value: &str) -> Vec<Arc<K>> {
+        self.stores()
+            .iter()
+            .flat_map(|store| store.find(index, value))
+            .collect()
+    }
+
+    pub(crate) fn values(&self, index: &Index<K>) -> Vec<String> {
+        self.stores()
+            .iter()
+            .flat_map(|store| store.values(index))
+            .collect()
+    }
+
+    pub(crate) fn subscribe(&self, listener: impl Fn(&Change<K>) + Clone + Send + Sync + 'static) {
+        self.namespaced.subscribe(listener.clone());
+        self.global.subscribe(listener);
+    }
+}
