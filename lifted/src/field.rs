@@ -17,6 +17,8 @@ use std::fmt;
 pub type ErrorList = Vec<Error>;
 
 /// The way from an object's root to one of its fields. The default is the root itself.
+///
+/// Upstream: `field.Path`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Path(String);
 
@@ -61,6 +63,8 @@ impl fmt::Display for Path {
 }
 
 /// The kind of fault in a field.
+///
+/// Upstream: `field.ErrorType`. Differs: it has only the eight types that validating a field gives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorType {
@@ -114,6 +118,8 @@ impl fmt::Display for ErrorType {
 }
 
 /// One fault in one field.
+///
+/// Upstream: `field.Error`. Differs: a quoted value is cut short after 128 bytes.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Error {

@@ -20,6 +20,8 @@ pub struct ListError {
 }
 
 /// Parses a resource list from the form it has in API objects.
+///
+/// Upstream: none.
 pub fn parse_list<'a>(
     list: impl IntoIterator<Item = (&'a String, &'a ApiQuantity)>,
 ) -> Result<ResourceList, ListError> {
@@ -35,6 +37,8 @@ pub fn parse_list<'a>(
 }
 
 /// Writes a resource list in the form it has in API objects.
+///
+/// Upstream: none.
 pub fn format_list(list: &ResourceList) -> BTreeMap<String, ApiQuantity> {
     list.iter()
         .map(|(name, &amount)| (name.clone(), amount.into()))
@@ -42,11 +46,15 @@ pub fn format_list(list: &ResourceList) -> BTreeMap<String, ApiQuantity> {
 }
 
 /// Adds each entry of `other` to `total`.
+///
+/// Upstream: `resource.addResourceList`.
 pub fn add_list(total: &mut ResourceList, other: &ResourceList) {
     merge(total, other, |ours, theirs| ours + theirs);
 }
 
 /// Raises each entry of `peak` to at least that of `other`.
+///
+/// Upstream: `resource.maxResourceList`.
 pub fn max_list(peak: &mut ResourceList, other: &ResourceList) {
     merge(peak, other, Ord::max);
 }

@@ -30,6 +30,10 @@ const SIGNIFICAND_LIMIT: u128 = 10_u128.pow(36);
 /// Every multiple of 10⁻⁹ with up to 36 significant digits is held exactly. Arithmetic never
 /// overflows: a result with more digits than that is rounded away from zero. Equality, order and
 /// hash go by value alone, so `1Ki` equals `1024`.
+///
+/// Upstream: `resource.Quantity`. Differs: a text needs a digit, and is refused beyond 256 bytes,
+/// 36 significant digits or 1e100; the canonical form is always written and keeps its value;
+/// negative values round correctly; conversions to `i64` clamp.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Quantity {
     /// The value is `significand × 10^exponent`, with no trailing zero in `significand`.

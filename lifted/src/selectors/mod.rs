@@ -14,6 +14,9 @@ use requirement::Requirement;
 /// Whether `labels` satisfy `selector`.
 ///
 /// An empty selector matches everything. One that [`validate`] would refuse matches nothing.
+///
+/// Upstream: `metav1.LabelSelectorAsSelector`, then `Matches`. Differs: a malformed selector
+/// matches nothing instead of failing.
 pub fn matches(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
     let mut pairs = selector.match_labels.iter().flatten();
     let mut expressions = selector.match_expressions.iter().flatten();
@@ -25,6 +28,8 @@ pub fn matches(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> b
 }
 
 /// Every fault in `selector`, which is the field at `path`.
+///
+/// Upstream: `validation.ValidateLabelSelector`.
 pub fn validate(selector: &LabelSelector, path: &Path) -> ErrorList {
     let mut errors = ErrorList::new();
     for (key, value) in selector.match_labels.iter().flatten() {
@@ -50,6 +55,8 @@ fn pair_faults<'a>(
 }
 
 /// The well-formed requirements of one node selector term, which may also use `Gt` and `Lt`.
+///
+/// Upstream: Karmada's `NodeSelectorRequirementsAsSelector`.
 #[derive(Debug, Clone)]
 pub struct NodeRequirements<'a>(Vec<Requirement<'a>>);
 

@@ -1,6 +1,7 @@
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Pod};
 use lifted::field::Path;
 use lifted::quantity::{ParseError, Quantity, parse_list};
+use lifted::request::RequestInfo;
 use lifted::selectors::NodeRequirements;
 use lifted::{pods, taints};
 use serde_json::{from_value, json};
@@ -89,5 +90,26 @@ fn taint_arguments_match() {
             )
             .collect();
         json!({"add": edits.add, "remove": remove})
+    });
+}
+
+#[test]
+fn requests_match() {
+    flotilla_vectors::check("request_info.jsonl", |case| {
+        let (method, url): (String, String) = (case.input("method"), case.input("url"));
+        let request = RequestInfo::parse(&method, &url).unwrap();
+        let target = request.target.clone().unwrap_or_default();
+        json!({
+            "isResourceRequest": request.target.is_some(),
+            "verb": request.verb,
+            "apiPrefix": request.api_prefix.unwrap_or_default(),
+            "apiGroup": target.api_group,
+            "apiVersion": target.api_version,
+            "namespace": target.namespace.unwrap_or_default(),
+            "resource": target.resource,
+            "subresource": target.subresource.unwrap_or_default(),
+            "name": target.name.unwrap_or_default(),
+            "parts": target.parts,
+        })
     });
 }

@@ -6,12 +6,15 @@ use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as ApiQuantity;
 
 use crate::quantity::{ListError, ResourceList, add_list, max_list, parse_list};
+use crate::resources::is_huge_page;
 
 /// The resources that a node must set aside for the pod.
 ///
 /// That is the most its containers request at any one time, or the pod-level request where there
 /// is one, plus the overhead. The spec is taken as it is: a limit does not stand in for a missing
 /// request, as it does once the API server has defaulted a Pod.
+///
+/// Upstream: `resource.PodRequests`, with default options.
 pub fn requests(pod: &PodSpec) -> Result<ResourceList, ListError> {
     let mut total = effective(pod, |resources| resources.requests.as_ref())?;
     add_list(&mut total, &overhead(pod)?);
@@ -21,6 +24,8 @@ pub fn requests(pod: &PodSpec) -> Result<ResourceList, ListError> {
 /// The pod's limits, combined like its [`requests`].
 ///
 /// Overhead is added only to a resource that has a limit, since the others are unlimited.
+///
+/// Upstream: `resource.PodLimits`, with default options.
 pub fn limits(pod: &PodSpec) -> Result<ResourceList, ListError> {
     let mut total = effective(pod, |resources| resources.limits.as_ref())?;
     let mut overhead = overhead(pod)?;
@@ -30,6 +35,8 @@ pub fn limits(pod: &PodSpec) -> Result<ResourceList, ListError> {
 }
 
 /// Whether an init container keeps running beside the containers that start after it.
+///
+/// Upstream: `pod.IsRestartableInitContainer`.
 pub fn is_sidecar(init_container: &Container) -> bool {
     init_container.restart_policy.as_deref() == Some("Always")
 }
@@ -61,8 +68,10 @@ fn effective(
     max_list(&mut peak, &running);
 
     let pod_level = amounts(pod.resources.as_ref())?;
-    peak.extend(pod_level.into_iter().filter(|(name, _)| {
-        matches!(name.as_str(), "cpu" | "memory") || name.starts_with("hugepages-")
-    }));
+    peak.extend(
+        pod_level
+            .into_iter()
+            .filter(|(name, _)| matches!(name.as_str(), "cpu" | "memory") || is_huge_page(name)),
+    );
     Ok(peak)
 }
