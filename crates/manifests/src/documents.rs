@@ -15,13 +15,17 @@ pub(crate) struct Document {
 pub(crate) fn parse(text: &str, ignored: &mut Vec<Ignored>) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
     let (mut rest, mut line) = (text, 1);
+    let mut json_error = None;
     if text.trim_start().starts_with('{') {
         let mut values = Deserializer::from_str(text).into_iter();
         while let Some(value) = values.next() {
             let mut value = match value {
                 Ok(value) => value,
-                Err(_) if documents.len() < 2 => break,
-                Err(error) => return Err(Problem::Syntax(error.to_string()).at(error.line())),
+                Err(error) if documents.len() < 2 => {
+                    json_error = Some(syntax(&error));
+                    break;
+                }
+                Err(error) => return Err(syntax(&error)),
             };
             respell_numbers(&mut value);
             let consumed = &text[text.len() - rest.len()..values.byte_offset()];
@@ -36,7 +40,19 @@ pub(crate) fn parse(text: &str, ignored: &mut Vec<Ignored>) -> Result<Vec<Docume
     }
     let mut reader = yaml::Reader::new(ignored);
     for (first_line, section) in sections(rest, line)? {
-        documents.extend(reader.document(&section, first_line)?);
+        // Text that is neither was most likely meant as JSON.
+        let json_error = json_error.take().filter(|_| first_line == line);
+        documents.extend(
+            reader
+                .document(&section, first_line)
+                .map_err(|error| match error {
+                    Error::Malformed {
+                        problem: Problem::Syntax(_),
+                        ..
+                    } => json_error.unwrap_or(error),
+                    _ => error,
+                })?,
+        );
     }
     Ok(documents)
 }
@@ -60,6 +76,10 @@ fn sections(text: &str, mut first_line: usize) -> Result<Vec<(usize, String)>, E
     }
     sections.push((first_line, section));
     Ok(sections)
+}
+
+fn syntax(error: &serde_json::Error) -> Error {
+    Problem::Syntax(format!("not JSON: {error}")).at(error.line())
 }
 
 fn line_breaks(text: &str) -> usize {

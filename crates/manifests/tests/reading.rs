@@ -146,6 +146,18 @@ fn a_refusal_names_the_line_and_the_cause() {
 }
 
 #[test]
+fn a_cause_that_is_hard_to_see_is_spelled_out() {
+    for (text, cause) in [
+        ("a:\u{a0}1\nb: 2\n", "line 1 has a no-break space"),
+        ("{\n  \"a\": 1 // one\n  \"b\": 2\n}", "line 2: not JSON"),
+    ] {
+        let message = read(text.as_bytes()).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+    assert_eq!(ignored_lines("a: 1\r---\rb: 2\r"), [3]);
+}
+
+#[test]
 fn input_past_a_limit_is_refused() {
     assert!(matches!(read(io::repeat(b' ')), Err(Error::TooLarge)));
 

@@ -9,7 +9,7 @@ fn tolerating(operators: &[&str]) -> Value {
     let tolerations = operators
         .iter()
         .map(|operator| json!({"operator": operator}));
-    policy(json!({"placement": {"clusterTolerations": Value::from_iter(tolerations)}}))
+    policy(json!({"placement": {"clusterTolerations": tolerations.collect::<Value>()}}))
 }
 
 #[test]

@@ -25,7 +25,8 @@ fn recorded(case: &Case, outcome: &Outcome) -> Value {
             causes.clear();
         }
         let error = |(field, reason)| json!({"field": field, "type": reason});
-        return json!({"allowed": false, "errors": Value::from_iter(causes.into_iter().map(error))});
+        let errors: Value = causes.into_iter().map(error).collect();
+        return json!({"allowed": false, "errors": errors});
     }
     let metadata = &outcome.object["metadata"];
     let labels = metadata["labels"]

@@ -46,7 +46,15 @@ impl<'a> Reader<'a> {
             first_line,
             line: first_line,
         };
-        (builder.document()).map_err(|problem| problem.at(builder.line))
+        (builder.document()).map_err(|mut problem| {
+            // It looks like a space, so the parser's words alone would puzzle.
+            if let Problem::Syntax(reason) = &mut problem
+                && let Some(index) = text.lines().position(|line| line.contains('\u{a0}'))
+            {
+                *reason = format!("{reason}; line {} has a no-break space", first_line + index);
+            }
+            problem.at(builder.line)
+        })
     }
 
     /// Copies the value of an anchor to a place that is `depth` levels down.
@@ -89,7 +97,9 @@ impl<'t> Builder<'_, '_, 't> {
         let value = self.node(event, 0)?;
         self.next()?;
         if self.next() != Ok(Event::StreamEnd) {
-            self.ignore("kubectl skips from here to the next line that starts with '---'".into());
+            let reason = "kubectl skips this document: it needs a '---' line before it, \
+                          and lines that end in LF or CRLF";
+            self.ignore(reason.to_owned());
         }
         Ok(Some(Document { value, line }))
     }
