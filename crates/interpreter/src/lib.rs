@@ -4,8 +4,8 @@
 //! Objects are JSON throughout, because a typed struct would drop the fields that it does not know.
 //! A kind without rules of its own is copied whole, has no replicas and is always healthy.
 
+mod assigned;
 mod deployment;
-mod prune;
 mod workload;
 
 use flotilla_api::work::{ReplicaRequirements, ResourceHealth};
@@ -23,6 +23,9 @@ pub enum Error {
         /// What is wrong with it.
         cause: serde_json::Error,
     },
+    /// A field that a member assigns has the wrong type.
+    #[error(transparent)]
+    Retain(#[from] lifted::retain::Error),
     /// A container's request is not a quantity.
     #[error("cannot add up the pod's requests: {0}")]
     Requests(lifted::quantity::ListError),
@@ -92,7 +95,12 @@ impl Interpreter {
 
     /// Removes the fields that the hub assigned and that each member assigns for itself.
     pub fn prune(&self, template: &mut Value) {
-        prune::prune(template);
+        assigned::prune(template);
+    }
+
+    /// Copies into a manifest what the member has assigned to its copy, and a write must not undo.
+    pub fn retain(&self, manifest: &mut Value, copy: &Value) -> Result<(), Error> {
+        Ok(assigned::retain(manifest, copy)?)
     }
 
     /// Reads a member's copy.

@@ -192,9 +192,7 @@ fn choose_versions<'a>(
             let kind = GroupKind::new(&resource.api_version, &resource.kind);
             if named.contains(&type_name(&resource.api_version, &resource.kind))
                 && kind.can_propagate()
-                && ["delete", "list", "watch"]
-                    .iter()
-                    .all(|verb| candidate.verbs.iter().any(|offered| offered == verb))
+                && lifted::discovery::is_deletable(&resource.plural, &candidate.verbs)
             {
                 chosen.entry(kind).or_insert(candidate);
             }

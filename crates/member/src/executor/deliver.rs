@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use flotilla_api::work::Work;
 use flotilla_runtime::{Edit, FIELD_MANAGER, ObjectKey, RequestError, Store};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use lifted::versions::{Version, needs_update};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -24,9 +27,16 @@ pub(super) struct Record {
     watch: Option<Arc<Watched>>,
     /// The object that we last knew to be ours.
     pub(super) uid: Option<String>,
-    /// The Work's generation at our last write, and what the member made of it. Admission may have
-    /// altered our fields, and applying again would not undo that.
-    written: Option<(Option<i64>, u64)>,
+    written: Option<Written>,
+}
+
+/// Our last write to an object.
+struct Written {
+    /// The Work's generation then.
+    generation: Option<i64>,
+    /// The result's metadata, if the member's admission altered our fields. Applying again would not
+    /// undo that, so the object counts as current until it changes.
+    altered: Option<Box<ObjectMeta>>,
 }
 
 impl Shared {
@@ -34,13 +44,18 @@ impl Shared {
         &self,
         work: &Work,
         id: ObjectId,
-        manifest: Value,
+        mut manifest: Value,
         record: &mut Record,
     ) -> Finding {
         let (watched, live) = match self.look(&id, &manifest, record).await {
             Ok(found) => found,
             Err(error) => return Finding::unknown(id, Some(error)),
         };
+        if let Some(live) = &live
+            && let Err(cause) = self.interpreter.retain(&mut manifest, live)
+        {
+            return Finding::unknown(id, Some(Error::Interpret(cause)));
+        }
         let is_ours = live
             .as_ref()
             .is_some_and(|live| ownership::owns(work, live, record.uid.as_deref()));
@@ -57,7 +72,7 @@ impl Shared {
                 Some(live) if !live["metadata"]["deletionTimestamp"].is_null() => {
                     Err(Error::Terminating(id.clone()))
                 }
-                _ => write(&watched.store, manifest, live.as_ref())
+                _ => write(&watched.store, manifest.clone(), live.as_ref())
                     .await
                     .map(Some)
                     .map_err(Error::request("apply", &id)),
@@ -66,7 +81,12 @@ impl Shared {
 
         let (copy, error) = match written {
             Ok(Some(copy)) => {
-                record.written = Some((work.metadata.generation, drift::fingerprint(&copy)));
+                let altered =
+                    (!drift::contains(&copy, &manifest)).then(|| Box::new(metadata(&copy)));
+                record.written = Some(Written {
+                    generation: work.metadata.generation,
+                    altered,
+                });
                 (Some(copy), None)
             }
             unwritten => (live.filter(|_| is_ours), unwritten.err()),
@@ -136,10 +156,22 @@ impl Shared {
 fn is_current(work: &Work, live: &Value, manifest: &Value, record: &Record) -> bool {
     let written = record
         .written
-        .filter(|(generation, _)| *generation == work.metadata.generation);
+        .as_ref()
+        .filter(|written| written.generation == work.metadata.generation);
+    let is_as_admitted = || {
+        let result = written.and_then(|written| written.altered.as_deref());
+        result.is_some_and(|result| !needs_update(result, &metadata(live), &Version::of(result)))
+    };
     (written.is_some() || work.is_applied())
-        && (drift::contains(live, manifest)
-            || written.is_some_and(|(_, result)| result == drift::fingerprint(live)))
+        && (drift::contains(live, manifest) || is_as_admitted())
+}
+
+fn metadata(object: &Value) -> ObjectMeta {
+    let metadata = ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default();
+    ObjectMeta {
+        managed_fields: None,
+        ..metadata
+    }
 }
 
 /// Writes over `live` and nothing else, or creates the object if `live` is `None`.

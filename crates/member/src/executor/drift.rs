@@ -1,7 +1,5 @@
 //! Whether a member's object still says what its manifest says.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde_json::Value;
 
 /// Whether every field of `desired` has that value in `live`. What others have added is no drift:
@@ -23,21 +21,6 @@ pub(super) fn contains(live: &Value, desired: &Value) -> bool {
         }
         _ => live == desired,
     }
-}
-
-/// A digest of what users and admission write: all but the status and the server's bookkeeping.
-pub(super) fn fingerprint(object: &Value) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    for (name, value) in object.as_object().into_iter().flatten() {
-        match name.as_str() {
-            "apiVersion" | "kind" | "status" => {}
-            "metadata" => {
-                (&value["uid"], &value["labels"], &value["annotations"]).hash(&mut hasher)
-            }
-            _ => (name, value).hash(&mut hasher),
-        }
-    }
-    hasher.finish()
 }
 
 #[cfg(test)]
@@ -76,12 +59,5 @@ mod tests {
             &json!([{"verbs": ["get"]}, {"verbs": ["*"]}]),
             &json!([{"verbs": ["get"]}])
         ));
-    }
-
-    #[test]
-    fn status_and_bookkeeping_leave_the_fingerprint_alone() {
-        let object = |version: &str, replicas: i32| json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}, "status": {"at": version}});
-        assert_eq!(fingerprint(&object("1", 2)), fingerprint(&object("2", 2)));
-        assert_ne!(fingerprint(&object("1", 2)), fingerprint(&object("1", 3)));
     }
 }

@@ -31,6 +31,8 @@ pub(super) enum Error {
         cause: String,
         may_pass: bool,
     },
+    #[error(transparent)]
+    Interpret(flotilla_interpreter::Error),
     #[error("cannot update the Work: {}", with_causes(.0))]
     Hub(RequestError),
 }
@@ -70,7 +72,10 @@ impl Error {
     pub(super) fn may_pass(&self) -> bool {
         match self {
             Self::Request { may_pass, .. } => *may_pass,
-            Self::WrongScope(_) | Self::Foreign(_) | Self::Contested { .. } => false,
+            Self::Interpret(_)
+            | Self::WrongScope(_)
+            | Self::Foreign(_)
+            | Self::Contested { .. } => false,
             _ => true,
         }
     }

@@ -34,7 +34,7 @@ pub(crate) fn prune(object: &mut Value) {
             remove(object, "", &["data"]);
             remove_annotations(object, &["kubernetes.io/service-account.uid"]);
         }
-        ("", "ServiceAccount") => prune_generated_tokens(object),
+        ("", "ServiceAccount") => filter_secrets(object, false),
         ("", "PersistentVolumeClaim") => {
             remove_annotations(object, &["volume.kubernetes.io/selected-node"]);
         }
@@ -52,16 +52,31 @@ fn prune_job(job: &mut Value) {
     }
 }
 
-fn prune_generated_tokens(account: &mut Value) {
+pub(crate) fn retain(manifest: &mut Value, copy: &Value) -> Result<(), lifted::retain::Error> {
+    match group_kind(manifest) {
+        ("", "Service") => lifted::retain::service(manifest, copy),
+        ("", "ServiceAccount") => {
+            // Only generated tokens, or a Secret taken off the template would stay for ever.
+            let mut generated = copy.clone();
+            filter_secrets(&mut generated, true);
+            lifted::retain::service_account(manifest, &generated)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Keeps either the account's generated tokens or its other Secrets.
+fn filter_secrets(account: &mut Value, generated: bool) {
     let prefix = format!(
         "{}-token-",
         account["metadata"]["name"].as_str().unwrap_or_default()
     );
     if let Some(Value::Array(secrets)) = account.get_mut("secrets") {
         secrets.retain(|secret| {
-            !secret["name"]
+            secret["name"]
                 .as_str()
                 .is_some_and(|name| name.starts_with(&prefix))
+                == generated
         });
     }
 }
@@ -127,6 +142,21 @@ mod tests {
         assert_eq!(
             job["spec"],
             json!({"template": {"spec": {"restartPolicy": "Never"}}})
+        );
+    }
+
+    #[test]
+    fn a_members_own_token_is_retained_and_a_dropped_secret_is_not() {
+        let account = |secrets: Value| json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "a"}, "secrets": secrets});
+        let mut manifest = account(json!([{"name": "pull"}]));
+        retain(
+            &mut manifest,
+            &account(json!([{"name": "dropped"}, {"name": "a-token-x"}])),
+        )
+        .unwrap();
+        assert_eq!(
+            manifest["secrets"],
+            json!([{"name": "pull"}, {"name": "a-token-x"}])
         );
     }
 

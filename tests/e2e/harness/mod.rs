@@ -1,0 +1,59 @@
+//! What the tests stand on.
+//!
+//! ```text
+//! kubectl ----------------------> hub API server ---webhooks---> flotilla hub
+//! flotilla hub --> Proxy -------> hub API server
+//! flotilla hub --> Proxy -------> each member's API server
+//! ```
+//!
+//! A test begins with a [`Scenario`]. The proxies log the hub's writes and inject [`Fault`]s.
+
+mod cluster;
+mod fleet;
+pub mod objects;
+mod process;
+mod proxy;
+mod scenario;
+
+use std::{
+    fmt::Debug,
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+pub use cluster::Cluster;
+pub use process::{Tether, fails, flotilla, succeeds};
+pub use proxy::{Fault, Requests};
+pub use scenario::Scenario;
+use tokio::runtime::Runtime;
+
+/// Far longer than anything takes, so that only a real fault reaches it.
+const DEADLINE: Duration = Duration::from_secs(90);
+
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+/// Waits until `observe` gives `expected`.
+#[track_caller]
+#[expect(
+    clippy::needless_pass_by_value,
+    reason = "callers write the expectation in place"
+)]
+pub fn eventually<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut observe: impl FnMut() -> T) {
+    let began = Instant::now();
+    loop {
+        let observed = observe();
+        if observed == expected {
+            return;
+        }
+        assert!(
+            began.elapsed() < DEADLINE,
+            "expected {expected:?}, but it is still {observed:?}"
+        );
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}

@@ -1,0 +1,83 @@
+//! Objects to apply, and where to read them back.
+
+use serde_json::{Value, json};
+
+pub const BINDINGS: &str = "work.karmada.io/v1alpha2/resourcebindings";
+pub const CLUSTERS: &str = "cluster.karmada.io/v1alpha1/clusters";
+pub const CONFIG_MAPS: &str = "v1/configmaps";
+pub const DEPLOYMENTS: &str = "apps/v1/deployments";
+
+/// `object` after a JSON merge patch.
+#[expect(
+    clippy::needless_pass_by_value,
+    reason = "callers write the patch in place"
+)]
+pub fn with(object: &Value, patch: Value) -> Value {
+    let mut object = object.clone();
+    json_patch::merge(&mut object, &patch);
+    object
+}
+
+pub fn deployment(name: &str, replicas: i32) -> Value {
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": {
+        "replicas": replicas,
+        "selector": {"matchLabels": {"app": name}},
+        "template": {"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}},
+    }})
+}
+
+/// `deployment` with its container changed by a merge patch.
+pub fn with_container(deployment: &Value, patch: Value) -> Value {
+    let mut deployment = deployment.clone();
+    let container = &mut deployment["spec"]["template"]["spec"]["containers"][0];
+    *container = with(container, patch);
+    deployment
+}
+
+pub fn config_map(name: &str, value: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}})
+}
+
+/// A policy for every object of the same kinds as `examples`.
+pub fn policy(name: &str, examples: &[&Value], placement: Value) -> Value {
+    let selectors: Vec<Value> = examples
+        .iter()
+        .map(|object| json!({"apiVersion": object["apiVersion"], "kind": object["kind"]}))
+        .collect();
+    let mut policy = json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "PropagationPolicy",
+        "metadata": {"name": name}, "spec": {"resourceSelectors": selectors}});
+    policy["spec"]["placement"] = placement;
+    policy
+}
+
+/// A whole copy on each of these clusters, or on all if none is named.
+pub fn on(clusters: &[&str]) -> Value {
+    json!({"clusterAffinity": {"clusterNames": clusters}})
+}
+
+/// Replicas divided by free capacity.
+pub fn divided_on(clusters: &[&str]) -> Value {
+    let strategy = json!({"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted",
+        "weightPreference": {"dynamicWeight": "AvailableReplicas"}});
+    with(&on(clusters), json!({"replicaScheduling": strategy}))
+}
+
+/// Null if the object has no such condition.
+pub fn condition(object: &Value, type_: &str) -> Value {
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions
+        .find(|condition| condition["type"] == type_)
+        .cloned()
+        .unwrap_or_default()
+}
+
+pub fn keys(map: &Value) -> Vec<&str> {
+    map.as_object()
+        .unwrap()
+        .keys()
+        .map(String::as_str)
+        .collect()
+}

@@ -1,0 +1,259 @@
+//! A proxy between the hub and a real API server, which logs writes and injects faults.
+
+use std::{
+    io,
+    net::TcpListener,
+    path::Path,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
+use flotilla_runtime::{
+    connect,
+    tls::{Identity, Server},
+};
+use http::{Method, StatusCode, header};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::ByteString;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::{Cluster, RUNTIME};
+
+/// What happens to a request.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// It is passed on late.
+    Delay(Duration),
+    /// It is passed on when the fault is lifted, even if its sender has given up.
+    Hold,
+    /// It never arrives, and the connection breaks.
+    DropRequest,
+    /// It takes effect, and the connection breaks before the answer.
+    DropResponse,
+    /// It never arrives, and is answered with this HTTP status.
+    Fail(u16),
+}
+
+/// Which requests a fault strikes.
+#[derive(Clone, Debug, Default)]
+pub struct Requests {
+    writes_only: bool,
+    mentioning: String,
+    nth: Option<usize>,
+}
+
+impl Requests {
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// Requests with this text in their path or body.
+    pub fn mentioning(text: &str) -> Self {
+        Self {
+            mentioning: text.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    pub fn writes(self) -> Self {
+        Self {
+            writes_only: true,
+            ..self
+        }
+    }
+
+    /// Only the nth of them, counting from 1.
+    pub fn nth(self, n: usize) -> Self {
+        Self {
+            nth: Some(n),
+            ..self
+        }
+    }
+}
+
+/// A fault in force. Dropping it lifts the fault.
+pub struct Injected {
+    requests: Requests,
+    fault: Fault,
+    seen: AtomicUsize,
+}
+
+impl Injected {
+    pub fn has_struck(&self) -> bool {
+        self.seen.load(Ordering::SeqCst) >= self.requests.nth.unwrap_or(1)
+    }
+
+    fn strikes(&self, is_write: bool, text: &str) -> bool {
+        if (self.requests.writes_only && !is_write) || !text.contains(&self.requests.mentioning) {
+            return false;
+        }
+        let count = self.seen.fetch_add(1, Ordering::SeqCst) + 1;
+        self.requests.nth.is_none_or(|nth| nth == count)
+    }
+}
+
+pub struct Proxy {
+    /// Reaches the cluster through the proxy, as an administrator.
+    pub kubeconfig: String,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    /// Has no credentials of its own: callers' tokens are passed on.
+    upstream: kube::Client,
+    faults: Mutex<Vec<Weak<Injected>>>,
+    /// `METHOD path`, and all the text of the request and its answer.
+    writes: Mutex<Vec<(String, String)>>,
+}
+
+impl Proxy {
+    pub(super) fn start(cluster: &Cluster) -> Self {
+        let (now, day) = (Timestamp::now(), SignedDuration::from_hours(24));
+        let authority = Identity::authority("test proxy", now, day).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+
+        cluster.kubectl("create serviceaccount test-admin");
+        cluster.kubectl("create clusterrolebinding test-admin --clusterrole=cluster-admin --serviceaccount=default:test-admin");
+        let token = cluster.kubectl("create token test-admin --duration=24h");
+        let kubeconfig = format!("{}.proxied", cluster.kubeconfig);
+        let server = json!({
+            "server": format!("https://{}", listener.local_addr().unwrap()),
+            "certificate-authority-data": ByteString(authority.certificate.clone().into()),
+        });
+        let file = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "proxy",
+            "clusters": [{"name": "proxy", "cluster": server}],
+            "users": [{"name": "proxy", "user": {"token": token.trim()}}],
+            "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "user": "proxy"}}],
+        });
+        std::fs::write(&kubeconfig, file.to_string()).unwrap();
+
+        let shared = RUNTIME.block_on(async {
+            let mut config = connect::config(Some(Path::new(&cluster.kubeconfig)), None)
+                .await
+                .unwrap();
+            config.auth_info = kube::config::AuthInfo::default();
+            let upstream = connect::client(config).unwrap();
+            let shared = Arc::new(Shared {
+                upstream,
+                faults: Mutex::default(),
+                writes: Mutex::default(),
+            });
+            let server = Server::new(authority.issue("127.0.0.1", now, day).unwrap())
+                .await
+                .unwrap();
+            // Spawned, so that a request outlives a sender that is killed.
+            let detached = async |State(shared): State<Arc<Shared>>, request| {
+                tokio::spawn(shared.handle(request)).await.unwrap()
+            };
+            let routes = Router::new().fallback(detached).with_state(shared.clone());
+            tokio::spawn(async move { server.serve(listener, routes).await });
+            shared
+        });
+        Self { kubeconfig, shared }
+    }
+
+    #[must_use]
+    pub fn inject(&self, fault: Fault, requests: Requests) -> Arc<Injected> {
+        let injected = Arc::new(Injected {
+            requests,
+            fault,
+            seen: AtomicUsize::new(0),
+        });
+        self.shared.faults.lock().push(Arc::downgrade(&injected));
+        injected
+    }
+
+    /// `METHOD path` of each write that reached the server and mentions `text`, refused or not.
+    pub fn writes(&self, text: &str) -> Vec<String> {
+        let writes = self.shared.writes.lock();
+        writes
+            .iter()
+            .filter(|(_, whole)| whole.contains(text))
+            .map(|(line, _)| line.clone())
+            .collect()
+    }
+}
+
+impl Shared {
+    async fn handle(self: Arc<Self>, request: Request) -> Response {
+        let (mut head, body) = request.into_parts();
+        let Ok(body) = to_bytes(body, usize::MAX).await else {
+            return broken();
+        };
+        // A review asks a question and stores nothing.
+        let is_write = head.method != Method::GET && !head.uri.path().ends_with("reviews");
+        let line = format!("{} {}", head.method, head.uri.path());
+        let text = format!("{line} {}", String::from_utf8_lossy(&body));
+
+        let (fault, in_force) = {
+            let faults = self.faults.lock();
+            let struck = faults
+                .iter()
+                .filter_map(Weak::upgrade)
+                .find(|injected| injected.strikes(is_write, &text));
+            struck
+                .map(|injected| (injected.fault, Arc::downgrade(&injected)))
+                .unzip()
+        };
+        match fault {
+            Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
+            Some(Fault::Hold) => {
+                while in_force
+                    .as_ref()
+                    .is_some_and(|injected| injected.strong_count() > 0)
+                {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+            }
+            Some(Fault::DropRequest) => return broken(),
+            Some(Fault::Fail(code)) => {
+                let status = json!({"kind": "Status", "status": "Failure", "code": code, "message": "injected fault"});
+                return (StatusCode::from_u16(code).unwrap(), status.to_string()).into_response();
+            }
+            Some(Fault::DropResponse) | None => {}
+        }
+
+        head.uri = head.uri.path_and_query().unwrap().as_str().parse().unwrap();
+        head.version = http::Version::HTTP_11;
+        head.headers.remove(header::HOST);
+        let Ok(response) = self
+            .upstream
+            .send(http::Request::from_parts(head, body.into()))
+            .await
+        else {
+            return broken();
+        };
+        let (mut head, mut body) = response.map(Body::new).into_parts();
+        head.headers.remove(header::TRANSFER_ENCODING);
+        if is_write {
+            let answer = to_bytes(body, usize::MAX).await.unwrap_or_default();
+            self.writes
+                .lock()
+                .push((line, text + &String::from_utf8_lossy(&answer)));
+            body = answer.into();
+        }
+        if matches!(fault, Some(Fault::DropResponse)) {
+            broken()
+        } else {
+            Response::from_parts(head, body)
+        }
+    }
+}
+
+/// A body that fails makes the server close the connection.
+fn broken() -> Response {
+    let failure =
+        futures::stream::once(async { Err::<Vec<u8>, _>(io::Error::other("injected fault")) });
+    Body::from_stream(failure).into_response()
+}

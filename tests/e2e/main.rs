@@ -1,0 +1,19 @@
+//! End-to-end tests: the `flotilla` binary against real etcd and Kubernetes, driven by kubectl.
+//!
+//! They share one fleet of three members, each test in a namespace of its own. See [`harness`].
+
+// In a test, a panic is the report.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod admission;
+mod faults;
+mod harness;
+mod kinds;
+mod local_fleet;
+mod membership;
+mod nodes;
+mod operations;
+mod ownership;
+mod placement;
+mod policies;
+mod propagation;

@@ -1,0 +1,183 @@
+//! Running the hub: installation, identity, endpoints and the cost in writes.
+
+use flotilla_runtime::tls::Identity;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+
+use crate::harness::{
+    Fault, Requests, Scenario, assert_contains, eventually, fails, flotilla, objects::*, succeeds,
+};
+
+const CERTIFICATE: &str = "flotilla-serving-certificate";
+
+#[test]
+fn delivery_to_three_members_costs_ten_hub_writes() {
+    let s = Scenario::new("write-count");
+    let web = deployment("web", 2);
+    s.settle();
+    let before = s.fleet.hub_proxy.writes(s.namespace).len();
+    // A kind with no controller on the members, so that only delivery is counted.
+    let template = json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "web"}, "template": web["spec"]["template"]});
+    s.hub
+        .apply(&[&policy("web", &[&template], on(&[])), &template]);
+    s.expect_condition("web-podtemplate", "FullyApplied", "FullyAppliedSuccess");
+    s.settle();
+    let writes = s.fleet.hub_proxy.writes(s.namespace).split_off(before);
+    // One more if the members are slow enough for the binding's status to stop waiting.
+    assert!((10..=11).contains(&writes.len()), "{writes:#?}");
+    assert_eq!(
+        s.fleet.member_proxies[0]
+            .writes("write-count/podtemplates")
+            .len(),
+        1
+    );
+}
+
+#[test]
+fn a_restart_writes_nothing() {
+    let s = Scenario::alone("quiet-restart");
+    let web = deployment("web", 3);
+    s.hub
+        .apply(&[&web, &policy("web", &[&web], divided_on(&[]))]);
+    s.hub.kubectl("rollout status deployment/web --timeout=90s");
+    s.settle();
+
+    let before = s.fleet.writes("");
+    let last_look = s.fleet.member_proxies[2].inject(
+        Fault::Delay(std::time::Duration::ZERO),
+        Requests::mentioning("GET /api/v1/pods"),
+    );
+    s.fleet.start_hub(&[]);
+    eventually(true, || last_look.has_struck());
+    eventually(true, || {
+        let metrics = s.fleet.fetch("/metrics").unwrap();
+        metrics
+            .lines()
+            .filter(|line| line.starts_with("flotilla_queue_depth"))
+            .all(|line| line.ends_with(" 0"))
+    });
+    s.settle();
+    let mut new = s.fleet.writes("");
+    for line in &before {
+        new.remove(new.iter().position(|other| other == line).unwrap());
+    }
+    assert_eq!(new, [""; 0]);
+}
+
+#[test]
+fn repeating_init_changes_nothing() {
+    let s = Scenario::alone("init-again");
+    let versions = || {
+        let kinds = "crds,clusterroles,mutatingwebhookconfigurations,validatingwebhookconfigurations,secrets,serviceaccounts";
+        s.hub.in_namespace("flotilla-system").kubectl(&format!(
+            "get {kinds} -o jsonpath={{..metadata.resourceVersion}}"
+        ))
+    };
+    let before = versions();
+    succeeds(
+        &mut s
+            .fleet
+            .flotilla(&["init", "--url", &format!("https://{}", s.fleet.address)]),
+    );
+    assert_eq!(versions(), before);
+}
+
+#[test]
+fn the_hub_acts_as_its_own_account_and_serves_its_endpoints() {
+    let s = Scenario::new("own-account");
+    let rule = json!({"apiGroups": ["work.karmada.io"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["resourcebindings"]});
+    let guard = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicy",
+    "metadata": {"name": s.namespace}, "spec": {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": s.namespace}}},
+        "validations": [{"expression": "request.userInfo.username == 'system:serviceaccount:flotilla-system:flotilla-hub'"}],
+    }});
+    s.hub.apply(&[&guard, &json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicyBinding",
+        "metadata": {"name": s.namespace}, "spec": {"policyName": s.namespace, "validationActions": ["Deny"]}})]);
+    let by_hand = json!({"apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding", "metadata": {"name": "b"},
+        "spec": {"resource": {"apiVersion": "v1", "kind": "ConfigMap", "name": "b"}}});
+    eventually(true, || {
+        s.hub
+            .try_kubectl("create --dry-run=server -f -", &by_hand.to_string())
+            .is_err()
+    });
+    s.hub.apply(&[
+        &config_map("a", "x"),
+        &policy("all", &[&config_map("a", "")], on(&[])),
+    ]);
+    s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedSuccess");
+
+    s.hub
+        .kubectl("create rolebinding viewer --clusterrole=view --user=viewer");
+    eventually(true, || s.hub.try_kubectl("get rb --as=viewer", "").is_ok());
+    assert!(
+        !s.hub
+            .kubectl("get clusterrole view -o yaml")
+            .contains("- works")
+    );
+
+    assert_eq!(s.fleet.fetch("/healthz").unwrap(), "ok\n");
+    assert_contains(
+        &s.fleet.fetch("/metrics").unwrap(),
+        "flotilla_reconciles_total{controller=\"member/member1\"}",
+    );
+}
+
+#[test]
+fn an_ageing_certificate_is_renewed_with_no_restart() {
+    let s = Scenario::alone("renewal");
+    let system = s.hub.in_namespace("flotilla-system");
+    let entry = |key: &str| {
+        let bytes: ByteString =
+            serde_json::from_value(system.get("v1/secrets", CERTIFICATE)["data"][key].take())
+                .unwrap();
+        String::from_utf8(bytes.0).unwrap()
+    };
+    let store = |identity: &Identity| {
+        let bytes = |text: &str| ByteString(text.into());
+        let data = json!({"data": {"tls.crt": bytes(&identity.certificate), "tls.key": bytes(&identity.key)}});
+        system.kubectl(&format!("patch secret {CERTIFICATE} -p {data}"));
+    };
+    let authority = Identity {
+        certificate: entry("ca.crt"),
+        key: entry("ca.key"),
+    };
+    let (now, day) = (Timestamp::now(), SignedDuration::from_hours(24));
+
+    // Shows that the running hub presents whatever the Secret holds.
+    store(&authority.issue("wrong.example", now, 300 * day).unwrap());
+    eventually(None, || s.fleet.fetch("/healthz"));
+
+    let expired = authority.issue("127.0.0.1", now - 2 * day, day).unwrap();
+    store(&expired);
+    eventually(true, || s.fleet.fetch("/healthz").is_some());
+    assert_ne!(entry("tls.crt"), expired.certificate);
+    s.hub
+        .apply(&[&policy("admitted", &[&config_map("", "")], Value::Null)]);
+}
+
+#[test]
+fn commands_aimed_at_the_wrong_place_say_so() {
+    let s = Scenario::new("wrong-place");
+    let not_a_hub = s.members[0].kubeconfig.as_str();
+    let commands: [&[&str]; 4] = [
+        &["status"],
+        &["hub", "--listen=127.0.0.1:0"],
+        &["join", "a", "--cluster-kubeconfig", not_a_hub],
+        &["unjoin", "a"],
+    ];
+    for words in commands {
+        assert_contains(
+            &fails(flotilla(words).args(["--kubeconfig", not_a_hub])),
+            "run `flotilla init` first",
+        );
+    }
+    assert_contains(
+        &fails(&mut flotilla(&["status", "--kubeconfig=missing.yaml"])),
+        "missing.yaml",
+    );
+    assert_contains(
+        &fails(&mut s.fleet.flotilla(&["hub", "--listen", &s.fleet.address])),
+        "cannot serve on",
+    );
+}
