@@ -1,7 +1,8 @@
 //! Whether two pod templates mean the same.
 //!
 //! `k8s_openapi` makes every optional field an `Option`, while Kubernetes keeps "set to zero" apart
-//! from "unset" in only some of them. The tables here name the fields where that matters.
+//! from "unset" in only some of them. The tables here name the fields where that matters, as of
+//! Kubernetes 1.34.
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::Value;
@@ -42,23 +43,57 @@ const ZERO_IS_UNSET: [&str; 18] = [
     "timeoutSeconds",
     "tty",
 ];
-/// The texts in which empty is not the same as unset, each after the field that holds it.
-const EMPTY_IS_SET: [(&str, &str); 6] = [
-    ("grpc", "service"),
-    ("hostPath", "type"),
-    ("options", "value"),
-    ("spec", "runtimeClassName"),
-    ("spec", "storageClassName"),
-    ("spec", "volumeAttributesClassName"),
+/// The texts in which empty is not the same as unset.
+const EMPTY_IS_SET: [&str; 25] = [
+    "apiGroup",
+    "cachingMode",
+    "fsGroupChangePolicy",
+    "gmsaCredentialSpec",
+    "gmsaCredentialSpecName",
+    "hostnameOverride",
+    "initiatorName",
+    "localhostProfile",
+    "mountPropagation",
+    "nodeAffinityPolicy",
+    "nodeTaintsPolicy",
+    "preemptionPolicy",
+    "procMount",
+    "recursiveReadOnly",
+    "resourceClaimName",
+    "resourceClaimTemplateName",
+    "runAsUserName",
+    "runtimeClassName",
+    "seLinuxChangePolicy",
+    "service",
+    "stopSignal",
+    "storageClassName",
+    "supplementalGroupsPolicy",
+    "volumeAttributesClassName",
+    "volumeMode",
 ];
+/// Likewise, but only within the field that is named first.
+const EMPTY_IS_SET_WITHIN: [(&str, &str); 11] = [
+    ("azureDisk", "fsType"),
+    ("azureDisk", "kind"),
+    ("clusterTrustBundle", "name"),
+    ("clusterTrustBundle", "signerName"),
+    ("containers", "restartPolicy"),
+    ("csi", "fsType"),
+    ("dataSourceRef", "namespace"),
+    ("ephemeralContainers", "restartPolicy"),
+    ("hostPath", "type"),
+    ("initContainers", "restartPolicy"),
+    ("options", "value"),
+];
+/// Tells a pod's `spec` from that of a volume's claim.
+const POD_SPEC: &str = "podSpec";
 
 /// Whether two templates are equal but for the [`TEMPLATE_HASH_LABEL`].
 ///
 /// Quantities are compared by value. An empty list or map equals an absent one, and so does a zero
 /// that the API server would not store, such as `hostNetwork: false`.
 ///
-/// Upstream: `util.EqualIgnoreHash`. Differs: in a few optional texts that have no use for an empty
-/// value, such as `preemptionPolicy`, empty equals absent.
+/// Upstream: `util.EqualIgnoreHash`.
 pub fn equal_ignoring_hash(a: &PodTemplateSpec, b: &PodTemplateSpec) -> bool {
     normal_form(a).is_some_and(|a| Some(a) == normal_form(b))
 }
@@ -81,7 +116,9 @@ fn normalize(name: &str, value: &mut Value) {
         }
         Value::Object(fields) => fields.retain(|field, value| {
             // The DNS `options` are a list of structures, unlike a volume's.
-            if !(value.is_object() && TEXT_MAPS.contains(&field.as_str())) {
+            if name.is_empty() && field == "spec" {
+                normalize(POD_SPEC, value);
+            } else if !(value.is_object() && TEXT_MAPS.contains(&field.as_str())) {
                 normalize(field, value);
             }
             !is_unset(name, field, value)
@@ -104,7 +141,11 @@ fn is_unset(parent: &str, field: &str, value: &Value) -> bool {
         Value::Null => true,
         Value::Array(items) => items.is_empty(),
         Value::String(text) if field == "divisor" => text == "0",
-        Value::String(text) => text.is_empty() && !EMPTY_IS_SET.contains(&(parent, field)),
+        Value::String(text) => {
+            text.is_empty()
+                && !EMPTY_IS_SET.contains(&field)
+                && !EMPTY_IS_SET_WITHIN.contains(&(parent, field))
+        }
         Value::Bool(_) if matches!(parent, "azureDisk" | "csi") => false,
         Value::Bool(_) | Value::Number(_) => {
             (*value == false || *value == 0) && ZERO_IS_UNSET.contains(&field)
@@ -113,7 +154,7 @@ fn is_unset(parent: &str, field: &str, value: &Value) -> bool {
         Value::Object(fields) => {
             fields.is_empty()
                 && (matches!(field, "metadata" | "spec")
-                    || field == "resources" && parent != "spec"
+                    || field == "resources" && parent != POD_SPEC
                     || TEXT_MAPS.contains(&field)
                     || QUANTITY_MAPS.contains(&field))
         }
@@ -151,6 +192,8 @@ mod tests {
             json!({"terminationGracePeriodSeconds": 0}),
             json!({"nodeSelector": {"spot": ""}}),
             json!({"affinity": {}}),
+            json!({"resources": {}}),
+            json!({"preemptionPolicy": ""}),
         ] {
             assert!(!equal(&spec, &json!({})), "{spec}");
         }
@@ -160,6 +203,7 @@ mod tests {
             &claim(json!({"storageClassName": ""})),
             &claim(json!({}))
         ));
+        assert!(equal(&claim(json!({"resources": {}})), &claim(json!({}))));
     }
 
     #[test]
