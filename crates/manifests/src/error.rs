@@ -37,6 +37,12 @@ pub enum Problem {
     /// It has a character that YAML forbids.
     #[error("found the control character {0:?}; save the file as UTF-8")]
     ControlCharacter(char),
+    /// A tab is where only spaces may be.
+    #[error("a tab cannot indent, even a blank line or a comment; use spaces")]
+    Tab,
+    /// An anchor's name has a character that kubectl does not allow.
+    #[error("an anchor's name may have only ASCII letters, digits, '-' and '_'")]
+    AnchorName,
     /// Something other than a comment follows `---`.
     #[error("only a comment may follow '---' on its line")]
     TextAfterSeparator,
@@ -52,7 +58,7 @@ pub enum Problem {
     )]
     UnusableKey,
     /// The value of `<<` cannot be merged.
-    #[error("'<<' takes a map or a list of maps")]
+    #[error("'<<' takes a map, an alias of one, or a list of those")]
     UnusableMerge,
     /// A scalar is not of the type that its tag names.
     #[error("the value is not a valid !!{0}")]

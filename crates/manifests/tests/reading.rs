@@ -67,6 +67,16 @@ fn a_merge_overwrites_the_keys_above_it() {
 }
 
 #[test]
+fn white_space_is_as_free_as_kubectl_leaves_it() {
+    let text =
+        "a: &k 'x'#one\n*k: [1,#two\n \t2]#three\nb:\t{*k: é}\nc: d\n \t\ne: |#four\n  f\n  \t#\n";
+    assert_eq!(
+        objects(text),
+        json!([{"a": "x", "x": [1, 2], "b": {"x": "é"}, "c": "d", "e": "f\n\t#\n"}])
+    );
+}
+
+#[test]
 fn what_kubectl_drops_in_silence_is_pointed_out() {
     let text = "---\na: {x: 1}\na: {z: 2}\n...\nb: 1\n---\nc: 1\n...\n";
     assert_eq!(objects(text), json!([{"a": {"z": 2}}, {"c": 1}]));
@@ -132,6 +142,11 @@ fn a_refusal_names_the_line_and_the_cause() {
         ("---\nitems: [{items: []}]", Problem::MalformedList),
         ("---\na: {{ name }}", Problem::UnusableKey),
         ("---\n<<: 1", Problem::UnusableMerge),
+        ("a: &a [{}]\n<<: *a", Problem::UnusableMerge),
+        ("---\na: &x.y 1", Problem::AnchorName),
+        ("a: 1\n\t\nb: 2", Problem::Tab),
+        ("a: '1'\n \t# note\nb: 2", Problem::Tab),
+        ("a:\n-\t1", Problem::Tab),
         ("---\na: !!int x", Problem::WrongTag("int".to_owned())),
         ("---\na: -.inf", Problem::NotFinite),
         ("---\na: &a [*a]", Problem::Cycle),
@@ -139,6 +154,7 @@ fn a_refusal_names_the_line_and_the_cause() {
     ] {
         assert_eq!(problem(text), (2, expected), "{text}");
     }
+    assert_eq!(problem("a: |\n  b\n\t\nc: 1"), (3, Problem::Tab));
     assert!(matches!(
         problem("a: &a 1\n---\nb: *a"),
         (3, Problem::Syntax(_))

@@ -3,6 +3,7 @@
 //! The parser's own deserializer follows the YAML specification where kubectl does not: in
 //! kubectl, `tRUE` is a string, and a `<<` overwrites the keys that come before it.
 
+mod dialect;
 mod scalar;
 
 use std::collections::{HashMap, HashSet};
@@ -17,6 +18,7 @@ pub(crate) use scalar::number;
 pub(crate) struct Reader<'a> {
     ignored: &'a mut Vec<Ignored>,
     copied_bytes: usize,
+    dialect: dialect::Dialect,
 }
 
 impl<'a> Reader<'a> {
@@ -24,6 +26,7 @@ impl<'a> Reader<'a> {
         Self {
             ignored,
             copied_bytes: 0,
+            dialect: dialect::Dialect::default(),
         }
     }
 
@@ -39,6 +42,7 @@ impl<'a> Reader<'a> {
                 return Err(Problem::ControlCharacter(found).at(number));
             }
         }
+        let text = &*self.dialect.standardize(text, first_line)?;
         let mut builder = Builder {
             reader: self,
             parser: Parser::new_from_str(text),
@@ -139,7 +143,7 @@ impl<'t> Builder<'_, '_, 't> {
         while let Some(event) = self.next_before(&Event::MappingEnd)? {
             if matches!(&event, Event::Scalar(text, ScalarStyle::Plain, ..) if text == "<<") {
                 let line = self.line;
-                for (key, value) in merged(self.value(depth)?)? {
+                for (key, value) in self.merged(depth)? {
                     if written.contains(&key) {
                         self.line = line;
                         self.ignore(format!("'<<' overwrites the key {key:?} above it"));
@@ -161,6 +165,24 @@ impl<'t> Builder<'_, '_, 't> {
             fields.insert(key, self.value(depth)?);
         }
         Ok(fields.into())
+    }
+
+    /// The fields that the value of a `<<` stands for. Of several maps, the earlier wins.
+    fn merged(&mut self, depth: usize) -> Result<Map<String, Value>, Problem> {
+        let event = self.next()?;
+        let is_alias = matches!(event, Event::Alias(_));
+        let sources = match self.node(event, depth)? {
+            Value::Array(sources) if !is_alias => sources,
+            source => vec![source],
+        };
+        let mut fields = Map::new();
+        for source in sources.into_iter().rev() {
+            let Value::Object(source) = source else {
+                return Err(Problem::UnusableMerge);
+            };
+            fields.extend(source);
+        }
+        Ok(fields)
     }
 
     fn value(&mut self, depth: usize) -> Result<Value, Problem> {
@@ -199,20 +221,4 @@ impl<'t> Builder<'_, '_, 't> {
         let line = self.line;
         self.reader.ignored.push(Ignored { line, reason });
     }
-}
-
-/// The fields that the value of a `<<` stands for. Of several maps, the earlier wins.
-fn merged(value: Value) -> Result<Map<String, Value>, Problem> {
-    let sources = match value {
-        Value::Array(sources) => sources,
-        source => vec![source],
-    };
-    let mut fields = Map::new();
-    for source in sources.into_iter().rev() {
-        let Value::Object(source) = source else {
-            return Err(Problem::UnusableMerge);
-        };
-        fields.extend(source);
-    }
-    Ok(fields)
 }
