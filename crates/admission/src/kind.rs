@@ -118,12 +118,12 @@ fn validate<K: Rules>(json: &Value, stored: Option<&Value>, fleet: &dyn Fleet) -
         object => object?,
     };
 
-    let mut faults = all_faults(&object);
+    let mut faults = all_faults(&object, fleet);
     if let Some(mut stored) = stored.and_then(|stored| K::deserialize(stored).ok()) {
         // The update was defaulted, and is not to blame for what that changed.
         stored.default_fields();
         if !faults.is_empty() {
-            faults = ratchet::introduced(faults, all_faults(&stored));
+            faults = ratchet::introduced(faults, all_faults(&stored, fleet));
         }
         faults.extend(object.validate_update(&stored));
     }
@@ -139,9 +139,10 @@ fn validate<K: Rules>(json: &Value, stored: Option<&Value>, fleet: &dyn Fleet) -
     })
 }
 
-fn all_faults<K: Rules>(object: &K) -> ErrorList {
+fn all_faults<K: Rules>(object: &K, fleet: &dyn Fleet) -> ErrorList {
     let mut faults = metadata::validate(object.metadata(), K::NAME_RULE);
     faults.extend(object.validate());
+    faults.extend(object.conflicts(fleet));
     faults
 }
 

@@ -8,7 +8,7 @@
 //! - a patch touches only what defaulting changed;
 //! - a refusal lists every fault, each with its field;
 //! - an update is refused only for faults that it introduces, so any object can be deleted;
-//! - what the [`Fleet`] says can add a warning, but never a refusal.
+//! - a name that the [`Fleet`] does not know gets a warning, never a refusal.
 
 mod advice;
 mod configuration;
@@ -23,7 +23,7 @@ mod spelling;
 
 use std::sync::Arc;
 
-use flotilla_api::cluster::Cluster;
+use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
 
 pub use advice::Warning;
 pub use configuration::webhook_configurations;
@@ -31,13 +31,15 @@ pub use kind::Verdict;
 pub use offline::check;
 pub use routes::routes;
 
-/// What the hub knows, for warnings about names that refer to nothing.
+/// What the hub knows, for the checks that look beyond one object.
 ///
-/// `None` means "not known yet", and gives no warning. The methods are called while a write
-/// waits, at most once each, and should answer from memory.
+/// `None` means "not known yet", and skips the check. The methods are called while a write waits,
+/// and should answer from memory.
 pub trait Fleet: Send + Sync {
     /// The member clusters.
     fn clusters(&self) -> Option<Vec<Arc<Cluster>>>;
     /// The API version and name of each kind that the hub serves.
     fn kinds(&self) -> Option<Vec<(String, String)>>;
+    /// The stored customizations.
+    fn customizations(&self) -> Option<Vec<Arc<ResourceInterpreterCustomization>>>;
 }

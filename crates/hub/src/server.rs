@@ -9,7 +9,7 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use flotilla_api::cluster::Cluster;
+use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
 use flotilla_runtime::Metrics;
 
 use crate::state::Hub;
@@ -54,5 +54,10 @@ impl flotilla_admission::Fleet for Hub {
                 .map(|resource| (resource.api_version.clone(), resource.kind.clone()))
                 .collect(),
         )
+    }
+
+    fn customizations(&self) -> Option<Vec<Arc<ResourceInterpreterCustomization>>> {
+        let store = &self.customizations;
+        store.is_synced().then(|| store.list(None))
     }
 }

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use flotilla_api::cluster::Cluster;
+use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use lifted::field::{Error, ErrorList, ErrorType, Path};
 use serde_json::{Value, json};
@@ -143,6 +143,10 @@ impl Fleet for NoFleet {
     }
 
     fn kinds(&self) -> Option<Vec<(String, String)>> {
+        None
+    }
+
+    fn customizations(&self) -> Option<Vec<Arc<ResourceInterpreterCustomization>>> {
         None
     }
 }

@@ -14,6 +14,9 @@ use lifted::{
 use super::{Rules, spec_path, text};
 use crate::advice::Advice;
 
+/// Room to list every second, minute, hour and day.
+const MAX_SCHEDULE_BYTES: usize = 1024;
+
 impl Rules for CronFederatedHPA {
     const HAS_DEFAULTS: bool = false;
 
@@ -81,6 +84,10 @@ fn targets_autoscaler(cron: &CronFederatedHPA) -> bool {
 }
 
 fn schedule_fault(schedule: &str, path: Path) -> Option<Error> {
+    if schedule.len() > MAX_SCHEDULE_BYTES {
+        let detail = format!("may be at most {MAX_SCHEDULE_BYTES} bytes long");
+        return Some(Error::new(path, ErrorType::TooLong, detail));
+    }
     // `5/10` is not standard cron, but Kubernetes' CronJobs take it.
     let parser = CronParser::builder().sloppy_ranges(true).build();
     let reason = parser.parse(schedule).err()?.to_string();

@@ -26,7 +26,7 @@ use lifted::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::advice::Advice;
+use crate::{Fleet, advice::Advice};
 
 /// What admission does with one kind, beyond what its CRD's schema does.
 pub(crate) trait Rules:
@@ -46,6 +46,11 @@ pub(crate) trait Rules:
 
     /// Every fault of a defaulted object, apart from those that any metadata can have.
     fn validate(&self) -> ErrorList;
+
+    /// Every clash with another stored object.
+    fn conflicts(&self, _fleet: &dyn Fleet) -> ErrorList {
+        ErrorList::new()
+    }
 
     /// Every forbidden change since `stored`.
     fn validate_update(&self, _stored: &Self) -> ErrorList {

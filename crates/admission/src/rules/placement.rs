@@ -113,7 +113,10 @@ pub(super) fn validate_affinity(affinity: &ClusterAffinity, path: &Path) -> Erro
     for expression in (affinity.field_selector.iter()).flat_map(|fields| &fields.match_expressions)
     {
         if !matches!(expression.key.as_str(), "provider" | "region" | "zone") {
-            refuse(&expression.key, "a key must be provider, region or zone");
+            refuse(
+                &expression.key,
+                "clusters can be selected only by zone, region and provider",
+            );
         }
         if !matches!(expression.operator.as_str(), "In" | "NotIn") {
             refuse(&expression.operator, "an operator must be In or NotIn");

@@ -6,6 +6,7 @@ use flotilla_api::{
     RawJson, keys, names,
     work::{ClusterResourceBinding, ResourceBinding, ResourceBindingSpec, Work},
 };
+use flotilla_interpreter::Interpreter;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use lifted::field::{Error, ErrorList, ErrorType, Path};
 use serde_json::{Map, Value};
@@ -13,12 +14,14 @@ use serde_json::{Map, Value};
 use super::{Rules, identity, metadata, placement, spec_path};
 use crate::advice::Advice;
 
-/// The methods of a kind whose permanent ID is the label `$id_label`.
+/// The methods of a kind whose permanent ID is the label `$id_label`, and that may have
+/// `$more` to stamp.
 macro_rules! permanent_id {
-    ($id_label:expr) => {
+    ($id_label:expr $(, $more:path)?) => {
         const HAS_DEFAULTS: bool = true;
 
         fn stamp(&mut self, stored: Option<&Self>) {
+            $($more(self, stored);)?
             let stored = stored.map(|stored| &stored.metadata);
             identity::ensure(&mut self.metadata, stored, $id_label);
         }
@@ -34,7 +37,7 @@ macro_rules! permanent_id {
 }
 
 impl Rules for Work {
-    permanent_id!(keys::WORK_ID_LABEL);
+    permanent_id!(keys::WORK_ID_LABEL, prune_manifests);
 
     fn validate(&self) -> ErrorList {
         let path = spec_path("workload.manifests");
@@ -72,6 +75,20 @@ impl Rules for ClusterResourceBinding {
 
     fn validate(&self) -> ErrorList {
         binding_faults(&self.metadata, &self.spec)
+    }
+}
+
+/// Removes what another cluster assigned to an object that was copied from it. A manifest that is
+/// stored already stays as it is, or labelling one of the hub's Works could change its content.
+fn prune_manifests(work: &mut Work, stored: Option<&Work>) {
+    let stored: HashSet<_> = stored.into_iter().flat_map(Work::manifests).collect();
+    let workload = work.spec.workload.iter_mut();
+    for manifest in workload.flat_map(|workload| &mut workload.manifests) {
+        if !stored.contains(manifest) {
+            let mut object = manifest.to_value();
+            Interpreter::default().prune(&mut object);
+            *manifest = RawJson::new(&object);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Outcome, create, object, with};
+use crate::{Outcome, create, object, update, with};
 
 pub fn scripted(script: &str) -> Outcome {
     let spec = json!({
@@ -38,15 +38,43 @@ fn a_script_is_compiled_and_not_run() {
 
 #[test]
 fn bytecode_and_endless_nesting_do_not_compile() {
-    for script in [
-        "\x1bLuaQ".to_owned(),
-        format!("x = {}", "(".repeat(100_000)),
-    ] {
+    for script in ["\x1bLuaQ".to_owned(), format!("x = {}", "(".repeat(60_000))] {
         assert_eq!(
             scripted(&script).faults(),
             ["spec.customizations.retention.luaScript"]
         );
     }
+}
+
+#[test]
+fn a_script_past_the_limit_is_not_compiled() {
+    scripted(&" ".repeat(64 << 10)).accepted();
+    let outcome = scripted(&format!("x = {}a", "a or ".repeat(500_000)));
+    let field = "spec.customizations.retention.luaScript";
+    assert_eq!(
+        outcome.causes().collect::<Vec<_>>(),
+        [(field, "FieldValueTooLong")]
+    );
+}
+
+#[test]
+fn only_dependencies_may_have_two_scripts_for_one_kind() {
+    let script = json!({"luaScript": "-- new"});
+    let spec = json!({
+        "target": {"apiVersion": "v1", "kind": "ConfigMap"},
+        "customizations": {"retention": script, "dependencyInterpretation": script, "statusReflection": script},
+    });
+    let rival = object("ResourceInterpreterCustomization", spec);
+    assert_eq!(create(&rival).faults(), ["spec.customizations.retention"]);
+    for change in [
+        json!({"metadata": {"name": "maps"}}),
+        json!({"spec": {"target": {"apiVersion": "v2"}}}),
+        json!({"spec": {"customizations": {"retention": {"luaScript": ""}}}}),
+    ] {
+        create(&with(&rival, change)).accepted();
+    }
+    // Two that were created at once can both still be edited.
+    update(&rival, &rival).accepted();
 }
 
 #[test]

@@ -20,12 +20,13 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_admission::Fleet;
-use flotilla_api::cluster::Cluster;
+use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 use tower::ServiceExt;
 
-/// Two clusters in the region `east`, on a hub that serves Deployments and ConfigMaps.
+/// Two clusters in the region `east`, on a hub that serves Deployments and ConfigMaps and has
+/// a customization of the latter.
 struct SmallFleet;
 
 impl Fleet for SmallFleet {
@@ -37,6 +38,15 @@ impl Fleet for SmallFleet {
 
     fn kinds(&self) -> Option<Vec<(String, String)>> {
         serde_json::from_value(json!([["apps/v1", "Deployment"], ["v1", "ConfigMap"]])).ok()
+    }
+
+    fn customizations(&self) -> Option<Vec<Arc<ResourceInterpreterCustomization>>> {
+        let script = json!({"luaScript": "-- stored"});
+        let spec = json!({
+            "target": {"apiVersion": "v1", "kind": "ConfigMap"},
+            "customizations": {"retention": script, "dependencyInterpretation": script},
+        });
+        serde_json::from_value(json!([{"metadata": {"name": "maps"}, "spec": spec}])).ok()
     }
 }
 

@@ -57,6 +57,13 @@ fn scheduled(schedule: &str, zone: &str) -> Outcome {
     ))
 }
 
+#[test]
+fn a_schedule_past_the_limit_is_not_parsed() {
+    let listing = |minutes| scheduled(&format!("{}1 * * * *", "1,".repeat(minutes)), "UTC");
+    listing(500).accepted();
+    assert_eq!(listing(600).faults(), ["spec.rules[0].schedule"]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 512,

@@ -13,15 +13,32 @@ fn run(case: &Case) -> Outcome {
     update(&case.input["oldObject"], &case.input["object"])
 }
 
+/// Which of its scheduler and its permanent ID the case changes in a propagation policy.
+fn changed_immutables(case: &Case) -> Vec<String> {
+    let (old, new) = (&case.input["oldObject"], &case.input["object"]);
+    let kind = old["kind"].as_str().unwrap_or_default().to_lowercase();
+    if !kind.ends_with("propagationpolicy") {
+        return Vec::new();
+    }
+    let id = format!("{kind}.karmada.io/permanent-id");
+    let mut fields = Vec::new();
+    if old["metadata"]["labels"][&id] != new["metadata"]["labels"][&id] {
+        fields.push(format!("metadata.labels[{id}]"));
+    }
+    if old["spec"]["schedulerName"] != new["spec"]["schedulerName"] {
+        fields.push("spec.schedulerName".to_owned());
+    }
+    fields
+}
+
 /// An outcome in the form of the record.
 fn recorded(case: &Case, outcome: &Outcome) -> Value {
     let mut causes: BTreeSet<_> = outcome.causes().collect();
     if !causes.is_empty() {
-        // Karmada stops at these two changes, and names no field. We name it, and go on.
-        if causes.iter().any(|(field, _)| {
-            *field == "spec.schedulerName"
-                || field.ends_with("propagationpolicy.karmada.io/permanent-id]")
-        }) {
+        // Karmada stops at such a change, and names no field. We must name each, and may go on.
+        let changed = changed_immutables(case);
+        let is_named = |field: &String| causes.contains(&(field, "FieldValueForbidden"));
+        if !changed.is_empty() && changed.iter().all(is_named) {
             causes.clear();
         }
         let error = |(field, reason)| json!({"field": field, "type": reason});

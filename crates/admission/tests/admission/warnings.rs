@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_admission::Fleet;
-use flotilla_api::cluster::Cluster;
+use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
 use serde_json::{Value, json};
 
 use crate::{create, object, policy, review, update, with};
@@ -149,6 +149,10 @@ fn a_fleet_is_asked_only_what_matters_and_may_not_know() {
         }
         fn kinds(&self) -> Option<Vec<(String, String)>> {
             None
+        }
+
+        fn customizations(&self) -> Option<Vec<Arc<ResourceInterpreterCustomization>>> {
+            panic!("the policy is not a customization")
         }
     }
     let selectors = json!([{"apiVersion": "example.com/v1", "kind": "Widget"}]);

@@ -30,6 +30,15 @@ fn a_work_keeps_one_id_for_life() {
 }
 
 #[test]
+fn a_new_manifest_loses_what_its_cluster_assigned() {
+    let clean = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "db"}, "spec": {"type": "ClusterIP"}});
+    let assigned = json!({"metadata": {"uid": "1", "finalizers": ["a.b/c"]}, "spec": {"clusterIP": "10.0.0.7"}, "status": {}});
+    let copied = work(&with(&clean, assigned));
+    assert_eq!(create(&copied).accepted()["spec"], work(&clean)["spec"]);
+    assert_eq!(update(&copied, &copied).accepted()["spec"], copied["spec"]);
+}
+
+#[test]
 fn a_refused_manifest_is_never_quoted() {
     let secret = work(&json!({
         "kind": "Secret",

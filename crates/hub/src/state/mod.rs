@@ -7,6 +7,7 @@ use std::sync::Arc;
 use flotilla_api::{
     RawJson,
     cluster::Cluster,
+    config::ResourceInterpreterCustomization,
     names,
     policy::ClusterPropagationPolicy,
     work::{ClusterResourceBinding, Work},
@@ -30,6 +31,7 @@ pub(crate) struct Hub {
     pub(crate) metrics: Metrics,
     pub(crate) events: Recorder,
     pub(crate) clusters: Store<Cluster>,
+    pub(crate) customizations: Store<ResourceInterpreterCustomization>,
     pub(crate) namespaces: Store<RawJson>,
     pub(crate) policies: Twin<Policy>,
     pub(crate) bindings: Twin<Binding>,
@@ -52,6 +54,10 @@ impl Hub {
             metrics: Metrics::default(),
             events,
             clusters: Store::new(Endpoint::of::<Cluster>(&client), Vec::new()),
+            customizations: Store::new(
+                Endpoint::of::<ResourceInterpreterCustomization>(&client),
+                Vec::new(),
+            ),
             namespaces: Store::new(Endpoint::of::<Namespace>(&client), Vec::new()),
             policies: Twin::new::<ClusterPropagationPolicy>(&client, indexes::of_policies),
             bindings: Twin::new::<ClusterResourceBinding>(&client, indexes::of_bindings),
@@ -65,6 +71,7 @@ impl Hub {
     /// Starts the watches. Controllers subscribe first, so that they miss nothing.
     pub(crate) fn follow(&self, tasks: &mut JoinSet<()>) {
         tasks.spawn(self.clusters.follow(Selection::default()));
+        tasks.spawn(self.customizations.follow(Selection::default()));
         tasks.spawn(self.namespaces.follow(Selection::default()));
         tasks.spawn(self.works.follow(Selection::default()));
         for (policies, bindings) in self
@@ -82,6 +89,7 @@ impl Hub {
     pub(crate) async fn synced(&self) {
         tokio::join!(
             self.clusters.synced(),
+            self.customizations.synced(),
             self.namespaces.synced(),
             self.works.synced()
         );
