@@ -78,12 +78,12 @@ fn the_hub_may_crash_during_any_write() {
     let names: Vec<String> = (1..=WRITES_TO_DELIVER)
         .map(|nth| format!("crash-{nth}"))
         .collect();
-    let hold = |(nth, name): (usize, &String)| {
+    let intercept = |(nth, name): (usize, &String)| {
         s.fleet
             .hub_proxy
             .inject(Fault::Hold, Requests::mentioning(name).writes().nth(nth))
     };
-    let held: Vec<_> = (1..).zip(&names).map(hold).collect();
+    let held: Vec<_> = (1..).zip(&names).map(intercept).collect();
     for name in &names {
         s.hub.apply(&[&config_map(name, "x")]);
     }
@@ -148,6 +148,34 @@ fn moving_away_from_a_slow_member_orphans_nothing() {
     eventually(json!([null, "x", null]), || {
         s.copies(CONFIG_MAPS, "a", "/data/key")
     });
+}
+
+#[test]
+fn a_deletion_that_a_member_refuses_shows_on_the_work_and_finishes_later() {
+    let s = Scenario::new("refused-delete");
+    s.hub.apply(&[
+        &config_map("a", "x"),
+        &policy("all", &[&config_map("", "")], on(&[])),
+    ]);
+    expect_delivered(&s, "a");
+    let refusal = s.fleet.member_proxies[0]
+        .inject(Fault::Fail(403), Requests::mentioning(s.namespace).writes());
+    s.hub.kubectl("delete configmap a");
+    eventually(
+        json!(["cannot delete ConfigMap refused-delete/a: injected fault"]),
+        || {
+            s.works()
+                .iter()
+                .map(|work| condition(work, "Applied")["message"].take())
+                .collect::<Value>()
+        },
+    );
+    drop(refusal);
+    eventually(0, || s.works().len());
+    assert_eq!(
+        s.copies(CONFIG_MAPS, "a", "/data"),
+        json!([null, null, null])
+    );
 }
 
 #[test]

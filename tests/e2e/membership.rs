@@ -155,6 +155,10 @@ fn a_cluster_leaves_with_its_own_objects_and_joins_a_hub_that_is_still_starting(
     assert!(join.wait().unwrap().success());
     s.hub.apply(&[&policy("web", &[&web], on(&[]))]);
     s.expect_replicas("web", json!([3, 3, 3]));
+    s.hub.kubectl("label namespace leaving follows=again");
+    eventually("again", || {
+        member.get_global("v1/namespaces", s.namespace)["metadata"]["labels"]["follows"].clone()
+    });
 }
 
 #[test]
@@ -188,6 +192,14 @@ fn a_cluster_that_is_gone_for_good_can_still_be_removed() {
 #[test]
 fn one_name_is_one_cluster() {
     let s = Scenario::new("one-name");
+    assert_contains(
+        &fails(
+            &mut s
+                .fleet
+                .flotilla(&["join", "self", "--cluster-kubeconfig", &s.hub.kubeconfig]),
+        ),
+        "the hub itself",
+    );
     assert_contains(
         &fails(&mut s.fleet.join("alias", 0)),
         "already joined as member1",

@@ -160,6 +160,15 @@ fn an_ageing_certificate_is_renewed_with_no_restart() {
 fn commands_aimed_at_the_wrong_place_say_so() {
     let s = Scenario::new("wrong-place");
     let not_a_hub = s.members[0].kubeconfig.as_str();
+    assert_contains(
+        &fails(&mut flotilla(&[
+            "init",
+            "--url=https://127.0.0.1:1",
+            "--kubeconfig",
+            not_a_hub,
+        ])),
+        "this cluster has nodes",
+    );
     let commands: [&[&str]; 4] = [
         &["status"],
         &["hub", "--listen=127.0.0.1:0"],

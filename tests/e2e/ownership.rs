@@ -36,6 +36,109 @@ fn an_edited_or_deleted_copy_is_restored_and_additions_are_kept() {
 }
 
 #[test]
+fn an_edit_that_cannot_stand_beside_our_value_is_undone_too() {
+    let s = Scenario::new("replaced-values");
+    let probe = json!({"readinessProbe": {"httpGet": {"port": 80}}});
+    let web = with_container(&deployment("web", 1), probe);
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
+    s.hub.apply(&[
+        &web,
+        &service,
+        &policy("web", &[&web, &service], on(&["member1"])),
+    ]);
+    for binding in ["web-deployment", "web-service"] {
+        s.expect_condition(binding, "FullyApplied", "FullyAppliedSuccess");
+    }
+
+    let edits = [
+        (
+            DEPLOYMENTS,
+            "/spec/template/spec/containers/0/readinessProbe",
+            json!({"tcpSocket": {"port": 80}}),
+        ),
+        ("v1/services", "/spec/ports", json!([{"port": 81}])),
+    ];
+    for (resource, path, value) in edits {
+        let before = s.copies(resource, "web", path);
+        let patch = json!([{"op": "replace", "path": path, "value": value}]);
+        let kind = resource.rsplit('/').next().unwrap();
+        s.members[0].kubectl(&format!("patch {kind} web --type=json -p {patch}"));
+        eventually(before, || s.copies(resource, "web", path));
+    }
+}
+
+#[test]
+fn a_fight_with_a_members_controller_is_paced_and_reported() {
+    let s = Scenario::new("endless-fight");
+    let account =
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "left-behind"}});
+    // A member deletes the token of an account that it does not have.
+    let token = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/service-account-token",
+        "metadata": {"name": "token", "annotations": {"kubernetes.io/service-account.name": "left-behind"}}});
+    s.hub.apply(&[
+        &account,
+        &token,
+        &policy("tokens", &[&token], on(&["member1"])),
+    ]);
+    eventually(true, || {
+        s.expect_condition("token-secret", "FullyApplied", "FullyAppliedFailed")
+            .contains("keeps changing or deleting")
+    });
+    s.settle();
+    s.hub.kubectl("delete secret token");
+    eventually(0, || s.works().len());
+}
+
+#[test]
+fn a_namespace_that_holds_a_preserved_copy_outlives_the_hubs() {
+    let s = Scenario::new("outliving");
+    let preserving = json!({"spec": {"preserveResourcesOnDeletion": true}});
+    s.hub.apply(&[
+        &config_map("a", "x"),
+        &with(
+            &policy("all", &[&config_map("", "")], on(&["member1"])),
+            preserving,
+        ),
+    ]);
+    s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedSuccess");
+
+    s.hub.kubectl("delete namespace outliving --wait=false");
+    let namespace = |member: usize| s.members[member].get_global("v1/namespaces", s.namespace);
+    eventually(Value::Null, || namespace(1));
+    eventually(Value::Null, || {
+        namespace(0)["metadata"]["labels"]["karmada.io/managed"].clone()
+    });
+    assert_eq!(namespace(0)["status"]["phase"], "Active");
+    assert_eq!(
+        s.copies(CONFIG_MAPS, "a", "/data/key"),
+        json!(["x", null, null])
+    );
+}
+
+#[test]
+fn a_members_own_namespace_is_used_but_not_changed() {
+    let s = Scenario::new("theirs-first");
+    s.members[0].kubectl("create namespace theirs-first-2");
+    let before = s.members[0].get_global("v1/namespaces", "theirs-first-2");
+    s.hub.kubectl("create namespace theirs-first-2");
+    eventually(true, || {
+        s.hub
+            .in_namespace("default")
+            .kubectl("get events")
+            .contains("member1: Namespace theirs-first-2 is the cluster's own")
+    });
+    s.hub
+        .kubectl("delete namespace theirs-first-2 --wait=false");
+    eventually(Value::Null, || {
+        s.members[1].get_global("v1/namespaces", "theirs-first-2")
+    });
+    assert_eq!(
+        s.members[0].get_global("v1/namespaces", "theirs-first-2"),
+        before
+    );
+}
+
+#[test]
 fn a_foreign_object_is_left_alone_until_a_policy_adopts_it() {
     let s = Scenario::new("foreign-object");
     let (adopted, spared) = (config_map("adopted", "ours"), config_map("spared", "ours"));

@@ -166,6 +166,25 @@ fn a_rollout_that_stalls_on_a_member_fails_on_the_hub() {
 }
 
 #[test]
+fn an_overwritten_status_is_restored_until_it_becomes_a_fight() {
+    let s = Scenario::new("status-fight");
+    let web = deployment("web", 1);
+    s.hub
+        .apply(&[&web, &policy("web", &[&web], on(&["member1"]))]);
+    s.hub.kubectl("rollout status deployment/web --timeout=90s");
+    eventually(true, || {
+        s.hub
+            .kubectl(r#"patch deployment web --subresource=status -p {"status":{"replicas":9}}"#);
+        eventually(1, || {
+            s.hub.get(DEPLOYMENTS, "web")["status"]["replicas"].take()
+        });
+        s.hub
+            .kubectl("get events")
+            .contains("keeps writing this status")
+    });
+}
+
+#[test]
 fn a_template_deleted_and_made_again_gets_new_copies() {
     let s = Scenario::new("made-again");
     s.hub.apply(&[

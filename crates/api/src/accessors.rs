@@ -23,6 +23,8 @@ pub trait Metadata {
     fn annotation(&self, key: &str) -> Option<&str>;
     /// Whether deletion has begun.
     fn is_deleting(&self) -> bool;
+    /// Whether this finalizer holds the object.
+    fn has_finalizer(&self, finalizer: &str) -> bool;
 }
 
 impl Metadata for ObjectMeta {
@@ -48,6 +50,13 @@ impl Metadata for ObjectMeta {
 
     fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+
+    fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers
+            .iter()
+            .flatten()
+            .any(|held| held == finalizer)
     }
 }
 

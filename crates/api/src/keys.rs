@@ -71,6 +71,8 @@ pub const APPLIED_CLUSTER_OVERRIDES_ANNOTATION: &str =
     "policy.karmada.io/applied-cluster-overrides";
 /// The objects that a binding's template refers to, as JSON.
 pub const DEPENDENCIES_ANNOTATION: &str = "resourcebinding.karmada.io/dependencies";
+/// `true` on a member's namespace that must outlive the hub's.
+pub const KEEP_NAMESPACE_ANNOTATION: &str = "flotilla.dev/keep-namespace";
 
 // Finalizers
 

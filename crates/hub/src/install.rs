@@ -10,13 +10,13 @@ use flotilla_runtime::{Catalog, Endpoint, ObjectKey, RequestError, tls};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::{
-        core::v1::{Namespace, Secret, ServiceAccount},
+        core::v1::{Namespace, Node, Secret, ServiceAccount},
         rbac::v1::{ClusterRole, ClusterRoleBinding},
     },
     kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
 use kube::{Client, Resource};
-use serde::Serialize;
+use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -150,6 +150,14 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
             Some(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
+}
+
+/// Whether the API server has nodes. Its own controllers would then run every template there too.
+pub async fn runs_workloads(client: &Client) -> Result<bool, Error> {
+    Ok(!Endpoint::of::<Node>(client)
+        .list::<IgnoredAny>(None)
+        .await?
+        .is_empty())
 }
 
 fn hub_role() -> Value {

@@ -75,7 +75,7 @@ pub async fn run(config: kube::Config, options: Options) -> Result<(), Error> {
 
     tracing::info!("serving on https://{}", options.listen);
     tokio::select! {
-        served = server.serve(listener, server::routes(&hub)) => served.map_err(cannot_serve),
+        ended = server.serve(listener, server::routes(&hub)) => ended.map_err(cannot_serve),
         Some(Err(panic)) = tasks.join_next() => Err(panic.into()),
     }
 }

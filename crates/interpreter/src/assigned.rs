@@ -25,6 +25,9 @@ pub(crate) fn prune(object: &mut Value) {
                 "deployment.kubernetes.io/revision-history",
             ],
         ),
+        ("rbac.authorization.k8s.io", "ClusterRole") if object["aggregationRule"].is_object() => {
+            remove(object, "", &["rules"]);
+        }
         ("batch", "Job") => prune_job(object),
         ("", "Service") if object["spec"]["clusterIP"] != "None" => {
             remove(object, "/spec", &["clusterIP", "clusterIPs"]);

@@ -208,8 +208,8 @@ fn clusters_where<'a>(
         .map(|copy| copy.cluster)
         .collect();
     match names.split_at_checked(NAMED_CLUSTERS) {
-        Some((named, rest @ [_, ..])) => {
-            Some(format!("{} and {} more", named.join(", "), rest.len()))
+        Some((shown, rest @ [_, ..])) => {
+            Some(format!("{} and {} more", shown.join(", "), rest.len()))
         }
         _ => (!names.is_empty()).then(|| names.join(", ")),
     }

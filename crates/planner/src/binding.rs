@@ -112,9 +112,11 @@ pub(crate) fn note_template_version(binding: &mut Binding, snapshot: Snapshot<'_
 }
 
 pub(crate) fn add_finalizer(metadata: &mut ObjectMeta, finalizer: &str) {
-    let finalizers = metadata.finalizers.get_or_insert_default();
-    if !finalizers.iter().any(|held| held == finalizer) {
-        finalizers.push(finalizer.to_owned());
+    if !metadata.has_finalizer(finalizer) {
+        metadata
+            .finalizers
+            .get_or_insert_default()
+            .push(finalizer.to_owned());
     }
 }
 

@@ -117,8 +117,9 @@ impl Planner {
     /// Plans a template under the policy that [claimed](claim) it.
     pub fn plan(&self, snapshot: Snapshot<'_>, policy: &Policy) -> Result<Plan, Error> {
         let workload = self.interpreter.workload(&snapshot.template.object)?;
+        let has_replicas = workload.is_some();
         let mut binding = binding::desired(snapshot, policy, workload)?;
-        let scheduling = self.place(&mut binding, snapshot);
+        let scheduling = self.place(&mut binding, has_replicas, snapshot);
         binding::note_template_version(&mut binding, snapshot);
         let (mut placed, obsolete) = split_works(&binding, snapshot.stored);
         let manifest = render::Manifest::new(&self.interpreter, snapshot.template, Some(policy));

@@ -43,7 +43,12 @@ pub enum Scheduling {
 
 impl Planner {
     /// Sets the binding's clusters. `binding` comes with the stored ones.
-    pub(crate) fn place(&self, binding: &mut Binding, snapshot: Snapshot<'_>) -> Scheduling {
+    pub(crate) fn place(
+        &self,
+        binding: &mut Binding,
+        has_replicas: bool,
+        snapshot: Snapshot<'_>,
+    ) -> Scheduling {
         drop_departed(binding, snapshot.clusters);
         if is_deferred(binding) {
             return Scheduling::Deferred;
@@ -58,6 +63,7 @@ impl Planner {
             == Some(&placement);
         let undisturbed = same_rules && !reschedule_is_due(binding);
 
+        let is_divided = has_replicas && is_divided(&placement);
         let mut failure = None;
         for term in terms_to_try(binding, &placement, undisturbed) {
             let request = Request {
@@ -69,9 +75,10 @@ impl Planner {
             let decision = self.scheduler.schedule(&request, snapshot.clusters);
             if !(undisturbed && should_stay(binding, &placement, &decision)) {
                 match decision.outcome {
-                    Ok(targets) => {
-                        binding.spec.clusters = without_new_empty_copies(binding, targets)
+                    Ok(targets) if is_divided && replicas(binding) == 0 => {
+                        binding.spec.clusters = scaled_to_zero(binding, targets);
                     }
+                    Ok(targets) => binding.spec.clusters = targets,
                     Err(cause) => {
                         // The first term is the one that the user wants, so its cause is reported.
                         failure.get_or_insert(cause);
@@ -171,11 +178,7 @@ fn should_stay(binding: &Binding, placement: &Placement, decision: &Decision) ->
             cluster.name == target.name && matches!(cluster.verdict, Verdict::Feasible { .. })
         })
     };
-    let strategy = placement
-        .replica_scheduling
-        .as_ref()
-        .and_then(|rules| rules.replica_scheduling_type);
-    let is_whole = if strategy == Some(ReplicaSchedulingType::Divided) && replicas(binding) > 0 {
+    let is_whole = if is_divided(placement) && replicas(binding) > 0 {
         targets
             .iter()
             .map(|target| i64::from(target.replicas))
@@ -194,21 +197,27 @@ fn should_stay(binding: &Binding, placement: &Placement, decision: &Decision) ->
     follows_capacity && is_whole && targets.iter().all(is_allowed)
 }
 
-/// A workload scaled to zero keeps the copies that it has, and gains none.
-fn without_new_empty_copies(
-    binding: &Binding,
-    mut targets: Vec<TargetCluster>,
-) -> Vec<TargetCluster> {
-    if replicas(binding) == 0 && binding.spec.replica_requirements.is_some() {
-        targets.retain(|target| {
-            binding
-                .spec
-                .clusters
-                .iter()
-                .any(|held| held.name == target.name)
-        });
+/// A divided workload with no replicas keeps the copies that it has, and gains none. With none to
+/// keep, Karmada's rule holds: nowhere if its pods have requirements, and everywhere if not.
+fn scaled_to_zero(binding: &Binding, selected: Vec<TargetCluster>) -> Vec<TargetCluster> {
+    let is_held = |target: &&TargetCluster| {
+        binding
+            .spec
+            .clusters
+            .iter()
+            .any(|held| held.name == target.name)
+    };
+    let kept: Vec<_> = selected.iter().filter(is_held).cloned().collect();
+    if kept.is_empty() && binding.spec.replica_requirements.is_none() {
+        selected
+    } else {
+        kept
     }
-    targets
+}
+
+fn is_divided(placement: &Placement) -> bool {
+    let strategy = placement.replica_scheduling.as_ref();
+    strategy.and_then(|rules| rules.replica_scheduling_type) == Some(ReplicaSchedulingType::Divided)
 }
 
 fn replicas(binding: &Binding) -> i32 {

@@ -63,6 +63,12 @@ impl Planner {
         let mut status = stored.clone();
         record_scheduling(&mut status, binding, scheduling, now);
 
+        let is_released = *scheduling == Scheduling::Released;
+        let unsent = if is_released {
+            Stage::Failed("its Work is gone, and no policy claims the template")
+        } else {
+            Stage::Waiting
+        };
         let mut stages = Vec::new();
         let mut each = Vec::new();
         status.aggregated_status.clear();
@@ -70,7 +76,7 @@ impl Planner {
             let delivery = deliveries
                 .iter()
                 .find(|delivery| delivery.cluster == target.name);
-            let stage = delivery.map_or(Stage::Waiting, stage);
+            let stage = delivery.map_or(unsent, stage);
             let item = item(
                 &target.name,
                 delivery.and_then(|delivery| delivery.work.as_deref()),
@@ -85,7 +91,10 @@ impl Planner {
             stages.push((target.name.as_str(), stage));
             status.aggregated_status.push(item);
         }
-        conditions::set(&mut status.conditions, fully_applied(&stages, now));
+        conditions::set(
+            &mut status.conditions,
+            fully_applied(&stages, is_released, now),
+        );
 
         let unscheduled = conditions::find(&status.conditions, keys::SCHEDULED_CONDITION)
             .filter(|condition| !conditions::holds(condition))
@@ -100,7 +109,7 @@ impl Planner {
         let aggregate =
             self.interpreter
                 .aggregate(&template.object, &Copies { each, unscheduled }, now);
-        let template = aggregate.filter(|aggregate| *aggregate != template.object["status"]);
+        let template = aggregate.filter(|aggregate| aggregate != template.status());
         Report {
             binding: status,
             template,
@@ -186,7 +195,7 @@ fn item(cluster: &str, work: Option<&Work>, stage: Stage<'_>) -> AggregatedStatu
     }
 }
 
-fn fully_applied(stages: &[(&str, Stage<'_>)], now: Timestamp) -> Condition {
+fn fully_applied(stages: &[(&str, Stage<'_>)], is_released: bool, now: Timestamp) -> Condition {
     let mut outstanding: Vec<_> = stages
         .iter()
         .filter(|(_, stage)| *stage != Stage::Applied)
@@ -207,7 +216,11 @@ fn fully_applied(stages: &[(&str, Stage<'_>)], now: Timestamp) -> Condition {
         lines.push("No cluster is chosen.".to_owned());
     }
     if lines.is_empty() {
-        let message = "Every cluster has the latest manifest.";
+        let message = if is_released {
+            "Every cluster has its last manifest. No policy claims the template, so edits are not sent."
+        } else {
+            "Every cluster has the latest manifest."
+        };
         conditions::new(
             keys::FULLY_APPLIED_CONDITION,
             true,

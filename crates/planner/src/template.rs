@@ -151,6 +151,11 @@ impl Template {
         &self.metadata
     }
 
+    /// Its status, or null.
+    pub fn status(&self) -> &Value {
+        &self.object["status"]
+    }
+
     /// The version of its kind that it was read in.
     pub fn api_version(&self) -> &str {
         self.object["apiVersion"].as_str().unwrap_or_default()

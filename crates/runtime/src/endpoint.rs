@@ -26,7 +26,8 @@ pub enum Edit<'a> {
     Merge(&'a str, Value),
     /// Sets each JSON pointer to a value, if the object still has this UID.
     Set(&'a str, Vec<(&'static str, Value)>),
-    /// Replaces the status through its subresource, if the object still has this UID.
+    /// Replaces the status through its subresource, refused if the object has changed since this
+    /// resource version. So a write that was given up on cannot land on top of a later one.
     Status(&'a str, Value),
 }
 
@@ -142,9 +143,15 @@ impl Endpoint {
                 json_patch::merge(&mut patch, &precondition);
                 request.patch(&key.name, &parameters, &Patch::Merge(patch))
             }
-            Edit::Set(uid, fields) => request.patch(&key.name, &parameters, &set(uid, fields)?),
-            Edit::Status(uid, status) => {
-                let patch = set(uid, vec![("/status", status)])?;
+            Edit::Set(uid, fields) => {
+                let same_object = json!({"op": "test", "path": "/metadata/uid", "value": uid});
+                let operations = fields.into_iter().map(|(path, value)| set(path, &value));
+                let patch = json_patch([same_object].into_iter().chain(operations))?;
+                request.patch(&key.name, &parameters, &patch)
+            }
+            Edit::Status(resource_version, status) => {
+                let precondition = set("/metadata/resourceVersion", &resource_version.into());
+                let patch = json_patch([precondition, set("/status", &status)])?;
                 request.patch_subresource("status", &key.name, &parameters, &patch)
             }
         };
@@ -211,16 +218,12 @@ fn post_parameters() -> PostParams {
     }
 }
 
-fn set(uid: &str, fields: Vec<(&'static str, Value)>) -> Result<Patch<()>, serde_json::Error> {
-    let mut operations = vec![json!({"op": "test", "path": "/metadata/uid", "value": uid})];
-    operations.extend(
-        fields
-            .into_iter()
-            .map(|(path, value)| json!({"op": "add", "path": path, "value": value})),
-    );
-    Ok(Patch::Json(serde_json::from_value(Value::Array(
-        operations,
-    ))?))
+fn set(path: &str, value: &Value) -> Value {
+    json!({"op": "add", "path": path, "value": value})
+}
+
+fn json_patch(operations: impl IntoIterator<Item = Value>) -> Result<Patch<()>, serde_json::Error> {
+    serde_json::from_value(operations.into_iter().collect()).map(Patch::Json)
 }
 
 fn names_missing_object(error: &RequestError, key: &ObjectKey) -> bool {

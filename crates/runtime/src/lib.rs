@@ -6,6 +6,7 @@
 
 mod backoff;
 pub mod connect;
+mod contention;
 mod discovery;
 mod endpoint;
 mod error;
@@ -19,6 +20,7 @@ mod store;
 pub mod tls;
 
 pub use backoff::Backoff;
+pub use contention::Contention;
 pub use discovery::{Catalog, ServedKind};
 pub use endpoint::{Edit, Endpoint, FIELD_MANAGER};
 pub use error::{RequestError, with_causes, within};

@@ -161,18 +161,15 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
         self.record(self.endpoint().edit(key, edit).await?)
     }
 
-    /// Replaces the status of the object with this metadata.
+    /// Replaces the status of the object with this metadata, unless the object has changed since.
     pub async fn set_status(
         &self,
         metadata: &ObjectMeta,
         status: &impl Serialize,
     ) -> Result<Arc<K>, RequestError> {
-        let uid = metadata.uid.as_deref().unwrap_or_default();
-        self.edit(
-            &ObjectKey::of(metadata),
-            Edit::Status(uid, serde_json::to_value(status)?),
-        )
-        .await
+        let version = metadata.resource_version.as_deref().unwrap_or_default();
+        let edit = Edit::Status(version, serde_json::to_value(status)?);
+        self.edit(&ObjectKey::of(metadata), edit).await
     }
 
     /// Starts deleting the object with this metadata, unless that has already begun.

@@ -1,31 +1,17 @@
 //! Reviews that no API server would send, posted straight to the hub.
 
 use http::{Request, header::CONTENT_LENGTH};
-use kube::config::KubeConfigOptions;
-use serde_json::json;
 
 use super::{dry_run, samples};
 use crate::harness::{RUNTIME, Scenario, assert_contains};
 
 /// The status and text of the hub's answer to a body that claims this length.
 fn post(s: &Scenario, webhook: &str, body: &str, length: usize) -> (u16, String) {
-    let webhooks = s.hub.get_global(
-        "admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
-        "flotilla",
-    );
-    let file = json!({"current-context": "hub", "contexts": [{"name": "hub", "context": {"cluster": "hub"}}],
-        "clusters": [{"name": "hub", "cluster": {
-            "server": format!("https://{}", s.fleet.address),
-            "certificate-authority-data": webhooks["webhooks"][0]["clientConfig"]["caBundle"],
-        }}],
-    });
+    let client = s.fleet.connect();
     let request = Request::post(format!("/admission/{webhook}"))
         .header(CONTENT_LENGTH, length)
         .body(body.as_bytes().to_vec().into());
     RUNTIME.block_on(async {
-        let (file, options) = (serde_json::from_value(file), KubeConfigOptions::default());
-        let config = kube::Config::from_custom_kubeconfig(file.unwrap(), &options).await;
-        let client = flotilla_runtime::connect::client(config.unwrap()).unwrap();
         let (head, text) = client.send(request.unwrap()).await.unwrap().into_parts();
         let text = text.collect_bytes().await.unwrap();
         (

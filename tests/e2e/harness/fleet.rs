@@ -120,8 +120,14 @@ impl Fleet {
         }
     }
 
-    /// A page of the hub's own, over a new connection that trusts what the API server trusts.
+    /// A page of the hub's own, unless it fails.
     pub fn fetch(&self, path: &str) -> Option<String> {
+        let request = http::Request::get(path).body(Vec::new()).unwrap();
+        RUNTIME.block_on(self.connect().request_text(request)).ok()
+    }
+
+    /// A new client for `flotilla hub` itself, which trusts what the API server trusts.
+    pub fn connect(&self) -> kube::Client {
         let webhooks = self.hub.get_global(
             "admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
             "flotilla",
@@ -139,11 +145,7 @@ impl Fleet {
                 &options,
             )
             .await;
-            let client = flotilla_runtime::connect::client(config.unwrap()).unwrap();
-            client
-                .request_text(http::Request::get(path).body(Vec::new()).unwrap())
-                .await
-                .ok()
+            flotilla_runtime::connect::client(config.unwrap()).unwrap()
         })
     }
 

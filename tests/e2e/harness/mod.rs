@@ -34,10 +34,6 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap()
 
 /// Waits until `observe` gives `expected`.
 #[track_caller]
-#[expect(
-    clippy::needless_pass_by_value,
-    reason = "callers write the expectation in place"
-)]
 pub fn eventually<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut observe: impl FnMut() -> T) {
     let began = Instant::now();
     loop {

@@ -1,7 +1,7 @@
 //! `flotilla init`: prepares an API server to be a hub.
 
-use anyhow::Result;
-use flotilla_hub::install::{HubUrl, install};
+use anyhow::{Result, ensure};
+use flotilla_hub::install::{HubUrl, install, runs_workloads};
 
 use crate::{output::say, target::Target};
 
@@ -13,10 +13,19 @@ pub struct Arguments {
     /// Where the API server will reach `flotilla hub`
     #[arg(long, value_name = "https://HOST:PORT")]
     url: HubUrl,
+    /// Install on a cluster that has nodes, and so may run the templates itself
+    #[arg(long)]
+    allow_nodes: bool,
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    install(&arguments.hub.client().await?, &arguments.url).await?;
+    let hub = arguments.hub.client().await?;
+    ensure!(
+        arguments.allow_nodes || !runs_workloads(&hub).await?,
+        "this cluster has nodes, so it would run every workload itself as well as send it to members. \
+         A hub needs an API server without workload controllers; pass --allow-nodes to use this one anyway"
+    );
+    install(&hub, &arguments.url).await?;
     say(format_args!(
         "Installed. The API server expects `flotilla hub` at {}.",
         arguments.url

@@ -4,10 +4,13 @@
 
 use std::sync::Arc;
 
-use flotilla_api::Metadata;
-use flotilla_planner::{Template, follows_automatically};
-use flotilla_runtime::{Next, ObjectKey, Priority, Queue, RequestError};
+use flotilla_api::{Metadata, conditions, work::Work};
+use flotilla_planner::{Template, cluster_of, follows_automatically};
+use flotilla_runtime::{Event, Next, ObjectKey, Priority, Queue, RequestError, Severity};
 use futures::future::join_all;
+use k8s_openapi::{
+    api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
 
 use crate::state::{Hub, indexes::WORKS_BY_OWNER};
 
@@ -36,23 +39,52 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
             wake.add_all(namespaces.keys(None), Priority::Edit);
         }
     });
-    let wake = queue.clone();
+    let (wake, events) = (queue.clone(), hub.events.clone());
     hub.works.subscribe(move |change| {
-        if !change.initial && change.affects(|work| work.metadata.generation) {
-            let owners = change
-                .states()
-                .flat_map(|work| work.metadata.owner_references.iter().flatten());
-            let namespaces = owners.filter(|owner| owner.kind == "Namespace");
-            wake.add_all(
-                namespaces.map(|owner| ObjectKey::global(&owner.name)),
-                Priority::Routine,
-            );
+        let Some(owner) = change
+            .states()
+            .find_map(namespace_of)
+            .filter(|_| !change.initial)
+        else {
+            return;
+        };
+        if change.affects(|work| work.metadata.generation) {
+            wake.add(ObjectKey::global(&owner.name), Priority::Routine);
+        }
+        // A namespace has no binding to show a failure on.
+        if let Some(work) = change.new.as_deref()
+            && let Some(failure) = work.outcome().filter(|outcome| !conditions::holds(outcome))
+            && change.affects(|work| work.outcome().map(conditions::holds))
+        {
+            let about = ObjectReference {
+                api_version: Some(owner.api_version.clone()),
+                kind: Some(owner.kind.clone()),
+                name: Some(owner.name.clone()),
+                uid: Some(owner.uid.clone()),
+                ..Default::default()
+            };
+            let message = format!("{}: {}", cluster_of(work), failure.message);
+            events.record(Event {
+                about,
+                severity: Severity::Warning,
+                reason: "SyncFailed",
+                message,
+            });
         }
     });
     let shared = hub.clone();
     super::run(hub.clone(), "namespaces", 4, queue, move |key, _| {
         reconcile(shared.clone(), key)
     })
+}
+
+/// The namespace that a Work carries, if it follows by itself.
+pub(super) fn namespace_of(work: &Work) -> Option<&OwnerReference> {
+    work.metadata
+        .owner_references
+        .iter()
+        .flatten()
+        .find(|owner| owner.kind == "Namespace")
 }
 
 async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {

@@ -34,6 +34,9 @@ pub async fn join(
     );
     let id = cluster_id(&client).await?;
     wait(deadline, || check_vacancy(&clusters, name, id.as_deref())).await?;
+    if id.is_some() && id == cluster_id(hub).await? {
+        return Err(Error::IsHub);
+    }
 
     let tokens = account::create(&client, name, deadline).await?;
     let credentials = credentials(&member, tokens.controller);

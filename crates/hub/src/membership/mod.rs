@@ -48,6 +48,9 @@ pub enum Error {
     /// The cluster is a member under another name.
     #[error("this cluster has already joined as {0}")]
     AlreadyJoined(String),
+    /// Both kubeconfigs name one cluster, where every copy would overwrite its template.
+    #[error("--cluster-kubeconfig names the hub itself, which cannot be its own member")]
+    IsHub,
     /// No cluster has the name.
     #[error("no cluster named {0} has joined")]
     NotJoined(String),
@@ -95,6 +98,6 @@ async fn cluster_id(member: &Client) -> Result<Option<String>, Error> {
     let namespace: Option<Namespace> = (Endpoint::of::<Namespace>(member)
         .get(&ObjectKey::global("kube-system"))
         .await)
-        .map_err(Error::cannot("identify the member"))?;
+        .map_err(Error::cannot("identify the cluster"))?;
     Ok(namespace.and_then(|namespace| namespace.metadata.uid))
 }

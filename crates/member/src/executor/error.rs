@@ -20,6 +20,18 @@ pub(super) enum Error {
          there, or adopt it with `conflictResolution: Overwrite` in the policy"
     )]
     Foreign(ObjectId),
+    #[error(
+        "{0} is the cluster's own, so it is used as it is and gets none of the hub's labels; to adopt \
+         it, annotate it on the hub with work.karmada.io/conflict-resolution=overwrite"
+    )]
+    ForeignNamespace(ObjectId),
+    #[error("{0} is the template itself, so this Cluster is the hub; unjoin it")]
+    Template(ObjectId),
+    #[error(
+        "something on the cluster keeps changing or deleting {0}, so it is restored only now and \
+         then; its managedFields there name the other writer"
+    )]
+    Fight(ObjectId),
     #[error("{object} belongs to the Work {work}; remove it from one of the two")]
     Contested { object: ObjectId, work: String },
     #[error("{0} is being deleted on the cluster, and returns once its finalizers let it go")]
@@ -72,11 +84,12 @@ impl Error {
     pub(super) fn may_pass(&self) -> bool {
         match self {
             Self::Request { may_pass, .. } => *may_pass,
-            Self::Interpret(_)
-            | Self::WrongScope(_)
-            | Self::Foreign(_)
-            | Self::Contested { .. } => false,
-            _ => true,
+            Self::Discovery(_)
+            | Self::ApiUnavailable(_)
+            | Self::NotServed { .. }
+            | Self::Watch { .. }
+            | Self::Terminating(_) => true,
+            _ => false,
         }
     }
 }

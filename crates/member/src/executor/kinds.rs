@@ -66,6 +66,10 @@ impl Kinds {
         }
     }
 
+    pub(super) fn client(&self) -> &Client {
+        &self.client
+    }
+
     /// The watch for a kind, started if need be.
     pub(super) async fn watch(&self, api_version: &str, kind: &str) -> Result<Arc<Watched>, Error> {
         let name = (api_version.to_owned(), kind.to_owned());
@@ -82,8 +86,8 @@ impl Kinds {
             });
         };
 
-        let mut watches = self.watched.lock();
-        if let Some(watched) = watches.get(&name).and_then(Weak::upgrade) {
+        let mut by_kind = self.watched.lock();
+        if let Some(watched) = by_kind.get(&name).and_then(Weak::upgrade) {
             return Ok(watched);
         }
         let store = Store::new(
@@ -109,7 +113,7 @@ impl Kinds {
             namespaced: served.namespaced,
             _watch: watch,
         });
-        watches.insert(name, Arc::downgrade(&watched));
+        by_kind.insert(name, Arc::downgrade(&watched));
         Ok(watched)
     }
 

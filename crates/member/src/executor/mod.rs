@@ -7,10 +7,14 @@ mod kinds;
 mod ownership;
 mod status;
 mod withdraw;
+mod write;
 
 use std::{collections::HashMap, fmt, sync::Arc};
 
-use flotilla_api::{Metadata, keys, names, work::Work};
+use flotilla_api::{
+    Metadata, keys, names,
+    work::{Work, WorkStatus},
+};
 use flotilla_interpreter::{Interpreter, api_group};
 use flotilla_runtime::{Change, Next, ObjectKey, Priority, Queue, QueueMetrics, Store};
 use jiff::Timestamp;
@@ -72,6 +76,7 @@ impl Executor {
                 work.metadata.uid(),
                 work.metadata.generation,
                 work.metadata.is_deleting(),
+                &work.metadata.finalizers,
             )
         }) {
             self.0.queue.add(
@@ -115,9 +120,15 @@ impl Shared {
                 ..Memory::default()
             });
         let outcome = if work.metadata.is_deleting() {
-            self.finalize(&work, &mut memory).await
-        } else {
+            self.finalize(&work, &mut memory, failures).await
+        } else if work.metadata.has_finalizer(keys::WORK_FINALIZER) {
             self.synchronize(&work, &mut memory, failures).await
+        } else {
+            // Ownership is recorded before the member is written. The write brings the next pass.
+            self.works
+                .add_finalizer(&work.metadata, keys::WORK_FINALIZER)
+                .await
+                .map_err(Error::Hub)
         };
         self.memories.lock().insert(key, memory);
         outcome.map(|()| Next::Idle)
@@ -129,12 +140,6 @@ impl Shared {
         memory: &mut Memory,
         failures: u32,
     ) -> Result<(), Error> {
-        // Ownership is recorded before the member is written.
-        self.works
-            .add_finalizer(&work.metadata, keys::WORK_FINALIZER)
-            .await
-            .map_err(Error::Hub)?;
-
         let mut findings = Vec::new();
         for manifest in work.manifests() {
             let manifest = ownership::stamped(manifest.to_value(), work);
@@ -152,32 +157,41 @@ impl Shared {
             }
         }
 
-        let status = status::of(work, &findings, failures, Timestamp::now());
-        if work.status.as_ref().unwrap_or(&status::EMPTY) != &status {
-            self.works
-                .set_status(&work.metadata, &status)
-                .await
-                .map_err(Error::Hub)?;
-        }
+        self.report(
+            work,
+            &status::of(work, &findings, failures, Timestamp::now()),
+        )
+        .await?;
         findings
             .into_iter()
             .find_map(|finding| finding.error)
             .map_or(Ok(()), Err)
     }
 
-    async fn finalize(&self, work: &Work, memory: &mut Memory) -> Result<(), Error> {
+    async fn report(&self, work: &Work, status: &WorkStatus) -> Result<(), Error> {
+        if work.status.as_ref().unwrap_or(&status::EMPTY) != status {
+            self.works
+                .set_status(&work.metadata, status)
+                .await
+                .map_err(Error::Hub)?;
+        }
+        Ok(())
+    }
+
+    async fn finalize(&self, work: &Work, memory: &mut Memory, failures: u32) -> Result<(), Error> {
         // Without our finalizer, the objects are gone already or were given up on purpose.
-        if work
-            .metadata
-            .finalizers
-            .iter()
-            .flatten()
-            .all(|held| held != keys::WORK_FINALIZER)
-        {
+        if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
             return Ok(());
         }
         for id in known_objects(work, memory) {
-            self.withdraw(work, &id, memory).await?;
+            if let Err(error) = self.withdraw(work, &id, memory).await {
+                self.report(
+                    work,
+                    &status::of_deletion(work, &error, failures, Timestamp::now()),
+                )
+                .await?;
+                return Err(error);
+            }
         }
         self.works
             .remove_finalizer(&work.metadata, keys::WORK_FINALIZER)
@@ -206,6 +220,10 @@ fn known_objects(work: &Work, memory: &Memory) -> Vec<ObjectId> {
 }
 
 impl ObjectId {
+    fn is_namespace(&self) -> bool {
+        self.group.is_empty() && self.kind == "Namespace"
+    }
+
     fn of(manifest: &Value) -> Self {
         Self {
             group: api_group(manifest["apiVersion"].as_str().unwrap_or_default()).to_owned(),

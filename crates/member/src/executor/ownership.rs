@@ -51,12 +51,26 @@ pub(super) fn owns(work: &Work, object: &Value, written_uid: Option<&str>) -> bo
     }
 }
 
-/// Whether the manifest asks to take over an object that no Work owns.
-pub(super) fn adopts(manifest: &Value) -> bool {
-    manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION_ANNOTATION] == "overwrite"
+/// Whether the manifest may take over an object that no Work owns: it asks to, or the object is a
+/// namespace that was released from this very template.
+pub(super) fn adopts(object: &Value, manifest: &Value) -> bool {
+    let was_released = object["kind"] == "Namespace"
+        && template_uid(manifest).is_some_and(|uid| template_uid(object) == Some(uid));
+    was_released
+        || manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION_ANNOTATION] == "overwrite"
 }
 
-/// A merge patch that makes `object` the member's own.
+/// Whether `object` is the template that the manifest was rendered from.
+pub(super) fn is_template(object: &Value, manifest: &Value) -> bool {
+    template_uid(manifest).is_some_and(|uid| object["metadata"]["uid"] == uid)
+}
+
+fn template_uid(object: &Value) -> Option<&str> {
+    object["metadata"]["annotations"][keys::TEMPLATE_UID_ANNOTATION].as_str()
+}
+
+/// A merge patch that makes `object` the member's own. A namespace keeps its template's UID, so
+/// that it follows again if its cluster returns.
 pub(super) fn release_patch(object: &Value) -> Value {
     let removals = |field: &str| -> Map<String, Value> {
         let present = object["metadata"][field]
@@ -65,6 +79,7 @@ pub(super) fn release_patch(object: &Value) -> Value {
             .flat_map(Map::keys);
         present
             .filter(|key| MARK_PREFIXES.iter().any(|prefix| key.starts_with(prefix)))
+            .filter(|key| object["kind"] != "Namespace" || *key != keys::TEMPLATE_UID_ANNOTATION)
             .map(|key| (key.clone(), Value::Null))
             .collect()
     };

@@ -121,6 +121,28 @@ pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestam
     }
 }
 
+/// The status of a Work whose deletion `error` holds up.
+pub(super) fn of_deletion(work: &Work, error: &Error, failures: u32, now: Timestamp) -> WorkStatus {
+    let mut status = work.status.clone().unwrap_or_default();
+    if failures >= UNREPORTED_FAILURES || !error.may_pass() {
+        let failed = conditions::new(
+            keys::APPLIED_CONDITION,
+            false,
+            "DeletionFailed",
+            &error.to_string(),
+            now,
+        );
+        conditions::set(
+            &mut status.conditions,
+            Condition {
+                observed_generation: work.metadata.generation,
+                ..failed
+            },
+        );
+    }
+    status
+}
+
 pub(super) fn object_id(identifier: &ResourceIdentifier) -> ObjectId {
     ObjectId {
         group: identifier.group.clone().unwrap_or_default(),

@@ -1,55 +1,111 @@
 //! Taking an object back from the member.
 
-use flotilla_api::work::Work;
-use flotilla_runtime::Edit;
-use serde_json::Value;
+use flotilla_api::{keys, work::Work};
+use flotilla_runtime::{Edit, Endpoint, ObjectKey};
+use k8s_openapi::api::core::v1::Namespace;
+use serde_json::{Value, json};
 
 use super::{Error, Memory, ObjectId, Shared, ownership};
 
 impl Shared {
-    /// Deletes the object, or releases it if the Work preserves its objects. One that is not the
-    /// Work's is left alone.
+    /// Deletes the object, or releases it if it is to be preserved. One that is not the Work's is
+    /// left alone.
     pub(super) async fn withdraw(
         &self,
         work: &Work,
         id: &ObjectId,
         memory: &mut Memory,
     ) -> Result<(), Error> {
+        // Asked before the namespace is read: a Work that has gone by then has marked it.
+        let preserve =
+            preserves(work) || (id.is_namespace() && self.preserves_any_in(&id.key.name));
         let written_uid = memory
             .objects
             .get(id)
             .and_then(|record| record.uid.as_deref());
-        if !id.key.name.is_empty()
-            && let Some(endpoint) = self.kinds.endpoint(id).await?
+        if let Some((endpoint, live)) = self.read(id).await?
+            && ownership::owns(work, &live, written_uid)
         {
-            // Read from the member itself: a deletion must not rest on a cache.
-            let live = match endpoint.get::<Value>(&id.key).await {
-                Ok(live) => live.filter(|live| ownership::owns(work, live, written_uid)),
-                Err(error) => {
-                    if error.is_not_found() {
-                        self.kinds.forget_catalog().await;
-                    }
-                    return Err(Error::request("read", id)(error));
-                }
-            };
-            if let Some(live) = live {
-                let metadata = |field: &str| live["metadata"][field].as_str().unwrap_or_default();
-                if work.spec.preserve_resources_on_deletion == Some(true) {
-                    let edit =
-                        Edit::Merge(metadata("resourceVersion"), ownership::release_patch(&live));
-                    endpoint
-                        .edit(&id.key, edit)
-                        .await
-                        .map_err(Error::request("release", id))?;
-                } else if metadata("deletionTimestamp").is_empty() {
-                    endpoint
-                        .delete(&id.key, metadata("uid"))
-                        .await
-                        .map_err(Error::request("delete", id))?;
-                }
+            let metadata = |field: &str| live["metadata"][field].as_str().unwrap_or_default();
+            if preserve || (id.is_namespace() && is_kept(&live)) {
+                self.keep_namespace_of(id).await?;
+                let edit =
+                    Edit::Merge(metadata("resourceVersion"), ownership::release_patch(&live));
+                endpoint
+                    .edit(&id.key, edit)
+                    .await
+                    .map_err(Error::request("release", id))?;
+            } else if metadata("deletionTimestamp").is_empty() {
+                endpoint
+                    .delete(&id.key, metadata("uid"))
+                    .await
+                    .map_err(Error::request("delete", id))?;
             }
         }
         memory.objects.remove(id);
         Ok(())
     }
+
+    /// Asks the member itself, because a deletion must not rest on a cache.
+    async fn read(&self, id: &ObjectId) -> Result<Option<(Endpoint, Value)>, Error> {
+        let Some(endpoint) = self
+            .kinds
+            .endpoint(id)
+            .await?
+            .filter(|_| !id.key.name.is_empty())
+        else {
+            return Ok(None);
+        };
+        match endpoint.get(&id.key).await {
+            Ok(live) => Ok(live.map(|live| (endpoint, live))),
+            Err(error) => {
+                if error.is_not_found() {
+                    self.kinds.forget_catalog().await;
+                }
+                Err(Error::request("read", id)(error))
+            }
+        }
+    }
+
+    /// A preserved object would still go with its namespace, so a namespace of ours is marked to stay.
+    async fn keep_namespace_of(&self, id: &ObjectId) -> Result<(), Error> {
+        let Some(key) = id.key.namespace.as_deref().map(ObjectKey::global) else {
+            return Ok(());
+        };
+        let namespaces = Endpoint::of::<Namespace>(self.kinds.client());
+        let marking = async {
+            if let Some(live) = namespaces.get::<Value>(&key).await?
+                && live["metadata"]["labels"][keys::MANAGED_LABEL] == "true"
+                && !is_kept(&live)
+            {
+                let patch =
+                    json!({"metadata": {"annotations": {keys::KEEP_NAMESPACE_ANNOTATION: "true"}}});
+                let version = live["metadata"]["resourceVersion"]
+                    .as_str()
+                    .unwrap_or_default();
+                namespaces.edit(&key, Edit::Merge(version, patch)).await?;
+            }
+            Ok(())
+        };
+        marking
+            .await
+            .map_err(Error::request("keep the namespace of", id))
+    }
+
+    fn preserves_any_in(&self, namespace: &str) -> bool {
+        let works = self.works.list(Some(&self.namespace));
+        let mut manifests = works
+            .iter()
+            .filter(|work| preserves(work))
+            .flat_map(|work| work.manifests());
+        manifests.any(|manifest| manifest.to_value()["metadata"]["namespace"] == namespace)
+    }
+}
+
+fn preserves(work: &Work) -> bool {
+    work.spec.preserve_resources_on_deletion == Some(true)
+}
+
+fn is_kept(namespace: &Value) -> bool {
+    namespace["metadata"]["annotations"][keys::KEEP_NAMESPACE_ANNOTATION] == "true"
 }

@@ -62,11 +62,13 @@ pub async fn monitor(name: String, client: Client, clusters: Store<Cluster>, pro
             if cluster.status.as_ref() != Some(&status)
                 && let Err(error) = clusters.set_status(&cluster.metadata, &status).await
             {
-                tracing::warn!(
-                    cluster = name,
-                    "cannot write the status: {}",
-                    with_causes(&error)
-                );
+                if !error.is_conflict() {
+                    tracing::warn!(
+                        cluster = name,
+                        "cannot write the status: {}",
+                        with_causes(&error)
+                    );
+                }
                 retry = true;
             }
         }

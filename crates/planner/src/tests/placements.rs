@@ -49,6 +49,25 @@ fn scaling_to_zero_keeps_the_copies_and_adds_none() {
 }
 
 #[test]
+fn a_workload_without_requests_gains_no_copies_at_zero_either() {
+    let mut hub = Hub::with(&[("a", 8), ("b", 8)]);
+    let policy = policy("p", &json!({"spec": {"placement": dynamic(&[])}}));
+    let sized =
+        |replicas: i32| template(&json!({"spec": {"replicas": replicas, "template": null}}));
+    let one = hub.settle(&sized(1), Some(&policy));
+    let none = hub.settle(&sized(0), Some(&policy));
+    assert_eq!(shares(&none), shares(&one).replace("=1", "=0"));
+}
+
+#[test]
+fn a_duplicated_workload_is_placed_even_with_no_replicas() {
+    assert_eq!(
+        Hub::with(&[("a", 8), ("b", 8)]).place(0, &json!({})),
+        "a=0 b=0"
+    );
+}
+
+#[test]
 fn dropping_a_cluster_and_scaling_down_at_once_loses_nothing() {
     let mut hub = Hub::with(&[("a", 8), ("b", 8), ("c", 8)]);
     assert_eq!(hub.place(6, &dynamic(&[])), "a=2 b=2 c=2");
@@ -100,6 +119,17 @@ fn a_released_template_is_frozen_where_it_is() {
         ("a=4 b=2", None)
     );
     assert_eq!(hub.works, works);
+    let message = |binding: &Binding| {
+        binding
+            .condition(keys::FULLY_APPLIED_CONDITION)
+            .unwrap()
+            .message
+            .clone()
+    };
+    assert!(message(&binding).contains("No policy claims"));
+
+    hub.works.remove(0);
+    assert!(message(&hub.settle(&template(&json!({})), None)).starts_with("a: its Work is gone"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Deserialize;
 
-use crate::state::Hub;
+use crate::{controllers::namespaces::namespace_of, state::Hub};
 
 const POLL: Duration = Duration::from_millis(250);
 const CONCURRENT_WRITES: usize = 8;
@@ -57,12 +57,7 @@ async fn retire(hub: &Hub, work: &Work, abandon: bool) -> Result<(), RequestErro
         };
     }
     // Deleting a namespace would take the member's own objects with it.
-    let is_namespace = metadata
-        .owner_references
-        .iter()
-        .flatten()
-        .any(|owner| owner.kind == "Namespace");
-    if is_namespace && work.spec.preserve_resources_on_deletion != Some(true) {
+    if namespace_of(work).is_some() && work.spec.preserve_resources_on_deletion != Some(true) {
         let preserve = Edit::Set(
             metadata.uid(),
             vec![("/spec/preserveResourcesOnDeletion", true.into())],

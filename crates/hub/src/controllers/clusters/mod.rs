@@ -102,13 +102,7 @@ impl Controller {
             }
         }
 
-        if cluster
-            .metadata
-            .finalizers
-            .iter()
-            .flatten()
-            .all(|held| held != keys::CLUSTER_FINALIZER)
-        {
+        if !cluster.metadata.has_finalizer(keys::CLUSTER_FINALIZER) {
             // The write brings the next pass, which sees its result.
             hub.clusters
                 .add_finalizer(&cluster.metadata, keys::CLUSTER_FINALIZER)

@@ -3,11 +3,12 @@
 //! One pass does all of it, handing each write's answer to the next step. No two passes touch one
 //! template at once, so our own writes never conflict.
 
+mod events;
 mod removal;
 mod status;
 mod triggers;
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc};
 
 use flotilla_api::Metadata;
 use flotilla_planner::{
@@ -46,15 +47,14 @@ impl Error {
 
 struct Controller {
     hub: Arc<Hub>,
-    /// Since when each binding's status has been held back for clusters that have yet to answer.
-    waiting: Mutex<HashMap<TemplateKey, Instant>>,
+    pacing: Mutex<HashMap<TemplateKey, status::Pacing>>,
 }
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     triggers::subscribe(hub);
     let controller = Arc::new(Controller {
         hub: hub.clone(),
-        waiting: Mutex::default(),
+        pacing: Mutex::default(),
     });
     super::run(
         hub.clone(),
@@ -96,7 +96,7 @@ impl Controller {
         let name_is_busy =
             removal::clear_out(&self.hub, &bindings, kind.as_deref(), template.as_ref()).await?;
         let (Some(kind), Some(template), false) = (kind, template, name_is_busy) else {
-            self.waiting.lock().remove(&key);
+            self.pacing.lock().remove(&key);
             return Ok(Next::Idle);
         };
 
@@ -104,7 +104,7 @@ impl Controller {
         let binding = bindings
             .into_iter()
             .max_by_key(|binding| binding.spec.resource.uid == template.metadata().uid);
-        let reference = status::reference(&template);
+        let reference = events::reference(&template);
         let outcome = self
             .propagate(&kind, template, binding.as_deref(), failures)
             .await;

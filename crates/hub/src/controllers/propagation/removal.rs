@@ -86,13 +86,7 @@ async fn delete_if_abandoned(
 /// member must not hold up the others, nor a new template of the same name.
 async fn finalize(hub: &Hub, binding: &Binding) -> Result<(), Error> {
     let finalizer = binding_finalizer(binding);
-    if binding
-        .metadata
-        .finalizers
-        .iter()
-        .flatten()
-        .all(|held| held != finalizer)
-    {
+    if !binding.metadata.has_finalizer(finalizer) {
         return Ok(());
     }
     let mut works = hub.works_of(binding_id(binding));

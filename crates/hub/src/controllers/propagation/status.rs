@@ -1,18 +1,30 @@
-//! Writing statuses and Events.
+//! Writing the binding's and the template's status, no more often than is useful.
 
-use std::time::{Duration, Instant};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    time::{Duration, Instant},
+};
 
-use flotilla_api::{Metadata, conditions, keys, work::ResourceBindingStatus};
 use flotilla_planner::{Binding, Delivery, Scheduling, Template, TemplateKey};
-use flotilla_runtime::{Event, Next, Severity};
+use flotilla_runtime::{Contention, Next, Severity};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ObjectReference;
+use serde_json::Value;
 
-use super::{Controller, Error};
+use super::{Controller, Error, events::reference};
 use crate::templates::WatchedKind;
 
 /// How long a binding's status waits for every cluster to answer, so as to be written once.
 const PATIENCE: Duration = Duration::from_secs(3);
+
+/// What decides when one template's statuses are written.
+#[derive(Default)]
+pub(super) struct Pacing {
+    /// Since when the binding's status has been held back for clusters that have yet to answer.
+    waiting_since: Option<Instant>,
+    /// A digest of the template's status as we last wrote it.
+    written: Option<u64>,
+    contention: Contention,
+}
 
 impl Controller {
     pub(super) async fn report(
@@ -36,106 +48,72 @@ impl Controller {
                 .map_err(Error::cannot("write the binding's status"))?;
             self.announce_failures(template, binding, &report.binding);
         }
-        if let Some(status) = &report.template {
-            kind.store
-                .set_status(template.metadata(), status)
-                .await
-                .map_err(Error::cannot("write the template's status"))?;
-        }
-        Ok(wait.map_or(Next::Idle, Next::After))
+        let pause = match &report.template {
+            Some(status) => self.write_template_status(kind, template, status).await?,
+            None => None,
+        };
+        Ok(wait
+            .into_iter()
+            .chain(pause)
+            .min()
+            .map_or(Next::Idle, Next::After))
     }
 
     /// A cluster that never answers delays the status once, not at every change on the others.
     fn remaining_wait(&self, key: &TemplateKey, can_wait: bool) -> Option<Duration> {
-        let mut waiting = self.waiting.lock();
-        if !can_wait {
-            waiting.remove(key);
-            return None;
-        }
-        PATIENCE.checked_sub(
-            waiting
-                .entry(key.clone())
-                .or_insert_with(Instant::now)
-                .elapsed(),
-        )
+        self.pace(key, |pacing| {
+            pacing.waiting_since =
+                can_wait.then(|| pacing.waiting_since.unwrap_or_else(Instant::now));
+            PATIENCE.checked_sub(pacing.waiting_since?.elapsed())
+        })
     }
 
-    pub(super) fn announce_placement(&self, template: &Template, binding: &Binding) {
-        let shares: Vec<String> = (binding.spec.clusters.iter())
-            .map(|target| match binding.spec.replicas {
-                Some(_) => format!("{} ({})", target.name, target.replicas),
-                None => target.name.clone(),
-            })
-            .collect();
-        let message = if shares.is_empty() {
-            "Placed on no cluster.".to_owned()
-        } else {
-            format!("Placed on {}.", shares.join(", "))
-        };
-        self.record(
-            reference(template),
-            Severity::Normal,
-            "ScheduleBindingSucceed",
-            message,
-        );
-    }
-
-    /// Warns when a failure begins. While it lasts, the binding's conditions keep its latest cause.
-    fn announce_failures(&self, template: &Template, old: &Binding, new: &ResourceBindingStatus) {
-        let warn =
-            |reason, message| self.record(reference(template), Severity::Warning, reason, message);
-        if let Some(scheduled) = conditions::find(&new.conditions, keys::SCHEDULED_CONDITION)
-            && !conditions::holds(scheduled)
-            && old
-                .condition(keys::SCHEDULED_CONDITION)
-                .is_none_or(|old| old.reason != scheduled.reason)
-        {
-            warn("ScheduleBindingFailed", scheduled.message.clone());
-        }
-        let old_items = old
-            .status
-            .iter()
-            .flat_map(|status| &status.aggregated_status);
-        let failing: Vec<_> = old_items
-            .filter(|item| item.applied_message.is_some())
-            .map(|item| &item.cluster_name)
-            .collect();
-        for item in new
-            .aggregated_status
-            .iter()
-            .filter(|item| !failing.contains(&&item.cluster_name))
-        {
-            if let Some(cause) = &item.applied_message {
-                warn("SyncFailed", format!("{}: {cause}", item.cluster_name));
-            }
-        }
-    }
-
-    pub(super) fn record(
+    /// Gives how long to wait instead, if something else on the hub keeps writing this status.
+    async fn write_template_status(
         &self,
-        about: ObjectReference,
-        severity: Severity,
-        reason: &'static str,
-        message: String,
-    ) {
-        self.hub.events.record(Event {
-            about,
-            severity,
-            reason,
-            message,
+        kind: &WatchedKind,
+        template: &Template,
+        status: &Value,
+    ) -> Result<Option<Duration>, Error> {
+        let now = Instant::now();
+        let (turn, fight_began) = self.pace(template.key(), |pacing| {
+            let is_overwritten = pacing
+                .written
+                .is_some_and(|written| written != digest(template.status()));
+            let was_fight = pacing.contention.is_fight(now);
+            let turn = if is_overwritten {
+                pacing.contention.try_restore(now)
+            } else {
+                Ok(())
+            };
+            (turn, !was_fight && pacing.contention.is_fight(now))
         });
+        if fight_began {
+            let message = "Something else on the hub keeps writing this status. A hub must run no workload controllers.";
+            self.record(
+                reference(template),
+                Severity::Warning,
+                "AggregateStatusFailed",
+                message.to_owned(),
+            );
+        }
+        if turn.is_ok() {
+            let stored = kind.store.set_status(template.metadata(), status).await;
+            let stored = stored
+                .map_err(Error::cannot("write the template's status"))?
+                .to_value();
+            self.pace(template.key(), |pacing| {
+                pacing.written = Some(digest(&stored["status"]))
+            });
+        }
+        Ok(turn.err())
+    }
+
+    fn pace<T>(&self, key: &TemplateKey, decide: impl FnOnce(&mut Pacing) -> T) -> T {
+        decide(self.pacing.lock().entry(key.clone()).or_default())
     }
 }
 
-/// Events are about the template, since that is what a user describes.
-pub(super) fn reference(template: &Template) -> ObjectReference {
-    let key = template.key();
-    ObjectReference {
-        api_version: Some(template.api_version().to_owned()),
-        kind: Some(key.kind.kind.clone()),
-        namespace: key.namespace.clone(),
-        name: Some(key.name.clone()),
-        uid: Some(template.metadata().uid().to_owned()),
-        ..Default::default()
-    }
+fn digest(status: &Value) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(status)
 }

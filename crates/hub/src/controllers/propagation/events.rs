@@ -1,0 +1,94 @@
+//! The Events about a template.
+
+use flotilla_api::{Metadata, conditions, keys, work::ResourceBindingStatus};
+use flotilla_planner::{Binding, Template};
+use flotilla_runtime::{Event, Severity};
+use k8s_openapi::api::core::v1::ObjectReference;
+
+use super::Controller;
+
+impl Controller {
+    pub(super) fn announce_placement(&self, template: &Template, binding: &Binding) {
+        let shares: Vec<String> = (binding.spec.clusters.iter())
+            .map(|target| match binding.spec.replicas {
+                Some(_) => format!("{} ({})", target.name, target.replicas),
+                None => target.name.clone(),
+            })
+            .collect();
+        let message = if shares.is_empty() {
+            "Placed on no cluster.".to_owned()
+        } else {
+            format!("Placed on {}.", shares.join(", "))
+        };
+        self.record(
+            reference(template),
+            Severity::Normal,
+            "ScheduleBindingSucceed",
+            message,
+        );
+    }
+
+    /// Warns when a failure begins. While it lasts, the binding's conditions keep its latest cause.
+    pub(super) fn announce_failures(
+        &self,
+        template: &Template,
+        old: &Binding,
+        new: &ResourceBindingStatus,
+    ) {
+        let warn =
+            |reason, message| self.record(reference(template), Severity::Warning, reason, message);
+        if let Some(scheduled) = conditions::find(&new.conditions, keys::SCHEDULED_CONDITION)
+            && !conditions::holds(scheduled)
+            && old
+                .condition(keys::SCHEDULED_CONDITION)
+                .is_none_or(|old| old.reason != scheduled.reason)
+        {
+            warn("ScheduleBindingFailed", scheduled.message.clone());
+        }
+        let old_items = old
+            .status
+            .iter()
+            .flat_map(|status| &status.aggregated_status);
+        let failing: Vec<_> = old_items
+            .filter(|item| item.applied_message.is_some())
+            .map(|item| &item.cluster_name)
+            .collect();
+        for item in new
+            .aggregated_status
+            .iter()
+            .filter(|item| !failing.contains(&&item.cluster_name))
+        {
+            if let Some(cause) = &item.applied_message {
+                warn("SyncFailed", format!("{}: {cause}", item.cluster_name));
+            }
+        }
+    }
+
+    pub(super) fn record(
+        &self,
+        about: ObjectReference,
+        severity: Severity,
+        reason: &'static str,
+        message: String,
+    ) {
+        self.hub.events.record(Event {
+            about,
+            severity,
+            reason,
+            message,
+        });
+    }
+}
+
+/// Events are about the template, since that is what a user describes.
+pub(super) fn reference(template: &Template) -> ObjectReference {
+    let key = template.key();
+    ObjectReference {
+        api_version: Some(template.api_version().to_owned()),
+        kind: Some(key.kind.kind.clone()),
+        namespace: key.namespace.clone(),
+        name: Some(key.name.clone()),
+        uid: Some(template.metadata().uid().to_owned()),
+        ..Default::default()
+    }
+}

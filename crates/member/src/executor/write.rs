@@ -1,0 +1,103 @@
+//! Writing one object: by server-side apply, or whole where that cannot work.
+
+use std::sync::Arc;
+
+use flotilla_api::keys;
+use flotilla_runtime::{Edit, FIELD_MANAGER, ObjectKey, RequestError, Store};
+use serde_json::{Value, json};
+
+use super::kinds::Managed;
+
+/// An apply at this version creates a missing object, and conflicts with any that exists: etcd's
+/// first revision is the empty store. So an object that appears after our look is never taken over.
+const CREATE_ONLY: &str = "1";
+
+/// Writes over `live` and nothing else, or creates the object if `live` is `None`.
+pub(super) async fn write(
+    store: &Store<Managed>,
+    manifest: &Value,
+    live: Option<&Value>,
+) -> Result<Value, RequestError> {
+    let precondition = match live {
+        Some(live) => json!({"metadata": {"uid": live["metadata"]["uid"]}}),
+        None => json!({"metadata": {"resourceVersion": CREATE_ONLY}}),
+    };
+    let written = match store.apply(&merged(manifest.clone(), &precondition)).await {
+        // Apply refuses some objects that Kubernetes accepts, such as one that sets a variable twice.
+        Err(RequestError::Refused(answer))
+            if answer.message.contains("duplicate entries for key") =>
+        {
+            write_whole(store, manifest, live).await?
+        }
+        // Apply keeps what somebody put in place of our value, and the two together may be invalid:
+        // a probe with two handlers, say. If the manifest itself is at fault, both writes fail.
+        Err(RequestError::Refused(answer)) if answer.is_invalid() && live.is_some() => {
+            write_whole(store, manifest, live)
+                .await
+                .map_err(|_| RequestError::Refused(answer))?
+        }
+        outcome => outcome?,
+    };
+    Ok(written.json.to_value())
+}
+
+/// Of what others have added, this keeps only the metadata.
+async fn write_whole(
+    store: &Store<Managed>,
+    manifest: &Value,
+    live: Option<&Value>,
+) -> Result<Arc<Managed>, RequestError> {
+    let written = match live {
+        Some(live) => {
+            store
+                .endpoint()
+                .replace(&merged(
+                    json!({"metadata": others_metadata(live)}),
+                    manifest,
+                ))
+                .await?
+        }
+        None => store.endpoint().create(manifest).await?,
+    };
+    let metadata = &written["metadata"];
+    let patch = json!({"metadata": {"managedFields": as_applied(&metadata["managedFields"])}});
+    let edit = Edit::Merge(
+        metadata["resourceVersion"].as_str().unwrap_or_default(),
+        patch,
+    );
+    store.edit(&ObjectKey::of_json(&written), edit).await
+}
+
+/// The object's metadata, less the labels and annotations that an earlier manifest gave it.
+fn others_metadata(live: &Value) -> Value {
+    let mut metadata = live["metadata"].clone();
+    for (field, list) in [
+        ("labels", keys::MANAGED_LABELS_ANNOTATION),
+        ("annotations", keys::MANAGED_ANNOTATIONS_ANNOTATION),
+    ] {
+        let ours = live["metadata"]["annotations"][list]
+            .as_str()
+            .unwrap_or_default();
+        if let Some(Value::Object(entries)) = metadata.get_mut(field) {
+            entries.retain(|key, _| ours.split(',').all(|own| own != key));
+        }
+    }
+    metadata
+}
+
+/// Credits what we wrote by update to our apply, or a later apply could not remove it.
+fn as_applied(managed_fields: &Value) -> Vec<Value> {
+    let entries = managed_fields.as_array().into_iter().flatten().cloned();
+    let (ours, mut entries): (Vec<Value>, Vec<Value>) = entries
+        .partition(|entry| entry["manager"] == FIELD_MANAGER && entry["subresource"].is_null());
+    let united = ours
+        .into_iter()
+        .reduce(|united, entry| merged(united, &entry));
+    entries.extend(united.map(|entry| merged(entry, &json!({"operation": "Apply"}))));
+    entries
+}
+
+fn merged(mut object: Value, patch: &Value) -> Value {
+    json_patch::merge(&mut object, patch);
+    object
+}
