@@ -49,9 +49,7 @@ pub fn deletable<'a>(
 ) -> Deletable {
     let mut found = Deletable {
         resources: BTreeSet::new(),
-        failed_groups: (failed.into_iter())
-            .map(|name| split(name.as_ref()).0.to_owned())
-            .collect(),
+        failed_groups: (failed.into_iter()).map(|name| split(name.as_ref()).0.to_owned()).collect(),
     };
     for list in lists {
         let (group, version) = split(&list.group_version);
@@ -61,13 +59,11 @@ pub fn deletable<'a>(
         }
         let entries =
             (list.resources.iter()).filter(|entry| is_deletable(&entry.name, &entry.verbs));
-        found
-            .resources
-            .extend(entries.map(|entry| GroupVersionResource {
-                group: group.to_owned(),
-                version: version.to_owned(),
-                resource: entry.name.clone(),
-            }));
+        found.resources.extend(entries.map(|entry| GroupVersionResource {
+            group: group.to_owned(),
+            version: version.to_owned(),
+            resource: entry.name.clone(),
+        }));
     }
     found
 }
@@ -109,9 +105,6 @@ mod tests {
             .map(|name| format!("{}/{}/{}", name.group, name.version, name.resource))
             .collect();
         assert_eq!(names, ["/v1/pods", "batch/v1/jobs"]);
-        assert_eq!(
-            Vec::from_iter(found.failed_groups),
-            ["metrics.k8s.io", "odd.dev"]
-        );
+        assert_eq!(Vec::from_iter(found.failed_groups), ["metrics.k8s.io", "odd.dev"]);
     }
 }

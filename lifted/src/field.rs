@@ -31,11 +31,7 @@ impl Path {
     /// The path of a field of this one.
     #[must_use]
     pub fn child(&self, name: &str) -> Self {
-        if self.0.is_empty() {
-            Self::new(name)
-        } else {
-            Self(format!("{self}.{name}"))
-        }
+        if self.0.is_empty() { Self::new(name) } else { Self(format!("{self}.{name}")) }
     }
 
     /// The path of an item of this list.
@@ -136,12 +132,7 @@ pub struct Error {
 impl Error {
     /// A fault that quotes no value.
     pub fn new(path: Path, kind: ErrorType, detail: impl fmt::Display) -> Self {
-        Self {
-            path,
-            kind,
-            value: None,
-            detail: detail.to_string(),
-        }
+        Self { path, kind, value: None, detail: detail.to_string() }
     }
 
     /// The field must be set.
@@ -210,10 +201,7 @@ mod tests {
     #[test]
     fn a_quoted_value_is_escaped() {
         let error = Error::not_supported(Path::new("mode"), "a\nb", &["Push", "Pull"]);
-        assert_eq!(
-            error.to_string(),
-            r#"mode: Unsupported value: "a\nb": use one of Push, Pull"#
-        );
+        assert_eq!(error.to_string(), r#"mode: Unsupported value: "a\nb": use one of Push, Pull"#);
     }
 
     #[test]

@@ -78,12 +78,7 @@ pub fn dns_1035_label(name: &str) -> Result<(), NameError> {
 /// Upstream: `validation.IsDNS1123Subdomain`.
 pub fn dns_subdomain(name: &str) -> Result<(), NameError> {
     let allowed = "lower-case letters, digits, '-' and '.'";
-    check(
-        name,
-        MAX_SUBDOMAIN,
-        allowed,
-        |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'),
-    )?;
+    check(name, MAX_SUBDOMAIN, allowed, |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))?;
     if !name.split('.').all(has_alphanumeric_edges) {
         return Err(NameError::Dot);
     }

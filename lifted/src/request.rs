@@ -66,9 +66,7 @@ impl RequestInfo {
     ///
     /// Upstream: Karmada's `NewRequestInfo`. Differs: a path that is not UTF-8 is refused.
     pub fn parse(method: &str, path_and_query: &str) -> Result<Self, ParseError> {
-        let (path, query) = path_and_query
-            .split_once('?')
-            .unwrap_or((path_and_query, ""));
+        let (path, query) = path_and_query.split_once('?').unwrap_or((path_and_query, ""));
         let path =
             String::from_utf8(decode(path)?.into_owned()).map_err(|_| ParseError::NotUtf8)?;
         let segments: Vec<_> = path.trim_matches('/').split('/').collect();
@@ -86,11 +84,7 @@ impl RequestInfo {
             }
             _ => (method, None),
         };
-        Ok(Self {
-            verb: verb.to_lowercase(),
-            api_prefix,
-            target,
-        })
+        Ok(Self { verb: verb.to_lowercase(), api_prefix, target })
     }
 }
 
@@ -150,15 +144,13 @@ fn verb_of(method: &str) -> &'static str {
 
 /// The first `watch` parameter decides. Like the API server, skip any that is malformed.
 fn asks_to_watch(query: &str) -> bool {
-    (query
-        .split('&')
-        .filter(|parameter| !parameter.contains(';')))
-    .filter_map(|parameter| {
-        let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
-        Some((decode(name).ok()?, decode(value).ok()?))
-    })
-    .find(|(name, _)| **name == *b"watch")
-    .is_some_and(|(_, value)| *value != *b"0" && !value.eq_ignore_ascii_case(b"false"))
+    (query.split('&').filter(|parameter| !parameter.contains(';')))
+        .filter_map(|parameter| {
+            let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
+            Some((decode(name).ok()?, decode(value).ok()?))
+        })
+        .find(|(name, _)| **name == *b"watch")
+        .is_some_and(|(_, value)| *value != *b"0" && !value.eq_ignore_ascii_case(b"false"))
 }
 
 /// `percent_encoding` passes a malformed escape through, which the API server does not.
@@ -176,23 +168,14 @@ mod tests {
 
     #[test]
     fn an_unreadable_path_is_refused() {
-        assert_eq!(
-            RequestInfo::parse("GET", "/api/v1/pods/a%2"),
-            Err(ParseError::BadEscape)
-        );
-        assert_eq!(
-            RequestInfo::parse("GET", "/api/v1/pods/%ff"),
-            Err(ParseError::NotUtf8)
-        );
+        assert_eq!(RequestInfo::parse("GET", "/api/v1/pods/a%2"), Err(ParseError::BadEscape));
+        assert_eq!(RequestInfo::parse("GET", "/api/v1/pods/%ff"), Err(ParseError::NotUtf8));
     }
 
     #[test]
     fn parameters_are_decoded_and_malformed_ones_skipped() {
-        let verb = |query| {
-            RequestInfo::parse("GET", &format!("/api/v1/pods?{query}"))
-                .unwrap()
-                .verb
-        };
+        let verb =
+            |query| RequestInfo::parse("GET", &format!("/api/v1/pods?{query}")).unwrap().verb;
         assert_eq!(verb("w%61tch=1"), "watch");
         assert_eq!(verb("watch=%30"), "list");
         assert_eq!(verb("watch=%zz&watch=0"), "list");

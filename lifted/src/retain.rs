@@ -58,21 +58,11 @@ pub enum Side {
 /// Upstream: Karmada's `RetainServiceFields`. Differs: `null` counts as absent, not as a wrong type.
 pub fn service(desired: &mut Value, observed: &Value) -> Result<(), Error> {
     let spec = Field::root(Side::Observed, observed).child("spec")?;
-    let port = spec
-        .child("healthCheckNodePort")?
-        .read("an integer", Value::as_i64)?;
+    let port = spec.child("healthCheckNodePort")?.read("an integer", Value::as_i64)?;
     let address = spec.child("clusterIP")?.read("a string", Value::as_str)?;
     let allocated = [
-        (
-            "healthCheckNodePort",
-            port.filter(|port| *port > 0).map(Value::from),
-        ),
-        (
-            "clusterIP",
-            address
-                .filter(|address| !address.is_empty())
-                .map(Value::from),
-        ),
+        ("healthCheckNodePort", port.filter(|port| *port > 0).map(Value::from)),
+        ("clusterIP", address.filter(|address| !address.is_empty()).map(Value::from)),
     ];
     for (name, value) in allocated {
         if let Some(value) = value {
@@ -125,11 +115,7 @@ fn writable(value: &mut Value, path: Path) -> Result<&mut Map<String, Value>, Er
     if value.is_null() {
         *value = json!({});
     }
-    value.as_object_mut().ok_or(Error {
-        side: Side::Desired,
-        path,
-        expected: "a map",
-    })
+    value.as_object_mut().ok_or(Error { side: Side::Desired, path, expected: "a map" })
 }
 
 /// A value, `null` if it is absent, that knows where it is so that an error can say.
@@ -141,11 +127,7 @@ struct Field<'a> {
 
 impl<'a> Field<'a> {
     fn root(side: Side, value: &'a Value) -> Self {
-        Self {
-            side,
-            path: Path::default(),
-            value,
-        }
+        Self { side, path: Path::default(), value }
     }
 
     fn child(&self, name: &str) -> Result<Self, Error> {
@@ -153,19 +135,13 @@ impl<'a> Field<'a> {
         Ok(Self {
             side: self.side,
             path: self.path.child(name),
-            value: fields
-                .and_then(|fields| fields.get(name))
-                .unwrap_or(&Value::Null),
+            value: fields.and_then(|fields| fields.get(name)).unwrap_or(&Value::Null),
         })
     }
 
     fn items(&self) -> Result<Vec<Self>, Error> {
         let items = self.read("a list", Value::as_array)?.into_iter().flatten();
-        let field = |(index, value)| Self {
-            side: self.side,
-            path: self.path.index(index),
-            value,
-        };
+        let field = |(index, value)| Self { side: self.side, path: self.path.index(index), value };
         Ok(items.enumerate().map(field).collect())
     }
 
@@ -175,11 +151,9 @@ impl<'a> Field<'a> {
         cast: fn(&'a Value) -> Option<T>,
     ) -> Result<Option<T>, Error> {
         match cast(self.value) {
-            None if !self.value.is_null() => Err(Error {
-                side: self.side,
-                path: self.path.clone(),
-                expected,
-            }),
+            None if !self.value.is_null() => {
+                Err(Error { side: self.side, path: self.path.clone(), expected })
+            }
             read => Ok(read),
         }
     }
@@ -195,9 +169,7 @@ mod tests {
         let mut desired = original.clone();
         let observed = json!({"secrets": [{"name": "b"}], "imagePullSecrets": [{"name": 1}]});
         assert_eq!(
-            service_account(&mut desired, &observed)
-                .unwrap_err()
-                .to_string(),
+            service_account(&mut desired, &observed).unwrap_err().to_string(),
             "imagePullSecrets[0].name of the observed object must be a string"
         );
         assert_eq!(desired, original);
@@ -208,10 +180,7 @@ mod tests {
         let observed = json!({"spec": {"clusterIP": "10.0.0.7"}});
         let refusal = |mut desired| service(&mut desired, &observed).unwrap_err().to_string();
         assert_eq!(refusal(json!([])), "the desired object must be a map");
-        assert_eq!(
-            refusal(json!({"spec": 1})),
-            "spec of the desired object must be a map"
-        );
+        assert_eq!(refusal(json!({"spec": 1})), "spec of the desired object must be a map");
     }
 
     #[test]

@@ -76,11 +76,7 @@ mod tests {
     fn a_generation_ignores_status_writes_but_not_edits() {
         let written = json!({"name": "web", "uid": "a", "generation": 1, "resourceVersion": "7"});
         assert!(!changed(&written, "resourceVersion", json!("8")));
-        assert!(!changed(
-            &written,
-            "finalizers",
-            json!(["example.com/hold"])
-        ));
+        assert!(!changed(&written, "finalizers", json!(["example.com/hold"])));
         assert!(!changed(&written, "labels", json!({})));
         assert!(changed(&written, "generation", json!(2)));
         assert!(changed(&written, "labels", json!({"tier": ""})));
@@ -94,10 +90,6 @@ mod tests {
         let written = json!({"generation": 0, "resourceVersion": "7"});
         assert!(changed(&written, "resourceVersion", json!("8")));
         assert!(changed(&written, "generation", json!(7)));
-        assert!(!changed(
-            &written,
-            "labels",
-            json!({"added": "by admission"})
-        ));
+        assert!(!changed(&written, "labels", json!({"added": "by admission"})));
     }
 }

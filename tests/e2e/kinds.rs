@@ -5,10 +5,8 @@ use serde_json::{Value, json};
 use crate::harness::{Scenario, assert_contains, eventually, objects::*};
 
 fn cluster_policy(name: &str, object: &Value) -> Value {
-    let mut policy = with(
-        &policy(name, &[object], on(&[])),
-        json!({"kind": "ClusterPropagationPolicy"}),
-    );
+    let mut policy =
+        with(&policy(name, &[object], on(&[])), json!({"kind": "ClusterPropagationPolicy"}));
     policy["spec"]["resourceSelectors"][0]["name"] = object["metadata"]["name"].clone();
     policy
 }
@@ -19,14 +17,8 @@ fn members_assign_their_own_addresses_and_job_selectors() {
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "once"},
         "spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}}}});
-    s.hub.apply(&[
-        &service,
-        &job,
-        &policy("all", &[&service, &job], on(&["member1"])),
-    ]);
-    eventually(1, || {
-        s.members[0].get("batch/v1/jobs", "once")["status"]["succeeded"].take()
-    });
+    s.hub.apply(&[&service, &job, &policy("all", &[&service, &job], on(&["member1"]))]);
+    eventually(1, || s.members[0].get("batch/v1/jobs", "once")["status"]["succeeded"].take());
     s.expect_condition("web-service", "FullyApplied", "FullyAppliedSuccess");
     let address = s.copies("v1/services", "web", "/spec/clusterIP");
 
@@ -42,10 +34,7 @@ fn members_assign_their_own_addresses_and_job_selectors() {
 #[test]
 fn a_cluster_scoped_object_travels_by_a_cluster_policy() {
     let s = Scenario::new("scoped-role");
-    let (roles, name) = (
-        "rbac.authorization.k8s.io/v1/clusterroles",
-        "scoped-role:reader",
-    );
+    let (roles, name) = ("rbac.authorization.k8s.io/v1/clusterroles", "scoped-role:reader");
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name},
         "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["delete"]}]});
     s.hub.apply(&[&role, &cluster_policy(s.namespace, &role)]);
@@ -69,14 +58,9 @@ fn a_kind_installed_after_its_policy_may_share_a_name_with_a_built_in_one() {
         "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
     }});
     let built_in = config_map("a", "built-in");
-    let custom = with(
-        &config_map("a", "custom"),
-        json!({"apiVersion": "example.io/v1"}),
-    );
-    s.hub
-        .apply(&[&policy("both", &[&built_in, &custom], on(&[])), &built_in]);
-    s.hub
-        .apply(&[&definition, &cluster_policy(s.namespace, &definition)]);
+    let custom = with(&config_map("a", "custom"), json!({"apiVersion": "example.io/v1"}));
+    s.hub.apply(&[&policy("both", &[&built_in, &custom], on(&[])), &built_in]);
+    s.hub.apply(&[&definition, &cluster_policy(s.namespace, &definition)]);
     eventually(true, || s.hub.try_apply(&[&custom]).is_ok());
     eventually(json!(["custom", "custom", "custom"]), || {
         s.copies("example.io/v1/configmaps", "a", "/data/key")
@@ -87,14 +71,9 @@ fn a_kind_installed_after_its_policy_may_share_a_name_with_a_built_in_one() {
     let uids = s.copies("example.io/v1/configmaps", "a", "/metadata/uid");
 
     s.hub.kubectl("delete configmap a");
-    eventually(json!([null, null, null]), || {
-        s.copies(CONFIG_MAPS, "a", "/data/key")
-    });
+    eventually(json!([null, null, null]), || s.copies(CONFIG_MAPS, "a", "/data/key"));
     s.settle();
-    assert_eq!(
-        s.copies("example.io/v1/configmaps", "a", "/metadata/uid"),
-        uids
-    );
+    assert_eq!(s.copies("example.io/v1/configmaps", "a", "/metadata/uid"), uids);
 }
 
 #[test]
@@ -102,23 +81,14 @@ fn an_object_that_server_side_apply_refuses_is_written_whole() {
     let s = Scenario::new("duplicate-keys");
     let variable = |name: &str, value: &str| json!({"name": name, "value": value});
     let web = |env: &Value| with_container(&deployment("web", 1), json!({"env": env}));
-    s.hub
-        .apply(&[&policy("web", &[&web(&json!([]))], on(&["member1"]))]);
+    s.hub.apply(&[&policy("web", &[&web(&json!([]))], on(&["member1"]))]);
     let steps = [
-        (
-            "create",
-            json!([variable("A", "1"), variable("A", "2"), variable("B", "1")]),
-        ),
-        (
-            "replace",
-            json!([variable("A", "3"), variable("A", "4"), variable("C", "1")]),
-        ),
+        ("create", json!([variable("A", "1"), variable("A", "2"), variable("B", "1")])),
+        ("replace", json!([variable("A", "3"), variable("A", "4"), variable("C", "1")])),
         ("replace", json!([variable("A", "5")])),
     ];
     for (verb, env) in steps {
-        s.hub
-            .try_kubectl(&format!("{verb} -f -"), &web(&env).to_string())
-            .unwrap();
+        s.hub.try_kubectl(&format!("{verb} -f -"), &web(&env).to_string()).unwrap();
         eventually(json!([env, null, null]), || {
             s.copies(DEPLOYMENTS, "web", "/spec/template/spec/containers/0/env")
         });
@@ -139,19 +109,10 @@ fn a_refusal_that_quotes_a_secret_is_not_repeated_anywhere() {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": {"password": "hunter2"}});
     s.members[0].apply(&[&guard, &enforcement]);
     let rehearse = || s.members[0].try_kubectl("apply --dry-run=server -f -", &secret.to_string());
-    eventually(true, || {
-        rehearse().is_err_and(|refusal| refusal.contains("hunter2"))
-    });
+    eventually(true, || rehearse().is_err_and(|refusal| refusal.contains("hunter2")));
 
-    s.hub.apply(&[
-        &secret,
-        &policy("all", &[&secret], on(&["member1", "member2"])),
-    ]);
-    eventually(true, || {
-        s.hub
-            .kubectl("get events")
-            .contains("member1: cannot apply Secret")
-    });
+    s.hub.apply(&[&secret, &policy("all", &[&secret], on(&["member1", "member2"]))]);
+    eventually(true, || s.hub.kubectl("get events").contains("member1: cannot apply Secret"));
     eventually(true, || s.fleet.hub_log().contains("cannot apply Secret"));
     assert_contains(
         &s.expect_condition("a-secret", "FullyApplied", "FullyAppliedFailed"),
@@ -165,10 +126,7 @@ fn a_refusal_that_quotes_a_secret_is_not_repeated_anywhere() {
     .concat();
     assert!(!shown.contains("hunter2"));
 
-    s.members[0].kubectl(&format!(
-        "delete validatingadmissionpolicybinding {}",
-        s.namespace
-    ));
+    s.members[0].kubectl(&format!("delete validatingadmissionpolicybinding {}", s.namespace));
     eventually(json!(["aHVudGVyMg==", "aHVudGVyMg==", null]), || {
         s.copies("v1/secrets", "a", "/data/password")
     });

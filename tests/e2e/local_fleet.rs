@@ -12,11 +12,7 @@ use crate::harness::{
 };
 
 fn folder() -> (PathBuf, Tether) {
-    let dir = tempfile::Builder::new()
-        .prefix("flotilla up ")
-        .tempdir()
-        .unwrap()
-        .keep();
+    let dir = tempfile::Builder::new().prefix("flotilla up ").tempdir().unwrap().keep();
     let cleanup = Tether::fleet(&dir);
     (dir, cleanup)
 }
@@ -32,15 +28,9 @@ fn processes(dir: &Path) -> Vec<(String, String)> {
     let inside = format!("{}/", dir.display());
     let read = |entry: std::fs::DirEntry| {
         let words = std::fs::read_to_string(entry.path().join("cmdline")).ok()?;
-        words
-            .contains(&inside)
-            .then(|| (entry.file_name().into_string().unwrap(), words))
+        words.contains(&inside).then(|| (entry.file_name().into_string().unwrap(), words))
     };
-    std::fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(read)
-        .collect()
+    std::fs::read_dir("/proc").unwrap().flatten().filter_map(read).collect()
 }
 
 fn signal(name: &str, id: &str) {
@@ -56,9 +46,7 @@ fn up_in_foreground(dir: &Path) -> (Child, BufReader<ChildStdout>) {
         .unwrap();
     let mut output = BufReader::new(up.stdout.take().unwrap());
     assert!(
-        (&mut output)
-            .lines()
-            .any(|line| line.unwrap().contains("Ctrl-C")),
+        (&mut output).lines().any(|line| line.unwrap().contains("Ctrl-C")),
         "{:?}",
         up.wait_with_output()
     );
@@ -69,10 +57,7 @@ fn up_in_foreground(dir: &Path) -> (Child, BufReader<ChildStdout>) {
 fn the_demo_runs_and_its_fleet_resumes_with_the_same_data() {
     let _turn = Scenario::pause_others();
     let (dir, _cleanup) = folder();
-    let output = succeeds(&mut in_folder(
-        &dir,
-        &["up", "--demo", "--detach", "--members=2"],
-    ));
+    let output = succeeds(&mut in_folder(&dir, &["up", "--demo", "--detach", "--members=2"]));
     assert_contains(&output, "6/6     member1 4/4, member2 2/2");
     assert_contains(&output, "Pods are simulated");
     assert_eq!(dir.metadata().unwrap().permissions().mode() & 0o077, 0);
@@ -104,10 +89,8 @@ fn ctrl_c_and_a_crashed_child_both_stop_everything() {
     assert_eq!(processes(&dir), []);
 
     let (up, _output) = up_in_foreground(&dir);
-    let (scheduler, _) = processes(&dir)
-        .into_iter()
-        .find(|(_, words)| words.contains("kube-scheduler"))
-        .unwrap();
+    let (scheduler, _) =
+        processes(&dir).into_iter().find(|(_, words)| words.contains("kube-scheduler")).unwrap();
     signal("KILL", &scheduler);
     let ended = up.wait_with_output().unwrap();
     assert!(!ended.status.success());

@@ -13,24 +13,15 @@ fn a_cluster_reports_its_version_apis_and_resources() {
     let s = Scenario::new("cluster-status");
     let cluster = s.hub.get_global(CLUSTERS, "member1");
     let (spec, status) = (&cluster["spec"], &cluster["status"]);
-    assert_eq!(
-        cluster["metadata"]["finalizers"],
-        json!(["karmada.io/cluster-controller"])
-    );
+    assert_eq!(cluster["metadata"]["finalizers"], json!(["karmada.io/cluster-controller"]));
     assert_eq!(
         spec["id"],
         s.members[0].get_global("v1/namespaces", "kube-system")["metadata"]["uid"]
     );
-    assert_eq!(
-        spec["secretRef"],
-        json!({"namespace": "karmada-cluster", "name": "member1"})
-    );
+    assert_eq!(spec["secretRef"], json!({"namespace": "karmada-cluster", "name": "member1"}));
     assert_eq!(spec["resourceModels"].as_array().unwrap().len(), 9);
     assert_eq!(condition(&cluster, "Ready")["reason"], "ClusterReady");
-    assert_eq!(
-        condition(&cluster, "CompleteAPIEnablements")["status"],
-        "True"
-    );
+    assert_eq!(condition(&cluster, "CompleteAPIEnablements")["status"], "True");
     assert_eq!(status["nodeSummary"], json!({"readyNum": 2, "totalNum": 2}));
     assert_eq!(status["resourceSummary"]["allocatable"]["cpu"], "32");
     let apps = status["apiEnablements"]
@@ -38,14 +29,8 @@ fn a_cluster_reports_its_version_apis_and_resources() {
         .unwrap()
         .iter()
         .find(|api| api["groupVersion"] == "apps/v1");
-    assert_eq!(
-        apps.unwrap()["resources"][2],
-        json!({"name": "deployments", "kind": "Deployment"})
-    );
-    assert_contains(
-        &s.hub.kubectl("get clusters"),
-        status["kubernetesVersion"].as_str().unwrap(),
-    );
+    assert_eq!(apps.unwrap()["resources"][2], json!({"name": "deployments", "kind": "Deployment"}));
+    assert_contains(&s.hub.kubectl("get clusters"), status["kubernetesVersion"].as_str().unwrap());
 }
 
 #[test]
@@ -71,29 +56,21 @@ fn an_outage_taints_the_cluster_and_deletes_nothing() {
         s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedFailed")
             .starts_with("member1: cannot")
     });
-    eventually(json!([null, "2", null]), || {
-        s.copies(CONFIG_MAPS, "b", "/data/key")
-    });
+    eventually(json!([null, "2", null]), || s.copies(CONFIG_MAPS, "b", "/data/key"));
 
     drop(outage);
     eventually(Value::Null, taint);
     for name in ["a", "b"] {
-        eventually(json!(["2", "2", null]), || {
-            s.copies(CONFIG_MAPS, name, "/data/key")
-        });
+        eventually(json!(["2", "2", null]), || s.copies(CONFIG_MAPS, name, "/data/key"));
     }
-    assert_eq!(
-        (s.copies(CONFIG_MAPS, "a", "/metadata/uid"), s.deletions()),
-        (uids, vec![])
-    );
+    assert_eq!((s.copies(CONFIG_MAPS, "a", "/metadata/uid"), s.deletions()), (uids, vec![]));
 }
 
 #[test]
 fn a_cluster_leaves_with_its_own_objects_and_joins_a_hub_that_is_still_starting() {
     let s = Scenario::alone("leaving");
     let (web, member) = (deployment("web", 3), &s.members[2]);
-    s.hub
-        .apply(&[&web, &policy("web", &[&web], divided_on(&[]))]);
+    s.hub.apply(&[&web, &policy("web", &[&web], divided_on(&[]))]);
     s.expect_replicas("web", json!([1, 1, 1]));
     member.apply(&[&config_map("local", "x")]);
 
@@ -113,10 +90,7 @@ fn a_cluster_leaves_with_its_own_objects_and_joins_a_hub_that_is_still_starting(
         &member.kubeconfig,
     ]));
     assert_eq!(
-        (
-            member.get(DEPLOYMENTS, "web"),
-            member.get(CONFIG_MAPS, "local")["data"]["key"].take()
-        ),
+        (member.get(DEPLOYMENTS, "web"), member.get(CONFIG_MAPS, "local")["data"]["key"].take()),
         (Value::Null, json!("x"))
     );
     eventually(3, || {
@@ -132,24 +106,12 @@ fn a_cluster_leaves_with_its_own_objects_and_joins_a_hub_that_is_still_starting(
             .kubectl("get clusterroles,clusterrolebindings,serviceaccounts,secrets -A")
             .contains("karmada-member3")
     );
-    assert!(
-        !s.hub
-            .kubectl("get clusters,namespaces,secrets -A")
-            .contains("member3")
-    );
+    assert!(!s.hub.kubectl("get clusters,namespaces,secrets -A").contains("member3"));
 
     s.fleet.kill_hub();
-    let mut join = s
-        .fleet
-        .join("member3", 2)
-        .stdout(Stdio::null())
-        .spawn()
-        .unwrap();
+    let mut join = s.fleet.join("member3", 2).stdout(Stdio::null()).spawn().unwrap();
     eventually(true, || {
-        s.hub
-            .in_namespace("karmada-cluster")
-            .get("v1/secrets", "member3")
-            .is_object()
+        s.hub.in_namespace("karmada-cluster").get("v1/secrets", "member3").is_object()
     });
     s.fleet.start_hub(&[]);
     assert!(join.wait().unwrap().success());
@@ -166,8 +128,7 @@ fn a_cluster_that_is_gone_for_good_can_still_be_removed() {
     let s = Scenario::alone("gone-for-good");
     s.fleet.start_hub(&["--cluster-failure-threshold=1s"]);
     let web = deployment("web", 2);
-    s.hub
-        .apply(&[&web, &policy("web", &[&web], on(&["member3"]))]);
+    s.hub.apply(&[&web, &policy("web", &[&web], on(&["member3"]))]);
     s.hub.kubectl("rollout status deployment/web --timeout=90s");
     let uids = s.copies(DEPLOYMENTS, "web", "/metadata/uid");
 
@@ -176,16 +137,12 @@ fn a_cluster_that_is_gone_for_good_can_still_be_removed() {
         &succeeds(&mut s.fleet.flotilla(&["unjoin", "member3"])),
         "its copies are still on it",
     );
-    eventually(Value::Null, || {
-        s.hub.get(DEPLOYMENTS, "web")["status"]["readyReplicas"].clone()
-    });
+    eventually(Value::Null, || s.hub.get(DEPLOYMENTS, "web")["status"]["readyReplicas"].clone());
 
     // Should it return after all, its copies are recognised.
     drop(outage);
     succeeds(&mut s.fleet.join("member3", 2));
-    eventually(2, || {
-        s.hub.get(DEPLOYMENTS, "web")["status"]["readyReplicas"].clone()
-    });
+    eventually(2, || s.hub.get(DEPLOYMENTS, "web")["status"]["readyReplicas"].clone());
     assert_eq!(s.copies(DEPLOYMENTS, "web", "/metadata/uid"), uids);
 }
 
@@ -193,17 +150,10 @@ fn a_cluster_that_is_gone_for_good_can_still_be_removed() {
 fn one_name_is_one_cluster() {
     let s = Scenario::new("one-name");
     assert_contains(
-        &fails(
-            &mut s
-                .fleet
-                .flotilla(&["join", "self", "--cluster-kubeconfig", &s.hub.kubeconfig]),
-        ),
+        &fails(&mut s.fleet.flotilla(&["join", "self", "--cluster-kubeconfig", &s.hub.kubeconfig])),
         "the hub itself",
     );
-    assert_contains(
-        &fails(&mut s.fleet.join("alias", 0)),
-        "already joined as member1",
-    );
+    assert_contains(&fails(&mut s.fleet.join("alias", 0)), "already joined as member1");
     assert_contains(&fails(&mut s.fleet.join("member1", 1)), "another cluster");
     assert_contains(&fails(&mut s.fleet.join(&"n".repeat(49), 0)), "at most 48");
     assert_contains(
@@ -212,8 +162,5 @@ fn one_name_is_one_cluster() {
     );
     let before = s.hub.get_global(CLUSTERS, "member1")["metadata"]["generation"].take();
     succeeds(&mut s.fleet.join("member1", 0));
-    assert_eq!(
-        s.hub.get_global(CLUSTERS, "member1")["metadata"]["generation"],
-        before
-    );
+    assert_eq!(s.hub.get_global(CLUSTERS, "member1")["metadata"]["generation"], before);
 }

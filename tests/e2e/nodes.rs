@@ -17,14 +17,9 @@ fn a_node_runs_what_fits_refuses_the_rest_and_finishes_deletions() {
     let s = Scenario::new("node-admission");
     let member = &s.members[1];
     member.apply(&[&pod("fits", &json!({"cpu": "9", "memory": "33Gi"}))]);
-    eventually("True", || {
-        condition(&member.get("v1/pods", "fits"), "Ready")["status"].clone()
-    });
+    eventually("True", || condition(&member.get("v1/pods", "fits"), "Ready")["status"].clone());
 
-    member.apply(&[
-        &pod("cpu", &json!({"cpu": "9"})),
-        &pod("memory", &json!({"memory": "33Gi"})),
-    ]);
+    member.apply(&[&pod("cpu", &json!({"cpu": "9"})), &pod("memory", &json!({"memory": "33Gi"}))]);
     for (name, reason) in [("cpu", "OutOfcpu"), ("memory", "OutOfmemory")] {
         eventually(json!(["Failed", reason]), || {
             let status = &member.get("v1/pods", name)["status"];
@@ -34,9 +29,7 @@ fn a_node_runs_what_fits_refuses_the_rest_and_finishes_deletions() {
 
     member.kubectl("delete pod fits --timeout=90s");
     member.apply(&[&pod("next", &json!({"cpu": "9"}))]);
-    eventually("Running", || {
-        member.get("v1/pods", "next")["status"]["phase"].clone()
-    });
+    eventually("Running", || member.get("v1/pods", "next")["status"]["phase"].clone());
     member.kubectl("delete pods --all --timeout=90s");
 }
 

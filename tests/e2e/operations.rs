@@ -19,35 +19,26 @@ fn delivery_to_three_members_costs_ten_hub_writes() {
     let before = s.fleet.hub_proxy.writes(s.namespace).len();
     // A kind with no controller on the members, so that only delivery is counted.
     let template = json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "web"}, "template": web["spec"]["template"]});
-    s.hub
-        .apply(&[&policy("web", &[&template], on(&[])), &template]);
+    s.hub.apply(&[&policy("web", &[&template], on(&[])), &template]);
     s.expect_condition("web-podtemplate", "FullyApplied", "FullyAppliedSuccess");
     s.settle();
     let writes = s.fleet.hub_proxy.writes(s.namespace).split_off(before);
     // One more if the members are slow enough for the binding's status to stop waiting.
     assert!((10..=11).contains(&writes.len()), "{writes:#?}");
-    assert_eq!(
-        s.fleet.member_proxies[0]
-            .writes("write-count/podtemplates")
-            .len(),
-        1
-    );
+    assert_eq!(s.fleet.member_proxies[0].writes("write-count/podtemplates").len(), 1);
 }
 
 #[test]
 fn a_restart_writes_nothing() {
     let s = Scenario::alone("quiet-restart");
     let web = deployment("web", 3);
-    s.hub
-        .apply(&[&web, &policy("web", &[&web], divided_on(&[]))]);
+    s.hub.apply(&[&web, &policy("web", &[&web], divided_on(&[]))]);
     s.hub.kubectl("rollout status deployment/web --timeout=90s");
     s.settle();
 
     let before = s.fleet.writes("");
-    let last_look = s.fleet.member_proxies[2].inject(
-        Fault::Delay(std::time::Duration::ZERO),
-        Requests::mentioning("GET /api/v1/pods"),
-    );
+    let last_look = s.fleet.member_proxies[2]
+        .inject(Fault::Delay(std::time::Duration::ZERO), Requests::mentioning("GET /api/v1/pods"));
     s.fleet.start_hub(&[]);
     eventually(true, || last_look.has_struck());
     eventually(true, || {
@@ -70,16 +61,12 @@ fn repeating_init_changes_nothing() {
     let s = Scenario::alone("init-again");
     let versions = || {
         let kinds = "crds,clusterroles,mutatingwebhookconfigurations,validatingwebhookconfigurations,secrets,serviceaccounts";
-        s.hub.in_namespace("flotilla-system").kubectl(&format!(
-            "get {kinds} -o jsonpath={{..metadata.resourceVersion}}"
-        ))
+        s.hub
+            .in_namespace("flotilla-system")
+            .kubectl(&format!("get {kinds} -o jsonpath={{..metadata.resourceVersion}}"))
     };
     let before = versions();
-    succeeds(
-        &mut s
-            .fleet
-            .flotilla(&["init", "--url", &format!("https://{}", s.fleet.address)]),
-    );
+    succeeds(&mut s.fleet.flotilla(&["init", "--url", &format!("https://{}", s.fleet.address)]));
     assert_eq!(versions(), before);
 }
 
@@ -97,24 +84,14 @@ fn the_hub_acts_as_its_own_account_and_serves_its_endpoints() {
     let by_hand = json!({"apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding", "metadata": {"name": "b"},
         "spec": {"resource": {"apiVersion": "v1", "kind": "ConfigMap", "name": "b"}}});
     eventually(true, || {
-        s.hub
-            .try_kubectl("create --dry-run=server -f -", &by_hand.to_string())
-            .is_err()
+        s.hub.try_kubectl("create --dry-run=server -f -", &by_hand.to_string()).is_err()
     });
-    s.hub.apply(&[
-        &config_map("a", "x"),
-        &policy("all", &[&config_map("a", "")], on(&[])),
-    ]);
+    s.hub.apply(&[&config_map("a", "x"), &policy("all", &[&config_map("a", "")], on(&[]))]);
     s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedSuccess");
 
-    s.hub
-        .kubectl("create rolebinding viewer --clusterrole=view --user=viewer");
+    s.hub.kubectl("create rolebinding viewer --clusterrole=view --user=viewer");
     eventually(true, || s.hub.try_kubectl("get rb --as=viewer", "").is_ok());
-    assert!(
-        !s.hub
-            .kubectl("get clusterrole view -o yaml")
-            .contains("- works")
-    );
+    assert!(!s.hub.kubectl("get clusterrole view -o yaml").contains("- works"));
 
     assert_eq!(s.fleet.fetch("/healthz").unwrap(), "ok\n");
     assert_contains(
@@ -138,10 +115,7 @@ fn an_ageing_certificate_is_renewed_with_no_restart() {
         let data = json!({"data": {"tls.crt": bytes(&identity.certificate), "tls.key": bytes(&identity.key)}});
         system.kubectl(&format!("patch secret {CERTIFICATE} -p {data}"));
     };
-    let authority = Identity {
-        certificate: entry("ca.crt"),
-        key: entry("ca.key"),
-    };
+    let authority = Identity { certificate: entry("ca.crt"), key: entry("ca.key") };
     let (now, day) = (Timestamp::now(), SignedDuration::from_hours(24));
 
     // Shows that the running hub presents whatever the Secret holds.
@@ -152,8 +126,7 @@ fn an_ageing_certificate_is_renewed_with_no_restart() {
     store(&expired);
     eventually(true, || s.fleet.fetch("/healthz").is_some());
     assert_ne!(entry("tls.crt"), expired.certificate);
-    s.hub
-        .apply(&[&policy("admitted", &[&config_map("", "")], Value::Null)]);
+    s.hub.apply(&[&policy("admitted", &[&config_map("", "")], Value::Null)]);
 }
 
 #[test]
@@ -161,12 +134,7 @@ fn commands_aimed_at_the_wrong_place_say_so() {
     let s = Scenario::new("wrong-place");
     let not_a_hub = s.members[0].kubeconfig.as_str();
     assert_contains(
-        &fails(&mut flotilla(&[
-            "init",
-            "--url=https://127.0.0.1:1",
-            "--kubeconfig",
-            not_a_hub,
-        ])),
+        &fails(&mut flotilla(&["init", "--url=https://127.0.0.1:1", "--kubeconfig", not_a_hub])),
         "this cluster has nodes",
     );
     let commands: [&[&str]; 4] = [

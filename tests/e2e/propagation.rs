@@ -7,68 +7,34 @@ use crate::harness::{Scenario, assert_contains, eventually, objects::*, succeeds
 #[test]
 fn the_documented_example_is_divided_and_reported_with_karmadas_marks() {
     let s = Scenario::new("weighted-example");
-    s.hub
-        .try_kubectl(
-            "apply -f -",
-            include_str!("../../docs/examples/weighted.yaml"),
-        )
-        .unwrap();
-    s.hub
-        .kubectl("rollout status deployment/nginx --timeout=90s");
-    s.hub
-        .kubectl("wait --for=condition=Available deployment/nginx --timeout=90s");
-    assert_eq!(
-        s.copies(DEPLOYMENTS, "nginx", "/status/readyReplicas"),
-        json!([4, 2, null])
-    );
+    s.hub.try_kubectl("apply -f -", include_str!("../../docs/examples/weighted.yaml")).unwrap();
+    s.hub.kubectl("rollout status deployment/nginx --timeout=90s");
+    s.hub.kubectl("wait --for=condition=Available deployment/nginx --timeout=90s");
+    assert_eq!(s.copies(DEPLOYMENTS, "nginx", "/status/readyReplicas"), json!([4, 2, null]));
     s.expect_condition("nginx-deployment", "FullyApplied", "FullyAppliedSuccess");
     s.settle();
 
     let template = s.hub.get(DEPLOYMENTS, "nginx");
     assert_eq!(template["status"]["readyReplicas"], 6);
-    assert_eq!(
-        template["status"]["observedGeneration"],
-        template["metadata"]["generation"]
-    );
-    assert_eq!(
-        template["metadata"]["annotations"]["propagationpolicy.karmada.io/name"],
-        "nginx"
-    );
+    assert_eq!(template["status"]["observedGeneration"], template["metadata"]["generation"]);
+    assert_eq!(template["metadata"]["annotations"]["propagationpolicy.karmada.io/name"], "nginx");
 
     let binding = s.hub.get(BINDINGS, "nginx-deployment");
-    assert_eq!(
-        binding["metadata"]["finalizers"],
-        json!(["karmada.io/binding-controller"])
-    );
-    assert_eq!(
-        binding["metadata"]["ownerReferences"][0]["uid"],
-        template["metadata"]["uid"]
-    );
+    assert_eq!(binding["metadata"]["finalizers"], json!(["karmada.io/binding-controller"]));
+    assert_eq!(binding["metadata"]["ownerReferences"][0]["uid"], template["metadata"]["uid"]);
     assert_eq!(
         binding["spec"]["clusters"],
         json!([{"name": "member1", "replicas": 4}, {"name": "member2", "replicas": 2}])
     );
-    assert_eq!(
-        binding["status"]["schedulerObservedGeneration"],
-        binding["metadata"]["generation"]
-    );
-    assert_eq!(
-        binding["status"]["aggregatedStatus"][1]["health"],
-        "Healthy"
-    );
+    assert_eq!(binding["status"]["schedulerObservedGeneration"], binding["metadata"]["generation"]);
+    assert_eq!(binding["status"]["aggregatedStatus"][1]["health"], "Healthy");
     assert_eq!(condition(&binding, "Scheduled")["reason"], "Success");
 
     let work = &s.works()[0];
-    assert_eq!(
-        work["metadata"]["finalizers"],
-        json!(["karmada.io/execution-controller"])
-    );
+    assert_eq!(work["metadata"]["finalizers"], json!(["karmada.io/execution-controller"]));
     assert_eq!(
         keys(&work["metadata"]["labels"]),
-        [
-            "resourcebinding.karmada.io/permanent-id",
-            "work.karmada.io/permanent-id"
-        ]
+        ["resourcebinding.karmada.io/permanent-id", "work.karmada.io/permanent-id"]
     );
     assert_eq!(condition(work, "Applied")["reason"], "AppliedSuccessful");
 
@@ -77,10 +43,7 @@ fn the_documented_example_is_divided_and_reported_with_karmadas_marks() {
         copy["metadata"]["labels"],
         work["spec"]["workload"]["manifests"][0]["metadata"]["labels"]
     );
-    assert_eq!(
-        copy["metadata"]["annotations"]["work.karmada.io/name"],
-        work["metadata"]["name"]
-    );
+    assert_eq!(copy["metadata"]["annotations"]["work.karmada.io/name"], work["metadata"]["name"]);
     let mut managers = copy["metadata"]["managedFields"].as_array().unwrap().iter();
     assert!(managers.any(|entry| entry["manager"] == "flotilla" && entry["operation"] == "Apply"));
 
@@ -99,19 +62,11 @@ fn edits_removed_fields_moves_and_deletion_all_arrive() {
     let s = Scenario::new("life-cycle");
     let web = deployment("web", 2);
     let container = |field: &str| {
-        s.copies(
-            DEPLOYMENTS,
-            "web",
-            &format!("/spec/template/spec/containers/0/{field}"),
-        )
+        s.copies(DEPLOYMENTS, "web", &format!("/spec/template/spec/containers/0/{field}"))
     };
-    s.hub
-        .apply(&[&policy("web", &[&web], on(&["member1", "member2"]))]);
-    s.hub
-        .apply(&[&with_container(&web, json!({"args": ["--debug"]}))]);
-    eventually(json!([["--debug"], ["--debug"], null]), || {
-        container("args")
-    });
+    s.hub.apply(&[&policy("web", &[&web], on(&["member1", "member2"]))]);
+    s.hub.apply(&[&with_container(&web, json!({"args": ["--debug"]}))]);
+    eventually(json!([["--debug"], ["--debug"], null]), || container("args"));
     let uid = s.copies(DEPLOYMENTS, "web", "/metadata/uid")[1].take();
 
     s.hub.apply(&[&web]);
@@ -119,14 +74,10 @@ fn edits_removed_fields_moves_and_deletion_all_arrive() {
     s.hub.kubectl("set image deployment/web app=app:2");
     s.hub.kubectl("rollout status deployment/web --timeout=90s");
     assert_eq!(container("image"), json!(["app:2", "app:2", null]));
-    assert_eq!(
-        s.copies(DEPLOYMENTS, "web", "/status/updatedReplicas"),
-        json!([2, 2, null])
-    );
+    assert_eq!(s.copies(DEPLOYMENTS, "web", "/status/updatedReplicas"), json!([2, 2, null]));
 
     s.hub.kubectl("scale deployment/web --replicas=1");
-    s.hub
-        .apply(&[&policy("web", &[&web], on(&["member2", "member3"]))]);
+    s.hub.apply(&[&policy("web", &[&web], on(&["member2", "member3"]))]);
     s.expect_replicas("web", json!([null, 1, 1]));
     assert_eq!(
         s.copies(DEPLOYMENTS, "web", "/metadata/uid")[1],
@@ -136,26 +87,18 @@ fn edits_removed_fields_moves_and_deletion_all_arrive() {
 
     s.hub.kubectl("delete deployment web");
     s.expect_replicas("web", json!([null, null, null]));
-    eventually((0, Value::Null), || {
-        (s.works().len(), s.hub.get(BINDINGS, "web-deployment"))
-    });
+    eventually((0, Value::Null), || (s.works().len(), s.hub.get(BINDINGS, "web-deployment")));
 }
 
 #[test]
 fn a_rollout_that_stalls_on_a_member_fails_on_the_hub() {
     let s = Scenario::new("stalled-rollout");
-    let web = with(
-        &deployment("web", 2),
-        json!({"spec": {"progressDeadlineSeconds": 1}}),
-    );
+    let web = with(&deployment("web", 2), json!({"spec": {"progressDeadlineSeconds": 1}}));
     s.hub.apply(&[
         &with_container(&web, json!({"image": "fake"})),
         &policy("web", &[&web], on(&["member2"])),
     ]);
-    let failure = s
-        .hub
-        .try_kubectl("rollout status deployment/web --timeout=90s", "")
-        .unwrap_err();
+    let failure = s.hub.try_kubectl("rollout status deployment/web --timeout=90s", "").unwrap_err();
     assert_contains(&failure, "exceeded its progress deadline");
     let template = s.hub.get(DEPLOYMENTS, "web");
     assert_eq!(condition(&template, "Available")["status"], "False");
@@ -169,37 +112,22 @@ fn a_rollout_that_stalls_on_a_member_fails_on_the_hub() {
 fn an_overwritten_status_is_restored_until_it_becomes_a_fight() {
     let s = Scenario::new("status-fight");
     let web = deployment("web", 1);
-    s.hub
-        .apply(&[&web, &policy("web", &[&web], on(&["member1"]))]);
+    s.hub.apply(&[&web, &policy("web", &[&web], on(&["member1"]))]);
     s.hub.kubectl("rollout status deployment/web --timeout=90s");
     eventually(true, || {
-        s.hub
-            .kubectl(r#"patch deployment web --subresource=status -p {"status":{"replicas":9}}"#);
-        eventually(1, || {
-            s.hub.get(DEPLOYMENTS, "web")["status"]["replicas"].take()
-        });
-        s.hub
-            .kubectl("get events")
-            .contains("keeps writing this status")
+        s.hub.kubectl(r#"patch deployment web --subresource=status -p {"status":{"replicas":9}}"#);
+        eventually(1, || s.hub.get(DEPLOYMENTS, "web")["status"]["replicas"].take());
+        s.hub.kubectl("get events").contains("keeps writing this status")
     });
 }
 
 #[test]
 fn a_template_deleted_and_made_again_gets_new_copies() {
     let s = Scenario::new("made-again");
-    s.hub.apply(&[
-        &config_map("a", "old"),
-        &policy("all", &[&config_map("a", "")], on(&[])),
-    ]);
-    eventually(json!(["old", "old", "old"]), || {
-        s.copies(CONFIG_MAPS, "a", "/data/key")
-    });
-    s.hub
-        .try_kubectl("replace --force -f -", &config_map("a", "new").to_string())
-        .unwrap();
-    eventually(json!(["new", "new", "new"]), || {
-        s.copies(CONFIG_MAPS, "a", "/data/key")
-    });
+    s.hub.apply(&[&config_map("a", "old"), &policy("all", &[&config_map("a", "")], on(&[]))]);
+    eventually(json!(["old", "old", "old"]), || s.copies(CONFIG_MAPS, "a", "/data/key"));
+    s.hub.try_kubectl("replace --force -f -", &config_map("a", "new").to_string()).unwrap();
+    eventually(json!(["new", "new", "new"]), || s.copies(CONFIG_MAPS, "a", "/data/key"));
     s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedSuccess");
     assert_eq!(s.works().len(), 3);
 }
@@ -222,9 +150,7 @@ fn an_orphaning_delete_leaves_the_copies_for_the_next_template() {
     s.hub.kubectl("delete configmap a --cascade=orphan");
     s.settle();
     s.hub.apply(&[&config_map("a", "new")]);
-    eventually(json!(["new", null, null]), || {
-        s.copies(CONFIG_MAPS, "a", "/data/key")
-    });
+    eventually(json!(["new", null, null]), || s.copies(CONFIG_MAPS, "a", "/data/key"));
     assert_eq!(s.deletions(), [""; 0]);
 }
 
@@ -234,28 +160,16 @@ fn namespaces_follow_unless_they_opt_out() {
     let on_members = |name: &str, pointer: &str| -> Value {
         s.members
             .iter()
-            .map(|member| {
-                member
-                    .get_global("v1/namespaces", name)
-                    .pointer(pointer)
-                    .cloned()
-            })
+            .map(|member| member.get_global("v1/namespaces", name).pointer(pointer).cloned())
             .collect()
     };
     let labels = json!({"namespace.karmada.io/skip-auto-propagation": "true"});
     s.hub.apply(&[&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "following-not", "labels": labels}})]);
     s.hub.kubectl("create namespace following-too");
     s.hub.kubectl("label namespace following-too team=a");
-    eventually(json!(["a", "a", "a"]), || {
-        on_members("following-too", "/metadata/labels/team")
-    });
+    eventually(json!(["a", "a", "a"]), || on_members("following-too", "/metadata/labels/team"));
 
     s.hub.kubectl("delete namespace following-too --wait=false");
-    eventually(json!([null, null, null]), || {
-        on_members("following-too", "/metadata/name")
-    });
-    assert_eq!(
-        on_members("following-not", "/metadata/name"),
-        json!([null, null, null])
-    );
+    eventually(json!([null, null, null]), || on_members("following-too", "/metadata/name"));
+    assert_eq!(on_members("following-not", "/metadata/name"), json!([null, null, null]));
 }

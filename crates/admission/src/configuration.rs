@@ -50,11 +50,7 @@ pub fn webhook_configurations(
     };
     let defaulted = KINDS.iter().filter(|kind| kind.has_defaults);
     let mutate = webhook("mutate", MUTATE_PATH, defaulted.map(writes).collect());
-    let validate = webhook(
-        "validate",
-        VALIDATE_PATH,
-        KINDS.iter().map(writes).collect(),
-    );
+    let validate = webhook("validate", VALIDATE_PATH, KINDS.iter().map(writes).collect());
     // The API server tests the label itself, so no other deletion depends on the hub.
     let label = (DELETION_PROTECTED_LABEL.into(), ALWAYS_PROTECTED.into());
     let protect = ValidatingWebhook {
@@ -63,26 +59,16 @@ pub fn webhook_configurations(
             match_labels: Some(BTreeMap::from([label])),
             match_expressions: None,
         }),
-        ..webhook(
-            "protect",
-            PROTECT_PATH,
-            vec![rule(&["DELETE"], "*", "*", "*")],
-        )
+        ..webhook("protect", PROTECT_PATH, vec![rule(&["DELETE"], "*", "*", "*")])
     };
 
-    let metadata = ObjectMeta {
-        name: Some("flotilla".to_owned()),
-        ..ObjectMeta::default()
-    };
+    let metadata = ObjectMeta { name: Some("flotilla".to_owned()), ..ObjectMeta::default() };
     (
         MutatingWebhookConfiguration {
             metadata: metadata.clone(),
             webhooks: Some(vec![mutating(mutate)]),
         },
-        ValidatingWebhookConfiguration {
-            metadata,
-            webhooks: Some(vec![validate, protect]),
-        },
+        ValidatingWebhookConfiguration { metadata, webhooks: Some(vec![validate, protect]) },
     )
 }
 
@@ -104,14 +90,10 @@ fn unless_own_write(hub_user: &str) -> MatchCondition {
     // A JSON string is a CEL string too.
     let hub_user = Value::from(hub_user);
     let bindings_and_works = Work::GROUP;
-    let all_but_finalizers_kept = [
-        "?spec",
-        "metadata.?labels",
-        "metadata.?annotations",
-        "metadata.?ownerReferences",
-    ]
-    .map(|field| format!("object.{field} == oldObject.{field}"))
-    .join(" && ");
+    let all_but_finalizers_kept =
+        ["?spec", "metadata.?labels", "metadata.?annotations", "metadata.?ownerReferences"]
+            .map(|field| format!("object.{field} == oldObject.{field}"))
+            .join(" && ");
     MatchCondition {
         name: "not-the-hubs-own-write".to_owned(),
         expression: format!(

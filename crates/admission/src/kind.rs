@@ -86,10 +86,7 @@ impl Kind {
 
 impl Verdict {
     pub(crate) fn refusing(faults: ErrorList) -> Self {
-        Self {
-            faults,
-            warnings: Vec::new(),
-        }
+        Self { faults, warnings: Vec::new() }
     }
 }
 
@@ -133,10 +130,7 @@ fn validate<K: Rules>(json: &Value, stored: Option<&Value>, fleet: &dyn Fleet) -
         object.advise(&mut advice);
         advice::pending(K::KIND, json, &mut advice);
     }
-    Ok(Verdict {
-        faults,
-        warnings: advice.into_warnings(),
-    })
+    Ok(Verdict { faults, warnings: advice.into_warnings() })
 }
 
 fn all_faults<K: Rules>(object: &K, fleet: &dyn Fleet) -> ErrorList {

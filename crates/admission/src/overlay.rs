@@ -45,10 +45,7 @@ mod tests {
         let mut target = json!({"new": 1, "empty": [], "list": [{"new": 2, "gone": 3}]});
         let before = json!({"list": [{"gone": 3}]});
         overlay(&mut target, &before, json!({"list": [{"added": 4}]}));
-        assert_eq!(
-            target,
-            json!({"new": 1, "empty": [], "list": [{"new": 2, "added": 4}]})
-        );
+        assert_eq!(target, json!({"new": 1, "empty": [], "list": [{"new": 2, "added": 4}]}));
     }
 
     #[test]

@@ -25,9 +25,7 @@ pub(crate) fn unknown_kind<'a>(
     let hint = (nearest.min()).map_or_else(String::new, |(.., version, name)| {
         format!("; did you mean {name:?} in {version:?}?")
     });
-    Some(format!(
-        "there is no kind {kind:?} in {api_version:?}{hint}"
-    ))
+    Some(format!("there is no kind {kind:?} in {api_version:?}{hint}"))
 }
 
 /// Whether `typed` is within two edits of `name`.

@@ -53,10 +53,7 @@ impl Metadata for ObjectMeta {
     }
 
     fn has_finalizer(&self, finalizer: &str) -> bool {
-        self.finalizers
-            .iter()
-            .flatten()
-            .any(|held| held == finalizer)
+        self.finalizers.iter().flatten().any(|held| held == finalizer)
     }
 }
 
@@ -82,17 +79,12 @@ impl ResourceBinding {
 impl Work {
     /// The objects that it carries.
     pub fn manifests(&self) -> &[RawJson] {
-        self.spec
-            .workload
-            .as_ref()
-            .map_or(&[], |workload| &workload.manifests)
+        self.spec.workload.as_ref().map_or(&[], |workload| &workload.manifests)
     }
 
     /// The ID on its objects. A Work made without one is known by its UID.
     pub fn permanent_id(&self) -> &str {
-        self.metadata
-            .label(keys::WORK_ID_LABEL)
-            .unwrap_or(self.metadata.uid())
+        self.metadata.label(keys::WORK_ID_LABEL).unwrap_or(self.metadata.uid())
     }
 
     /// The `Applied` condition, unless it is about an earlier spec.

@@ -50,10 +50,7 @@ pub struct ClusterSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub impersonator_secret_ref: Option<LocalSecretReference>,
     /// Accepts any serving certificate from the API server.
-    #[serde(
-        rename = "insecureSkipTLSVerification",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(rename = "insecureSkipTLSVerification", skip_serializing_if = "Option::is_none")]
     pub insecure_skip_tls_verification: Option<bool>,
     /// An `http`, `https` or `socks5` proxy in front of the API server.
     #[serde(rename = "proxyURL", skip_serializing_if = "Option::is_none")]
@@ -221,9 +218,8 @@ pub struct AllocatableModeling {
 pub fn default_resource_models() -> Vec<ResourceModel> {
     const UNBOUNDED: &str = "9223372036854775807";
     const CPU: [&str; 10] = ["0", "1", "2", "4", "8", "16", "32", "64", "128", UNBOUNDED];
-    const MEMORY: [&str; 10] = [
-        "0", "4Gi", "16Gi", "32Gi", "64Gi", "128Gi", "256Gi", "512Gi", "1Ti", UNBOUNDED,
-    ];
+    const MEMORY: [&str; 10] =
+        ["0", "4Gi", "16Gi", "32Gi", "64Gi", "128Gi", "256Gi", "512Gi", "1Ti", UNBOUNDED];
     let range = |name: &str, [min, max]: &[&str; 2]| ResourceModelRange {
         name: name.to_owned(),
         min: Quantity((*min).to_owned()),

@@ -55,10 +55,8 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         condition("APPLIED", "Applied"),
         age("AGE"),
     ];
-    let quota_columns = [
-        column("OVERALL", ".status.overall"),
-        column("OVERALL_USED", ".status.overallUsed"),
-    ];
+    let quota_columns =
+        [column("OVERALL", ".status.overall"), column("OVERALL_USED", ".status.overallUsed")];
     let target_kind = column("REFERENCE-KIND", ".spec.scaleTargetRef.kind");
     let target_name = column("REFERENCE-NAME", ".spec.scaleTargetRef.name");
     let cron_columns = [target_kind.clone(), target_name.clone(), age("AGE")];
@@ -120,12 +118,7 @@ fn define<K: Resource<Scope: 'static> + JsonSchema>(
                 short_names: list(short_names),
                 singular: Some(K::KIND.to_lowercase()),
             },
-            scope: if is_cluster_scoped {
-                "Cluster"
-            } else {
-                "Namespaced"
-            }
-            .to_owned(),
+            scope: if is_cluster_scoped { "Cluster" } else { "Namespaced" }.to_owned(),
             versions: vec![version::<K>(columns)],
             ..CustomResourceDefinitionSpec::default()
         },
@@ -163,30 +156,18 @@ fn column(name: &str, json_path: &str) -> Column {
 }
 
 fn condition(name: &str, condition_type: &str) -> Column {
-    column(
-        name,
-        &format!(r#".status.conditions[?(@.type=="{condition_type}")].status"#),
-    )
+    column(name, &format!(r#".status.conditions[?(@.type=="{condition_type}")].status"#))
 }
 
 fn count(name: &str, json_path: &str) -> Column {
-    Column {
-        type_: "integer".to_owned(),
-        ..column(name, json_path)
-    }
+    Column { type_: "integer".to_owned(), ..column(name, json_path) }
 }
 
 fn age(name: &str) -> Column {
-    Column {
-        type_: "date".to_owned(),
-        ..column(name, ".metadata.creationTimestamp")
-    }
+    Column { type_: "date".to_owned(), ..column(name, ".metadata.creationTimestamp") }
 }
 
 /// Shows a column only under `-o wide`.
 fn wide(column: Column) -> Column {
-    Column {
-        priority: Some(1),
-        ..column
-    }
+    Column { priority: Some(1), ..column }
 }

@@ -22,19 +22,13 @@ pub fn execution_namespace(cluster: &str) -> String {
 
 /// The cluster whose Works a namespace holds, if it is an execution namespace.
 pub fn cluster_of(execution_namespace: &str) -> Option<&str> {
-    execution_namespace
-        .strip_prefix(EXECUTION_PREFIX)
-        .filter(|cluster| !cluster.is_empty())
+    execution_namespace.strip_prefix(EXECUTION_PREFIX).filter(|cluster| !cluster.is_empty())
 }
 
 /// The name of a template's binding, such as `nginx-deployment`.
 pub fn binding_name(kind: &str, name: &str) -> String {
     let plain = normalize(&format!("{name}-{kind}"));
-    if is_valid(&plain) {
-        plain
-    } else {
-        with_hash(&plain, &plain)
-    }
+    if is_valid(&plain) { plain } else { with_hash(&plain, &plain) }
 }
 
 /// The name of a template's Works, such as `nginx-687f7fb96f`. `namespace` is empty for a
@@ -80,13 +74,10 @@ fn with_hash(stem: &str, identity: &str) -> String {
 /// 32-bit FNV-1a in decimal, each digit spelled as Kubernetes spells it in generated names.
 fn hash(text: &str) -> String {
     const DIGITS: &[u8; 10] = b"456789bcdf";
-    let sum = text.bytes().fold(0x811c_9dc5_u32, |sum, byte| {
-        (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-    });
-    sum.to_string()
+    let sum = text
         .bytes()
-        .map(|digit| char::from(DIGITS[usize::from(digit - b'0')]))
-        .collect()
+        .fold(0x811c_9dc5_u32, |sum, byte| (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    sum.to_string().bytes().map(|digit| char::from(DIGITS[usize::from(digit - b'0')])).collect()
 }
 
 /// Whether `name` is a DNS subdomain, as the name of a custom resource must be.
@@ -112,19 +103,9 @@ mod tests {
     #[test]
     fn names_match_those_that_karmada_stored() {
         for (kind, name, binding, work) in [
-            (
-                "Deployment",
-                "nginx",
-                "nginx-deployment",
-                "nginx-687f7fb96f",
-            ),
+            ("Deployment", "nginx", "nginx-deployment", "nginx-687f7fb96f"),
             ("Deployment", "web", "web-deployment", "web-7b7cc5b9ff"),
-            (
-                "ConfigMap",
-                "web-config",
-                "web-config-configmap",
-                "web-config-5b858d9895",
-            ),
+            ("ConfigMap", "web-config", "web-config-configmap", "web-config-5b858d9895"),
         ] {
             assert_eq!(binding_name(kind, name), binding);
             assert_eq!(work_name(kind, name, "default"), work);
@@ -133,10 +114,7 @@ mod tests {
 
     #[test]
     fn colons_become_dots_before_hashing() {
-        assert_eq!(
-            binding_name("ClusterRole", "team:Reader"),
-            "team.reader-clusterrole"
-        );
+        assert_eq!(binding_name("ClusterRole", "team:Reader"), "team.reader-clusterrole");
         assert_eq!(
             work_name("ClusterRole", "team:Reader", ""),
             format!("team.reader-{}", hash("team.reader-clusterrole"))
@@ -156,18 +134,12 @@ mod tests {
         let [a, b] = ["a", "b"].map(|end| "x".repeat(252) + end);
         assert_ne!(binding_name("Job", &a), binding_name("Job", &b));
         assert_ne!(work_name("Job", &a, "ci"), work_name("Job", &b, "ci"));
-        assert_ne!(
-            with_group_suffix(&a, "batch"),
-            with_group_suffix(&b, "batch")
-        );
+        assert_ne!(with_group_suffix(&a, "batch"), with_group_suffix(&b, "batch"));
     }
 
     #[test]
     fn each_group_gets_its_own_suffix() {
-        assert_eq!(
-            with_group_suffix("web-service", ""),
-            "web-service-65bb57b6b5"
-        );
+        assert_eq!(with_group_suffix("web-service", ""), "web-service-65bb57b6b5");
         assert_ne!(
             with_group_suffix("web-service", "serving.example"),
             with_group_suffix("web-service", "")

@@ -12,9 +12,7 @@ const QUANTITY_PATTERN: &str = r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGT
 
 /// The structural schema of a top-level kind, which must not be recursive.
 pub(crate) fn structural<K: JsonSchema>() -> Value {
-    let mut root = SchemaSettings::draft2020_12()
-        .into_generator()
-        .into_root_schema_for::<K>();
+    let mut root = SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<K>();
     root.remove("$schema");
     root.remove("title");
     let mut definitions = root.remove("$defs").unwrap_or_default();

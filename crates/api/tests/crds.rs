@@ -29,10 +29,7 @@ fn storage_version(crd: &Value) -> &Value {
 fn facts(crd: &Value) -> Vec<String> {
     let (spec, version) = (&crd["spec"], storage_version(crd));
     let mut lines = vec![
-        format!(
-            "version {} {} {}",
-            spec["group"], version["name"], spec["scope"]
-        ),
+        format!("version {} {} {}", spec["group"], version["name"], spec["scope"]),
         format!("names {}", spec["names"]),
     ];
     for (name, value) in version["subresources"].as_object().into_iter().flatten() {
@@ -42,12 +39,7 @@ fn facts(crd: &Value) -> Vec<String> {
     for (index, column) in columns.into_iter().flatten().enumerate() {
         lines.push(format!("column {index}{}", keywords(column)));
     }
-    field_facts(
-        "$",
-        &version["schema"]["openAPIV3Schema"],
-        false,
-        &mut lines,
-    );
+    field_facts("$", &version["schema"]["openAPIV3Schema"], false, &mut lines);
     lines
 }
 
@@ -55,9 +47,8 @@ fn field_facts(path: &str, schema: &Value, required: bool, lines: &mut Vec<Strin
     let required = if required { " required" } else { "" };
     lines.push(format!("{path}{required}{}", keywords(schema)));
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        let required = schema["required"]
-            .as_array()
-            .is_some_and(|names| names.contains(&json!(name)));
+        let required =
+            schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
         field_facts(&format!("{path}.{name}"), field, required, lines);
     }
     for (keyword, step) in [("items", "[]"), ("additionalProperties", "{}")] {
@@ -68,21 +59,14 @@ fn field_facts(path: &str, schema: &Value, required: bool, lines: &mut Vec<Strin
 }
 
 fn keywords(schema: &Value) -> String {
-    const ELSEWHERE: [&str; 5] = [
-        "description",
-        "properties",
-        "required",
-        "items",
-        "additionalProperties",
-    ];
+    const ELSEWHERE: [&str; 5] =
+        ["description", "properties", "required", "items", "additionalProperties"];
     let keywords = schema.as_object().into_iter().flatten();
     keywords
         .filter(|(keyword, _)| !ELSEWHERE.contains(&keyword.as_str()))
         .flat_map(|(keyword, value)| {
             // As a float, so that a bound of `1.0` reads the same as one of `1`.
-            let value = value
-                .as_f64()
-                .map_or_else(|| value.to_string(), |n| n.to_string());
+            let value = value.as_f64().map_or_else(|| value.to_string(), |n| n.to_string());
             [format!(" {keyword}="), value]
         })
         .collect()
@@ -114,11 +98,7 @@ fn crds_declare_what_karmadas_do() {
         }
         let recorded = fs::read_to_string(&record)
             .unwrap_or_else(|error| panic!("{}: {error}", record.display()));
-        assert_same(
-            name,
-            &ours,
-            &recorded.lines().map(String::from).collect::<Vec<_>>(),
-        );
+        assert_same(name, &ours, &recorded.lines().map(String::from).collect::<Vec<_>>());
     }
 }
 

@@ -17,10 +17,7 @@ fn example(schema: &Value, choice: usize) -> Value {
         return values[choice % values.len()].clone();
     }
     if let Some(fields) = schema["properties"].as_object() {
-        return fields
-            .iter()
-            .map(|(name, field)| (name.clone(), example(field, choice)))
-            .collect();
+        return fields.iter().map(|(name, field)| (name.clone(), example(field, choice))).collect();
     }
     match schema["type"].as_str() {
         Some("object") => json!({"key": example(&schema["additionalProperties"], choice)}),
@@ -37,10 +34,7 @@ where
     K: Resource<DynamicType = ()> + Serialize + DeserializeOwned,
 {
     let crds = flotilla_api::crds();
-    let crd = crds
-        .iter()
-        .find(|crd| crd.spec.names.kind == K::kind(&()))
-        .unwrap();
+    let crd = crds.iter().find(|crd| crd.spec.names.kind == K::kind(&())).unwrap();
     let schema = json!(crd.spec.versions[0].schema);
     for choice in 0..4 {
         let mut object = example(&schema["openAPIV3Schema"], choice);
@@ -66,10 +60,10 @@ fn every_field_that_a_crd_declares_is_kept() {
 #[test]
 fn unset_fields_are_omitted() {
     let mut binding = ResourceBinding::default();
-    binding.spec.clusters.push(TargetCluster {
-        name: "member1".into(),
-        ..TargetCluster::default()
-    });
+    binding
+        .spec
+        .clusters
+        .push(TargetCluster { name: "member1".into(), ..TargetCluster::default() });
     assert_eq!(
         json!(binding),
         json!({

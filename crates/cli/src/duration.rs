@@ -7,10 +7,7 @@ const LONGEST: Duration = Duration::from_hours(24 * 365);
 
 /// Reads a flag such as `500ms`, `30s` or `1m30s`.
 pub fn parse(text: &str) -> Result<Duration, &'static str> {
-    let duration = text
-        .parse::<SignedDuration>()
-        .ok()
-        .and_then(|signed| signed.try_into().ok());
+    let duration = text.parse::<SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
     duration
         .filter(|duration: &Duration| !duration.is_zero() && *duration <= LONGEST)
         .ok_or("expected a positive duration of at most a year, such as 500ms, 30s or 1m30s")

@@ -57,10 +57,7 @@ unknown field; did you mean \"priority\"?
 fn an_unreadable_file_fails_the_run_but_does_not_end_it() {
     let (status, output) = validate(&["-f", "absent.yaml"], POLICY);
     assert_eq!(status, 2);
-    assert!(
-        output.starts_with("error: cannot read absent.yaml: "),
-        "{output}"
-    );
+    assert!(output.starts_with("error: cannot read absent.yaml: "), "{output}");
     assert!(output.contains("1 object checked"), "{output}");
 }
 

@@ -68,37 +68,21 @@ impl Bundle {
     pub(crate) fn read(secret: &Secret) -> Self {
         let entry = |key: String| {
             let bytes = secret.data.as_ref().and_then(|data| data.get(&key));
-            bytes
-                .map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned())
-                .unwrap_or_default()
+            bytes.map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned()).unwrap_or_default()
         };
         let identity = |stem: &str| Identity {
             certificate: entry(format!("{stem}.crt")),
             key: entry(format!("{stem}.key")),
         };
-        let host = secret
-            .metadata
-            .annotation(HOST_ANNOTATION)
-            .unwrap_or_default()
-            .to_owned();
-        Self {
-            host,
-            authority: identity("ca"),
-            serving: identity("tls"),
-        }
+        let host = secret.metadata.annotation(HOST_ANNOTATION).unwrap_or_default().to_owned();
+        Self { host, authority: identity("ca"), serving: identity("tls") }
     }
 
     pub(crate) fn to_secret(&self) -> Secret {
         let mut data = BTreeMap::new();
         for (stem, identity) in [("ca", &self.authority), ("tls", &self.serving)] {
-            data.insert(
-                format!("{stem}.crt"),
-                ByteString(identity.certificate.clone().into()),
-            );
-            data.insert(
-                format!("{stem}.key"),
-                ByteString(identity.key.clone().into()),
-            );
+            data.insert(format!("{stem}.crt"), ByteString(identity.certificate.clone().into()));
+            data.insert(format!("{stem}.key"), ByteString(identity.key.clone().into()));
         }
         Secret {
             metadata: ObjectMeta {
@@ -136,10 +120,7 @@ impl Certificate {
         let secret = match secrets.refresh(&secret_key()).await {
             Ok(Some(secret)) => secret,
             Ok(None) => {
-                return Err(crate::Error::NotInstalled(format!(
-                    "no Secret {}",
-                    secret_key()
-                )));
+                return Err(crate::Error::NotInstalled(format!("no Secret {}", secret_key())));
             }
             Err(RequestError::Refused(answer)) if answer.is_forbidden() => {
                 return Err(crate::Error::NotInstalled(
@@ -149,10 +130,7 @@ impl Certificate {
             Err(error) => return Err(error.into()),
         };
         let server = Server::new(Bundle::read(&secret).serving).await;
-        Ok(Self {
-            secrets,
-            server: server.map_err(|cause| crate::Error::Serve(listen, cause))?,
-        })
+        Ok(Self { secrets, server: server.map_err(|cause| crate::Error::Serve(listen, cause))? })
     }
 
     pub(crate) fn server(&self) -> Server {
@@ -164,8 +142,7 @@ impl Certificate {
         let (this, queue) = (Arc::new(self), Queue::default());
         queue.add(secret_key(), Priority::Routine);
         let wake = queue.clone();
-        this.secrets
-            .subscribe(move |_| wake.add(secret_key(), Priority::Routine));
+        this.secrets.subscribe(move |_| wake.add(secret_key(), Priority::Routine));
         let only_ours = Selection {
             namespace: Some(HUB_NAMESPACE.to_owned()),
             fields: Some(format!("metadata.name={SECRET}")),
@@ -185,10 +162,7 @@ impl Certificate {
         let bundle = stored.clone().renewed(&stored.host, Timestamp::now())?;
         if bundle != stored {
             let mut renewed = bundle.to_secret();
-            renewed
-                .metadata
-                .resource_version
-                .clone_from(&secret.metadata.resource_version);
+            renewed.metadata.resource_version.clone_from(&secret.metadata.resource_version);
             self.secrets.apply(&renewed).await?;
             tracing::info!("renewed the serving certificate");
         }
@@ -208,10 +182,7 @@ mod tests {
         let again =
             |host, now| Bundle::issue(host, Some(Bundle::read(&first.to_secret())), now).unwrap();
         assert!(again("hub.example", now) == first);
-        for changed in [
-            again("10.0.0.1", now),
-            again("hub.example", now + SERVING_LIFETIME),
-        ] {
+        for changed in [again("10.0.0.1", now), again("hub.example", now + SERVING_LIFETIME)] {
             assert!(changed.authority == first.authority && changed.serving != first.serving);
         }
         assert!(again("hub.example", now + AUTHORITY_LIFETIME).authority != first.authority);

@@ -21,11 +21,8 @@ pub(crate) async fn assume(mut config: Config) -> Result<Client, crate::Error> {
     }
     let auth = &mut config.auth_info;
     auth.impersonate = Some(user());
-    (
-        auth.impersonate_uid,
-        auth.impersonate_groups,
-        auth.impersonate_user_extra,
-    ) = (None, None, None);
+    (auth.impersonate_uid, auth.impersonate_groups, auth.impersonate_user_extra) =
+        (None, None, None);
     let client = connect::client(config)?;
     // Fails here, with the server's reason, if the caller may not impersonate.
     who_am_i(&client).await?;
@@ -33,11 +30,7 @@ pub(crate) async fn assume(mut config: Config) -> Result<Client, crate::Error> {
 }
 
 async fn who_am_i(client: &Client) -> Result<String, RequestError> {
-    let review = Endpoint::of::<SelfSubjectReview>(client)
-        .create(&SelfSubjectReview::default())
-        .await?;
-    Ok(review["status"]["userInfo"]["username"]
-        .as_str()
-        .unwrap_or_default()
-        .to_owned())
+    let review =
+        Endpoint::of::<SelfSubjectReview>(client).create(&SelfSubjectReview::default()).await?;
+    Ok(review["status"]["userInfo"]["username"].as_str().unwrap_or_default().to_owned())
 }

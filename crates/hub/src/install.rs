@@ -65,10 +65,8 @@ impl FromStr for HubUrl {
 
     fn from_str(text: &str) -> Result<Self, InvalidUrl> {
         let authority = text.strip_prefix("https://").ok_or(InvalidUrl)?;
-        let authority: http::uri::Authority = authority
-            .trim_end_matches('/')
-            .parse()
-            .map_err(|_| InvalidUrl)?;
+        let authority: http::uri::Authority =
+            authority.trim_end_matches('/').parse().map_err(|_| InvalidUrl)?;
         let plain = match authority.port_u16() {
             Some(port @ 1..) => format!("{}:{port}", authority.host()),
             _ => authority.host().to_owned(),
@@ -116,9 +114,8 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
     });
     put_as::<ClusterRoleBinding>(client, &binding).await?;
 
-    let stored: Option<Secret> = Endpoint::of::<Secret>(client)
-        .get(&certificate::secret_key())
-        .await?;
+    let stored: Option<Secret> =
+        Endpoint::of::<Secret>(client).get(&certificate::secret_key()).await?;
     let host = url.0.host().trim_matches(['[', ']']);
     let bundle = Bundle::issue(host, stored.as_ref().map(Bundle::read), Timestamp::now())?;
     put(client, &bundle.to_secret()).await?;
@@ -143,9 +140,7 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
         match missing {
             None => return Ok(()),
             Some(definition) if Instant::now() > deadline => {
-                return Err(Error::NotServed(
-                    definition.metadata.name.clone().unwrap_or_default(),
-                ));
+                return Err(Error::NotServed(definition.metadata.name.clone().unwrap_or_default()));
             }
             Some(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
@@ -154,10 +149,7 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
 
 /// Whether the API server has nodes. Its own controllers would then run every template there too.
 pub async fn runs_workloads(client: &Client) -> Result<bool, Error> {
-    Ok(!Endpoint::of::<Node>(client)
-        .list::<IgnoredAny>(None)
-        .await?
-        .is_empty())
+    Ok(!Endpoint::of::<Node>(client).list::<IgnoredAny>(None).await?.is_empty())
 }
 
 fn hub_role() -> Value {
@@ -199,10 +191,7 @@ async fn put_as<K: Resource<DynamicType = ()>>(
 ) -> Result<(), Error> {
     let written = Endpoint::of::<K>(client).apply(object).await;
     written.map(drop).map_err(|cause| {
-        Error::Write(
-            format!("{} {}", K::kind(&()), ObjectKey::of_json(object)),
-            cause,
-        )
+        Error::Write(format!("{} {}", K::kind(&()), ObjectKey::of_json(object)), cause)
     })
 }
 
@@ -212,15 +201,8 @@ mod tests {
 
     #[test]
     fn a_url_is_a_scheme_a_host_and_a_port() {
-        for good in [
-            "https://hub.example",
-            "https://127.0.0.1:8443",
-            "https://[::1]:8443",
-        ] {
-            assert_eq!(
-                format!("{good}/").parse::<HubUrl>().unwrap().to_string(),
-                good
-            );
+        for good in ["https://hub.example", "https://127.0.0.1:8443", "https://[::1]:8443"] {
+            assert_eq!(format!("{good}/").parse::<HubUrl>().unwrap().to_string(), good);
         }
         let bad = [
             "hub:8443",

@@ -27,18 +27,12 @@ async fn ready(State(hub): State<Arc<Hub>>) -> impl IntoResponse {
     if hub.is_synced() {
         (StatusCode::OK, "ok\n")
     } else {
-        (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "still reading from the API server\n",
-        )
+        (StatusCode::SERVICE_UNAVAILABLE, "still reading from the API server\n")
     }
 }
 
 async fn metrics(State(hub): State<Arc<Hub>>) -> impl IntoResponse {
-    (
-        [(CONTENT_TYPE, Metrics::CONTENT_TYPE)],
-        hub.metrics.encode(),
-    )
+    ([(CONTENT_TYPE, Metrics::CONTENT_TYPE)], hub.metrics.encode())
 }
 
 impl flotilla_admission::Fleet for Hub {

@@ -38,10 +38,7 @@ impl Templates {
 
 impl WatchedKind {
     pub(crate) fn get(&self, key: &ObjectKey) -> Result<Option<Template>, serde_json::Error> {
-        self.store
-            .get(key)
-            .map(|json| self.template(&json))
-            .transpose()
+        self.store.get(key).map(|json| self.template(&json)).transpose()
     }
 
     pub(crate) fn template(&self, json: &RawJson) -> Result<Template, serde_json::Error> {

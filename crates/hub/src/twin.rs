@@ -29,40 +29,23 @@ impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> T
 
     /// The store that holds the object with this metadata, and writes it.
     pub(crate) fn store(&self, metadata: &ObjectMeta) -> &Store<K> {
-        if metadata.namespace.is_some() {
-            &self.namespaced
-        } else {
-            &self.global
-        }
+        if metadata.namespace.is_some() { &self.namespaced } else { &self.global }
     }
 
     pub(crate) fn get(&self, key: &ObjectKey) -> Option<Arc<K>> {
-        if key.namespace.is_some() {
-            self.namespaced.get(key)
-        } else {
-            self.global.get(key)
-        }
+        if key.namespace.is_some() { self.namespaced.get(key) } else { self.global.get(key) }
     }
 
     pub(crate) fn list(&self) -> Vec<Arc<K>> {
-        self.stores()
-            .iter()
-            .flat_map(|store| store.list(None))
-            .collect()
+        self.stores().iter().flat_map(|store| store.list(None)).collect()
     }
 
     pub(crate) fn find(&self, index: &Index<K>, value: &str) -> Vec<Arc<K>> {
-        self.stores()
-            .iter()
-            .flat_map(|store| store.find(index, value))
-            .collect()
+        self.stores().iter().flat_map(|store| store.find(index, value)).collect()
     }
 
     pub(crate) fn values(&self, index: &Index<K>) -> Vec<String> {
-        self.stores()
-            .iter()
-            .flat_map(|store| store.values(index))
-            .collect()
+        self.stores().iter().flat_map(|store| store.values(index)).collect()
     }
 
     pub(crate) fn subscribe(&self, listener: impl Fn(&Change<K>) + Clone + Send + Sync + 'static) {

@@ -20,10 +20,7 @@ pub(crate) fn prune(object: &mut Value) {
     match group_kind(object) {
         ("apps", "Deployment") => remove_annotations(
             object,
-            &[
-                "deployment.kubernetes.io/revision",
-                "deployment.kubernetes.io/revision-history",
-            ],
+            &["deployment.kubernetes.io/revision", "deployment.kubernetes.io/revision-history"],
         ),
         ("rbac.authorization.k8s.io", "ClusterRole") if object["aggregationRule"].is_object() => {
             remove(object, "", &["rules"]);
@@ -70,16 +67,10 @@ pub(crate) fn retain(manifest: &mut Value, copy: &Value) -> Result<(), lifted::r
 
 /// Keeps either the account's generated tokens or its other Secrets.
 fn filter_secrets(account: &mut Value, generated: bool) {
-    let prefix = format!(
-        "{}-token-",
-        account["metadata"]["name"].as_str().unwrap_or_default()
-    );
+    let prefix = format!("{}-token-", account["metadata"]["name"].as_str().unwrap_or_default());
     if let Some(Value::Array(secrets)) = account.get_mut("secrets") {
         secrets.retain(|secret| {
-            secret["name"]
-                .as_str()
-                .is_some_and(|name| name.starts_with(&prefix))
-                == generated
+            secret["name"].as_str().is_some_and(|name| name.starts_with(&prefix)) == generated
         });
     }
 }
@@ -119,10 +110,7 @@ mod tests {
             "metadata": {"name": "a", "uid": "1", "finalizers": ["x"], "labels": {"k": "v"}},
             "spec": {"clusterIP": "kept, since this is another group's Service"}});
         let object = pruned(object);
-        assert_eq!(
-            object["metadata"],
-            json!({"name": "a", "labels": {"k": "v"}})
-        );
+        assert_eq!(object["metadata"], json!({"name": "a", "labels": {"k": "v"}}));
         assert!(object.get("status").is_none() && object["spec"]["clusterIP"].is_string());
     }
 
@@ -142,25 +130,16 @@ mod tests {
         let job = pruned(json!({"apiVersion": "batch/v1", "kind": "Job", "spec": {
             "selector": {"matchLabels": labels}, "ttlSecondsAfterFinished": 5,
             "template": {"metadata": {"labels": labels}, "spec": {"restartPolicy": "Never"}}}}));
-        assert_eq!(
-            job["spec"],
-            json!({"template": {"spec": {"restartPolicy": "Never"}}})
-        );
+        assert_eq!(job["spec"], json!({"template": {"spec": {"restartPolicy": "Never"}}}));
     }
 
     #[test]
     fn a_members_own_token_is_retained_and_a_dropped_secret_is_not() {
         let account = |secrets: Value| json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "a"}, "secrets": secrets});
         let mut manifest = account(json!([{"name": "pull"}]));
-        retain(
-            &mut manifest,
-            &account(json!([{"name": "dropped"}, {"name": "a-token-x"}])),
-        )
-        .unwrap();
-        assert_eq!(
-            manifest["secrets"],
-            json!([{"name": "pull"}, {"name": "a-token-x"}])
-        );
+        retain(&mut manifest, &account(json!([{"name": "dropped"}, {"name": "a-token-x"}])))
+            .unwrap();
+        assert_eq!(manifest["secrets"], json!([{"name": "pull"}, {"name": "a-token-x"}]));
     }
 
     #[test]

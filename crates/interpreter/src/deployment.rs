@@ -60,21 +60,13 @@ struct Progress<'a> {
 
 impl<'a> Progress<'a> {
     fn new(copy: &CopyStatus<'a>, generation: Option<i64>) -> Self {
-        let report = copy
-            .status
-            .as_ref()
-            .and_then(|status| CopyReport::deserialize(status).ok());
+        let report = copy.status.as_ref().and_then(|status| CopyReport::deserialize(status).ok());
         let report = report.unwrap_or_default();
         let current = copy.applied
             && report.resource_template_generation >= generation
             && report.generation.is_some()
             && report.status.observed_generation >= report.generation;
-        Self {
-            cluster: copy.cluster,
-            share: copy.replicas,
-            status: report.status,
-            current,
-        }
+        Self { cluster: copy.cluster, share: copy.replicas, status: report.status, current }
     }
 
     fn updated(&self) -> i32 {
@@ -92,31 +84,19 @@ impl<'a> Progress<'a> {
     }
 
     fn is_complete(&self) -> bool {
-        let counts = [
-            self.status.replicas,
-            self.status.updated_replicas,
-            self.status.available_replicas,
-        ];
-        self.current
-            && counts
-                .iter()
-                .all(|count| count.unwrap_or_default() == self.share)
+        let counts =
+            [self.status.replicas, self.status.updated_replicas, self.status.available_replicas];
+        self.current && counts.iter().all(|count| count.unwrap_or_default() == self.share)
     }
 }
 
 pub(crate) fn aggregate(template: &Value, copies: &Copies<'_>, now: Timestamp) -> DeploymentStatus {
     let previous = status_of(template);
     let generation = template["metadata"]["generation"].as_i64();
-    let each: Vec<Progress<'_>> = copies
-        .each
-        .iter()
-        .map(|copy| Progress::new(copy, generation))
-        .collect();
+    let each: Vec<Progress<'_>> =
+        copies.each.iter().map(|copy| Progress::new(copy, generation)).collect();
     let sum = |count: fn(&DeploymentStatus) -> Option<i32>| {
-        let total = each
-            .iter()
-            .filter_map(|copy| count(&copy.status))
-            .fold(0, i32::saturating_add);
+        let total = each.iter().filter_map(|copy| count(&copy.status)).fold(0, i32::saturating_add);
         (total > 0).then_some(total)
     };
     let wanted = template["spec"]["replicas"].as_i64().unwrap_or(1);
@@ -124,19 +104,12 @@ pub(crate) fn aggregate(template: &Value, copies: &Copies<'_>, now: Timestamp) -
     // Until a copy has conditions there is nothing to say, and saying so would cost a write.
     let silent = !each.is_empty() && each.iter().all(|copy| copy.status.conditions.is_none());
     let conditions = (!silent || copies.unscheduled.is_some()).then(|| {
-        [
-            available(&each, wanted),
-            progressing(&each, copies.unscheduled),
-        ]
-        .map(|condition| dated(condition, &previous, now))
-        .to_vec()
+        [available(&each, wanted), progressing(&each, copies.unscheduled)]
+            .map(|condition| dated(condition, &previous, now))
+            .to_vec()
     });
     DeploymentStatus {
-        observed_generation: if observed {
-            generation
-        } else {
-            previous.observed_generation
-        },
+        observed_generation: if observed { generation } else { previous.observed_generation },
         replicas: sum(|status| status.replicas),
         updated_replicas: sum(|status| status.updated_replicas),
         ready_replicas: sum(|status| status.ready_replicas),
@@ -182,12 +155,7 @@ fn progressing(each: &[Progress<'_>], unscheduled: Option<(&str, &str)>) -> Depl
             format!("The rollout has stalled on {clusters}."),
         )
     } else if let Some(clusters) = clusters_where(each, |copy| !copy.is_complete()) {
-        condition(
-            PROGRESSING,
-            true,
-            "ReplicaSetUpdated",
-            format!("Rolling out on {clusters}."),
-        )
+        condition(PROGRESSING, true, "ReplicaSetUpdated", format!("Rolling out on {clusters}."))
     } else {
         condition(
             PROGRESSING,
@@ -202,11 +170,7 @@ fn clusters_where<'a>(
     each: &[Progress<'a>],
     test: impl Fn(&Progress<'a>) -> bool,
 ) -> Option<String> {
-    let names: Vec<&str> = each
-        .iter()
-        .filter(|copy| test(copy))
-        .map(|copy| copy.cluster)
-        .collect();
+    let names: Vec<&str> = each.iter().filter(|copy| test(copy)).map(|copy| copy.cluster).collect();
     match names.split_at_checked(NAMED_CLUSTERS) {
         Some((shown, rest @ [_, ..])) => {
             Some(format!("{} and {} more", shown.join(", "), rest.len()))
@@ -240,11 +204,7 @@ fn dated(
 }
 
 fn find<'a>(status: &'a DeploymentStatus, type_: &str) -> Option<&'a DeploymentCondition> {
-    status
-        .conditions
-        .iter()
-        .flatten()
-        .find(|condition| condition.type_ == type_)
+    status.conditions.iter().flatten().find(|condition| condition.type_ == type_)
 }
 
 fn status_of(deployment: &Value) -> DeploymentStatus {

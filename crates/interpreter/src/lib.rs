@@ -79,9 +79,7 @@ pub struct Interpreter {}
 impl Interpreter {
     /// The template's replicas, if its kind has any.
     pub fn workload(&self, template: &Value) -> Result<Option<Workload>, Error> {
-        has_replicas(template)
-            .then(|| workload::read(template))
-            .transpose()
+        has_replicas(template).then(|| workload::read(template)).transpose()
     }
 
     /// Gives a manifest its cluster's share, if its kind has replicas.
@@ -108,23 +106,14 @@ impl Interpreter {
         let (status, healthy) = match group_kind(copy) {
             ("apps", "Deployment") => {
                 let status = deployment::CopyReport::of(copy);
-                (
-                    serde_json::to_value(status).ok(),
-                    workload::is_rolled_out(copy),
-                )
+                (serde_json::to_value(status).ok(), workload::is_rolled_out(copy))
             }
             _ => (
-                copy.get("status")
-                    .filter(|status| status.is_object())
-                    .cloned(),
+                copy.get("status").filter(|status| status.is_object()).cloned(),
                 !has_replicas(copy) || workload::is_rolled_out(copy),
             ),
         };
-        let health = if healthy {
-            ResourceHealth::Healthy
-        } else {
-            ResourceHealth::Unhealthy
-        };
+        let health = if healthy { ResourceHealth::Healthy } else { ResourceHealth::Unhealthy };
         Report { status, health }
     }
 
@@ -156,8 +145,5 @@ fn group_kind(object: &Value) -> (&str, &str) {
 }
 
 fn has_replicas(object: &Value) -> bool {
-    matches!(
-        group_kind(object),
-        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet")
-    )
+    matches!(group_kind(object), ("apps", "Deployment" | "ReplicaSet" | "StatefulSet"))
 }

@@ -20,11 +20,7 @@ pub(crate) fn is_rolled_out(copy: &Value) -> bool {
     let count = |field: &str| copy["status"][field].as_i64().unwrap_or_default();
     let wanted = copy["spec"]["replicas"].as_i64().unwrap_or(1);
     // A ReplicaSet has one template for life, and so no count of updated replicas.
-    let updated = count(if copy["kind"] == "ReplicaSet" {
-        "replicas"
-    } else {
-        "updatedReplicas"
-    });
+    let updated = count(if copy["kind"] == "ReplicaSet" { "replicas" } else { "updatedReplicas" });
     copy["metadata"]["generation"] == count("observedGeneration")
         && updated >= wanted
         && count("availableReplicas") >= updated
@@ -53,16 +49,11 @@ fn requirements(pod: PodSpec) -> Result<Option<ReplicaRequirements>, Error> {
 /// A limit stands in for a missing request. Kubernetes fills that in on Pods, but not on templates.
 fn with_implied_requests(pod: &PodSpec) -> PodSpec {
     let mut pod = pod.clone();
-    let containers = pod
-        .containers
-        .iter_mut()
-        .chain(pod.init_containers.iter_mut().flatten());
+    let containers = pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten());
     for resources in containers.filter_map(|container| container.resources.as_mut()) {
         let requests = resources.requests.get_or_insert_default();
         for (name, limit) in resources.limits.iter().flatten() {
-            requests
-                .entry(name.clone())
-                .or_insert_with(|| limit.clone());
+            requests.entry(name.clone()).or_insert_with(|| limit.clone());
         }
     }
     pod
@@ -70,10 +61,7 @@ fn with_implied_requests(pod: &PodSpec) -> PodSpec {
 
 fn field<T: DeserializeOwned>(object: &Value, path: &'static str) -> Result<Option<T>, Error> {
     let value = object.pointer(path).filter(|value| !value.is_null());
-    value
-        .map(T::deserialize)
-        .transpose()
-        .map_err(|cause| Error::Field { path, cause })
+    value.map(T::deserialize).transpose().map_err(|cause| Error::Field { path, cause })
 }
 
 #[cfg(test)]
@@ -89,13 +77,7 @@ mod tests {
     #[test]
     fn a_pod_that_asks_for_nothing_has_no_requirements() {
         let template = with_pod(&json!({"containers": [{"name": "a", "resources": {}}]}));
-        assert_eq!(
-            read(&template).unwrap(),
-            Workload {
-                replicas: 3,
-                requirements: None
-            }
-        );
+        assert_eq!(read(&template).unwrap(), Workload { replicas: 3, requirements: None });
     }
 
     #[test]
@@ -116,10 +98,7 @@ mod tests {
     #[test]
     fn a_mistyped_field_is_named() {
         let error = read(&json!({"spec": {"replicas": "many"}})).unwrap_err();
-        assert!(
-            error.to_string().starts_with("cannot read /spec/replicas"),
-            "{error}"
-        );
+        assert!(error.to_string().starts_with("cannot read /spec/replicas"), "{error}");
     }
 
     #[test]

@@ -75,10 +75,7 @@ impl Cluster {
             .flag("etcd-cafile", etcd.pki.file("ca.crt"))
             .flag("etcd-certfile", etcd.pki.file("client.crt"))
             .flag("etcd-keyfile", etcd.pki.file("client.key"))
-            .flag(
-                "encryption-provider-config",
-                self.pki.file("encryption.json"),
-            )
+            .flag("encryption-provider-config", self.pki.file("encryption.json"))
             // Streaming lists need progress notifications that the pinned etcd lacks.
             .flag("feature-gates", "WatchList=false")
             .flag("bind-address", "127.0.0.1")
@@ -93,18 +90,9 @@ impl Cluster {
             .flag("allow-privileged", "true")
             .flag("service-cluster-ip-range", "10.96.0.0/16")
             .flag("service-account-issuer", "https://kubernetes.default.svc")
-            .flag(
-                "service-account-key-file",
-                self.pki.file("service-account.pub"),
-            )
-            .flag(
-                "service-account-signing-key-file",
-                self.pki.file("service-account.key"),
-            )
-            .flag(
-                "requestheader-client-ca-file",
-                self.pki.file("front-proxy-ca.crt"),
-            )
+            .flag("service-account-key-file", self.pki.file("service-account.pub"))
+            .flag("service-account-signing-key-file", self.pki.file("service-account.key"))
+            .flag("requestheader-client-ca-file", self.pki.file("front-proxy-ca.crt"))
             .flag("requestheader-allowed-names", FRONT_PROXY_USER)
             .flag("requestheader-username-headers", "X-Remote-User")
             .flag("requestheader-group-headers", "X-Remote-Group")
@@ -118,38 +106,19 @@ impl Cluster {
         }
         server
             // Both plugins rely on controllers that a hub does not run.
-            .flag(
-                "disable-admission-plugins",
-                "StorageObjectInUseProtection,ServiceAccount",
-            )
+            .flag("disable-admission-plugins", "StorageObjectInUseProtection,ServiceAccount")
             .flag("enable-bootstrap-token-auth", "true")
     }
 
     pub fn controller_manager(&self, programs: &Programs, folder: &Folder) -> Launch {
-        self.client(
-            "controller-manager",
-            programs.path("kube-controller-manager"),
-        )
-        .flag(
-            "controllers",
-            if self.name == HUB {
-                HUB_CONTROLLERS
-            } else {
-                "*"
-            },
-        )
-        .flag(
-            "service-account-private-key-file",
-            self.pki.file("service-account.key"),
-        )
-        .flag("root-ca-file", self.pki.file("ca.crt"))
-        .flag("cluster-signing-cert-file", self.pki.file("ca.crt"))
-        .flag("cluster-signing-key-file", self.pki.file("ca.key"))
-        // It creates this folder, by default under /usr.
-        .flag(
-            "flex-volume-plugin-dir",
-            folder.run().join("volume-plugins"),
-        )
+        self.client("controller-manager", programs.path("kube-controller-manager"))
+            .flag("controllers", if self.name == HUB { HUB_CONTROLLERS } else { "*" })
+            .flag("service-account-private-key-file", self.pki.file("service-account.key"))
+            .flag("root-ca-file", self.pki.file("ca.crt"))
+            .flag("cluster-signing-cert-file", self.pki.file("ca.crt"))
+            .flag("cluster-signing-key-file", self.pki.file("ca.key"))
+            // It creates this folder, by default under /usr.
+            .flag("flex-volume-plugin-dir", folder.run().join("volume-plugins"))
     }
 
     pub fn scheduler(&self, programs: &Programs) -> Launch {
@@ -158,14 +127,11 @@ impl Cluster {
 
     pub fn node_agent(&self, flotilla: &Path, nodes: u16) -> Launch {
         let name = format!("{}-node", self.name);
-        Launch {
-            args: vec!["node".into()],
-            ..launch(&name, Tier::Client, flotilla.to_owned())
-        }
-        .flag("runtime", "simulated")
-        .flag("kubeconfig", &self.kubeconfig)
-        .flag("name", name)
-        .flag("nodes", nodes.to_string())
+        Launch { args: vec!["node".into()], ..launch(&name, Tier::Client, flotilla.to_owned()) }
+            .flag("runtime", "simulated")
+            .flag("kubeconfig", &self.kubeconfig)
+            .flag("name", name)
+            .flag("nodes", nodes.to_string())
     }
 
     /// A Kubernetes component that runs alone and serves nothing.
@@ -180,12 +146,7 @@ impl Cluster {
 }
 
 fn launch(name: impl Into<String>, tier: Tier, program: PathBuf) -> Launch {
-    Launch {
-        name: name.into(),
-        tier,
-        program,
-        args: Vec::new(),
-    }
+    Launch { name: name.into(), tier, program, args: Vec::new() }
 }
 
 impl Launch {

@@ -38,10 +38,7 @@ pub async fn down(dir: &Path, purge: bool) -> Result<Option<Stopped>, Error> {
     process::stop_all_in_background(&folder).await?;
     let _lock = lock.ok_or_else(|| Error::StillHeld(folder.root().to_owned()))?;
     let folder_removed = purge && folder.purge(cluster_names(state.members))?;
-    Ok(Some(Stopped {
-        processes,
-        folder_removed,
-    }))
+    Ok(Some(Stopped { processes, folder_removed }))
 }
 
 /// Asks whoever holds the fleet to stop it, so that they do not take our signals for a crash.

@@ -13,9 +13,7 @@ const SUBFOLDERS: [&str; 5] = ["bin", "etcd", "logs", "pki", "run"];
 
 /// Where a fleet lives unless told otherwise: `flotilla/fleet` in the user's data folder.
 pub fn default_dir() -> Result<PathBuf, Error> {
-    Ok(dirs::data_dir()
-        .ok_or(Error::NoHome)?
-        .join("flotilla/fleet"))
+    Ok(dirs::data_dir().ok_or(Error::NoHome)?.join("flotilla/fleet"))
 }
 
 /// The paths in a fleet's folder, all absolute.
@@ -97,9 +95,7 @@ impl Folder {
     pub fn furnish(&self) -> Result<(), Error> {
         fs::set_permissions(&self.0, Permissions::from_mode(0o700))
             .map_err(Error::io("restrict access to", &self.0))?;
-        SUBFOLDERS
-            .iter()
-            .try_for_each(|name| create_private(&self.0.join(name)))
+        SUBFOLDERS.iter().try_for_each(|name| create_private(&self.0.join(name)))
     }
 
     pub fn link_kubectl(&self, program: &Path) -> Result<(), Error> {
@@ -171,21 +167,13 @@ pub(crate) fn write_private(path: &Path, content: &str) -> Result<(), Error> {
 }
 
 pub(crate) fn open_log(path: &Path) -> io::Result<File> {
-    OpenOptions::new()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(path)
+    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
 }
 
 /// Removes whatever is at `path`, following no link.
 pub(crate) fn remove(path: &Path) -> Result<(), Error> {
     let removed = fs::symlink_metadata(path).and_then(|metadata| {
-        if metadata.is_dir() {
-            fs::remove_dir_all(path)
-        } else {
-            fs::remove_file(path)
-        }
+        if metadata.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
     });
     match removed {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::io("remove", path)(error)),

@@ -47,9 +47,7 @@ impl Pki {
             let ca = pki.authority("ca", cluster)?;
             pki.issue("server", &server("kube-apiserver")?, &ca)?;
             let mut admin = client("admin");
-            admin
-                .distinguished_name
-                .push(DnType::OrganizationName, "system:masters");
+            admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
             pki.issue("admin", &admin, &ca)?;
 
             let front_proxy = pki.authority("front-proxy-ca", &format!("{cluster}-front-proxy"))?;
@@ -134,9 +132,7 @@ fn new_key() -> Result<KeyPair, Error> {
 fn subject(common_name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
-    params
-        .distinguished_name
-        .push(DnType::CommonName, common_name);
+    params.distinguished_name.push(DnType::CommonName, common_name);
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.use_authority_key_identifier_extension = true;
     params
@@ -187,11 +183,7 @@ mod tests {
         for entry in fs::read_dir(&hub.0).unwrap() {
             let entry = entry.unwrap();
             let name = entry.file_name().into_string().unwrap();
-            assert_eq!(
-                entry.metadata().unwrap().permissions().mode() & 0o077,
-                0,
-                "{name}"
-            );
+            assert_eq!(entry.metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
             let content = hub.read(&name).unwrap();
             assert_ne!(member.read(&name).unwrap(), content, "{name}");
             assert_eq!(open("hub").read(&name).unwrap(), content, "{name}");

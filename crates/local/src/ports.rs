@@ -53,10 +53,7 @@ impl Claim {
     fn on(port: u16) -> io::Result<Self> {
         let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, port))?;
         TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-        Ok(Self {
-            port,
-            _socket: socket,
-        })
+        Ok(Self { port, _socket: socket })
     }
 }
 
@@ -73,10 +70,7 @@ mod tests {
         let mut ports = Ports::default();
         let port = ports.claim("etcd", &BTreeMap::new()).unwrap();
         assert_eq!(ports.claim("etcd", &BTreeMap::new()).unwrap(), port);
-        assert_ne!(
-            Ports::default().claim("etcd", &remembering(port)).unwrap(),
-            port
-        );
+        assert_ne!(Ports::default().claim("etcd", &remembering(port)).unwrap(), port);
     }
 
     #[test]
@@ -95,9 +89,6 @@ mod tests {
     fn a_remembered_port_is_given_up_once_it_is_taken() {
         let squatter = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let taken = squatter.local_addr().unwrap().port();
-        assert_ne!(
-            Ports::default().claim("etcd", &remembering(taken)).unwrap(),
-            taken
-        );
+        assert_ne!(Ports::default().claim("etcd", &remembering(taken)).unwrap(), taken);
     }
 }

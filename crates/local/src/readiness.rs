@@ -44,11 +44,7 @@ impl Probe {
             .timeout(PROBE_TIMEOUT)
             .build()
             .map_err(Error::credentials)?;
-        Ok(Self {
-            process: process.to_owned(),
-            url,
-            client,
-        })
+        Ok(Self { process: process.to_owned(), url, client })
     }
 
     pub async fn until_ready(self, folder: &Folder) -> Result<(), Error> {

@@ -54,10 +54,7 @@ impl State {
             Err(_) if folder.is_empty()? => return Ok(None),
             Err(_) => return Err(not_a_fleet()),
         };
-        let damaged = |source| Error::DamagedState {
-            path: path.clone(),
-            source,
-        };
+        let damaged = |source| Error::DamagedState { path: path.clone(), source };
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         let document: Value = serde_json::from_slice(json).map_err(damaged)?;
         if document["kind"] != KIND {
@@ -102,28 +99,16 @@ mod tests {
         let text = "\u{feff}{\"kind\": \"flotilla.dev/fleet\", \"version\": 1,\r\n\
             \"members\": 2, \"nodes\": 4, \"ports\": {\"etcd\": 21000}}\r\n";
         let state = load("fleet.json", text).unwrap().unwrap();
-        assert_eq!(
-            (state.members, state.nodes, state.ports["etcd"]),
-            (2, 4, 21000)
-        );
+        assert_eq!((state.members, state.nodes, state.ports["etcd"]), (2, 4, 21000));
     }
 
     #[test]
     fn other_folders_are_told_from_a_fleets() {
         assert!(matches!(load("notes.txt", ""), Err(Error::NotAFleet(_))));
+        assert!(matches!(load("fleet.json", r#"{"ships": 3}"#), Err(Error::NotAFleet(_))));
+        assert!(matches!(load("fleet.json", "{"), Err(Error::DamagedState { .. })));
         assert!(matches!(
-            load("fleet.json", r#"{"ships": 3}"#),
-            Err(Error::NotAFleet(_))
-        ));
-        assert!(matches!(
-            load("fleet.json", "{"),
-            Err(Error::DamagedState { .. })
-        ));
-        assert!(matches!(
-            load(
-                "fleet.json",
-                r#"{"kind": "flotilla.dev/fleet", "version": 2}"#
-            ),
+            load("fleet.json", r#"{"kind": "flotilla.dev/fleet", "version": 2}"#),
             Err(Error::NewerState { version: 2, .. })
         ));
     }

@@ -30,10 +30,7 @@ pub(crate) fn parse(text: &str, ignored: &mut Vec<Ignored>) -> Result<Vec<Docume
             respell_numbers(&mut value);
             let consumed = &text[text.len() - rest.len()..values.byte_offset()];
             let blank_lines = line_breaks(consumed) - line_breaks(consumed.trim_start());
-            documents.push(Document {
-                value,
-                line: line + blank_lines,
-            });
+            documents.push(Document { value, line: line + blank_lines });
             line += line_breaks(consumed);
             rest = &text[values.byte_offset()..];
         }
@@ -42,17 +39,10 @@ pub(crate) fn parse(text: &str, ignored: &mut Vec<Ignored>) -> Result<Vec<Docume
     for (first_line, section) in sections(rest, line)? {
         // Text that is neither was most likely meant as JSON.
         let json_error = json_error.take().filter(|_| first_line == line);
-        documents.extend(
-            reader
-                .document(&section, first_line)
-                .map_err(|error| match error {
-                    Error::Malformed {
-                        problem: Problem::Syntax(_),
-                        ..
-                    } => json_error.unwrap_or(error),
-                    _ => error,
-                })?,
-        );
+        documents.extend(reader.document(&section, first_line).map_err(|error| match error {
+            Error::Malformed { problem: Problem::Syntax(_), .. } => json_error.unwrap_or(error),
+            _ => error,
+        })?);
     }
     Ok(documents)
 }

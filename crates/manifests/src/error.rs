@@ -79,9 +79,6 @@ pub enum Problem {
 
 impl Problem {
     pub(crate) fn at(self, line: usize) -> Error {
-        Error::Malformed {
-            line,
-            problem: self,
-        }
+        Error::Malformed { line, problem: self }
     }
 }

@@ -94,9 +94,7 @@ fn objects(document: Value) -> Result<Vec<(Option<usize>, Value)>, Problem> {
         Some(_) => return Err(Problem::MalformedList),
     };
     let list = Value::from(list);
-    let item_kind = list["kind"]
-        .as_str()
-        .map(|kind| kind.trim_end_matches("List"));
+    let item_kind = list["kind"].as_str().map(|kind| kind.trim_end_matches("List"));
     let numbered = (1..).zip(items).map(|(number, mut item)| {
         if !item.is_object() || item["items"].is_array() {
             return Err(Problem::MalformedList);

@@ -33,21 +33,9 @@ fn ignored_lines(text: &str) -> Vec<usize> {
 fn scalars_have_their_yaml_1_1_types() {
     assert_eq!(
         value("[0644, 0o17, -0x1f, 0b11, 1_000, 089, +5, 1e3, 2.0, .5, yes, Off, n, ~, NULL]"),
-        json!([
-            420, 15, -31, 3, 1000, 89, 5, 1000, 2, 0.5, true, false, false, null, null
-        ])
+        json!([420, 15, -31, 3, 1000, 89, 5, 1000, 2, 0.5, true, false, false, null, null])
     );
-    for text in [
-        "tRUE",
-        "nULL",
-        "1:30",
-        "2001-01-01",
-        "1e400",
-        "_1",
-        "inf",
-        "-inf",
-        "0x+1",
-    ] {
+    for text in ["tRUE", "nULL", "1:30", "2001-01-01", "1e400", "_1", "inf", "-inf", "0x+1"] {
         assert_eq!(value(text), text);
     }
     assert_eq!(
@@ -102,19 +90,13 @@ fn encodings_and_line_endings_make_no_difference() {
 fn objects_are_located_by_line_document_and_item() {
     let places = |text: &str| -> Vec<_> {
         let manifests = read(text.as_bytes()).unwrap().manifests;
-        (manifests
-            .iter()
-            .map(|one| (one.line, one.document, one.item)))
-        .collect()
+        (manifests.iter().map(|one| (one.line, one.document, one.item))).collect()
     };
     assert_eq!(
         places("# head\n---\n\na: 1\n--- # note\nnull\n---\nitems: [{}, {}]\n---\n"),
         [(4, 1, None), (8, 2, Some(1)), (8, 2, Some(2))]
     );
-    assert_eq!(
-        places("\n{\n}\n\n{}{}"),
-        [(2, 1, None), (5, 2, None), (5, 3, None)]
-    );
+    assert_eq!(places("\n{\n}\n\n{}{}"), [(2, 1, None), (5, 2, None), (5, 3, None)]);
 }
 
 #[test]
@@ -155,10 +137,7 @@ fn a_refusal_names_the_line_and_the_cause() {
         assert_eq!(problem(text), (2, expected), "{text}");
     }
     assert_eq!(problem("a: |\n  b\n\t\nc: 1"), (3, Problem::Tab));
-    assert!(matches!(
-        problem("a: &a 1\n---\nb: *a"),
-        (3, Problem::Syntax(_))
-    ));
+    assert!(matches!(problem("a: &a 1\n---\nb: *a"), (3, Problem::Syntax(_))));
 }
 
 #[test]
@@ -197,10 +176,7 @@ fn a_folder_stands_for_its_manifests() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     fs::create_dir(path("sub.yaml")).unwrap();
-    assert!(matches!(
-        files(folder.path(), true),
-        Err(Error::EmptyFolder)
-    ));
+    assert!(matches!(files(folder.path(), true), Err(Error::EmptyFolder)));
 
     for name in ["b.yml", "a.json", "notes.txt", "sub.yaml/c.yaml"] {
         fs::write(path(name), "").unwrap();
@@ -208,10 +184,7 @@ fn a_folder_stands_for_its_manifests() {
     let all = ["a.json", "b.yml", "sub.yaml/c.yaml"].map(path);
     assert_eq!(files(folder.path(), true).unwrap(), all);
     assert_eq!(files(folder.path(), false).unwrap(), all[..2]);
-    assert_eq!(
-        files(&path("notes.txt"), false).unwrap(),
-        [path("notes.txt")]
-    );
+    assert_eq!(files(&path("notes.txt"), false).unwrap(), [path("notes.txt")]);
 }
 
 fn any_json() -> impl Strategy<Value = Value> {

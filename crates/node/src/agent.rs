@@ -63,21 +63,15 @@ pub enum Error {
 /// name is taken by a [foreign Node](Error::ForeignNode) when it starts.
 pub async fn run(client: Client, hosts: Vec<Host>) -> Result<Infallible, Error> {
     let (node_fields, pod_fields) = match hosts.as_slice() {
-        [Host { name, .. }] => (
-            Some(format!("metadata.name={name}")),
-            Some(format!("spec.nodeName={name}")),
-        ),
+        [Host { name, .. }] => {
+            (Some(format!("metadata.name={name}")), Some(format!("spec.nodeName={name}")))
+        }
         // A field selector cannot name several nodes, so this one takes every bound pod.
         _ => (None, Some("spec.nodeName!=".to_owned())),
     };
-    let selection = |fields| Selection {
-        fields,
-        ..Selection::default()
-    };
+    let selection = |fields| Selection { fields, ..Selection::default() };
     let agent = Arc::new(Agent {
-        hosts: (hosts.into_iter())
-            .map(|host| (host.name.clone(), host))
-            .collect(),
+        hosts: (hosts.into_iter()).map(|host| (host.name.clone(), host)).collect(),
         nodes: Store::new(Endpoint::of::<Node>(&client), Vec::new()),
         pods: Store::new(Endpoint::of::<Pod>(&client), vec![pod::BY_NODE]),
         leases: Endpoint::of::<Lease>(&client),
@@ -133,10 +127,7 @@ impl Queues {
         let (weak, fed) = (Arc::downgrade(agent), queues.clone());
         agent.nodes.subscribe(move |change| {
             let name = &change.key.name;
-            let Some(agent) = weak
-                .upgrade()
-                .filter(|agent| agent.hosts.contains_key(name))
-            else {
+            let Some(agent) = weak.upgrade().filter(|agent| agent.hosts.contains_key(name)) else {
                 return;
             };
             fed.nodes.add(name.clone(), Priority::Edit);
@@ -150,10 +141,7 @@ impl Queues {
 
         let pods = queues.pods.clone();
         agent.pods.subscribe(move |change| {
-            pods.add(
-                change.key.clone(),
-                Priority::Edit.unless_initial(change.initial),
-            );
+            pods.add(change.key.clone(), Priority::Edit.unless_initial(change.initial));
         });
         queues
     }
@@ -163,19 +151,16 @@ impl Queues {
         for host in agent.hosts.values() {
             agent.node_of(host)?;
         }
-        self.nodes
-            .add_all(agent.hosts.keys().cloned(), Priority::Edit);
+        self.nodes.add_all(agent.hosts.keys().cloned(), Priority::Edit);
 
         let metrics = Metrics::default();
         tokio::join!(
-            self.nodes
-                .run(metrics.queue("node"), NODE_WORKERS, |name, _| {
-                    node::reconcile(agent.clone(), name)
-                }),
-            self.leases
-                .run(metrics.queue("lease"), NODE_WORKERS, |name, _| {
-                    node::renew_lease(agent.clone(), name)
-                }),
+            self.nodes.run(metrics.queue("node"), NODE_WORKERS, |name, _| {
+                node::reconcile(agent.clone(), name)
+            }),
+            self.leases.run(metrics.queue("lease"), NODE_WORKERS, |name, _| {
+                node::renew_lease(agent.clone(), name)
+            }),
             self.pods.run(metrics.queue("pod"), POD_WORKERS, |key, _| {
                 pod::reconcile(agent.clone(), key)
             }),
@@ -199,13 +184,7 @@ where
         "status": status,
     }));
     let (name, parameters) = (object.name_any(), PatchParams::apply(FIELD_MANAGER));
-    unless_outdated(
-        within(
-            REQUEST_DEADLINE,
-            api.patch_status(&name, &parameters, &patch),
-        )
-        .await,
-    )
+    unless_outdated(within(REQUEST_DEADLINE, api.patch_status(&name, &parameters, &patch)).await)
 }
 
 /// Treats a write that lost to a newer state as done.

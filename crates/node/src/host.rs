@@ -32,12 +32,7 @@ impl Host {
         if let Err(cause) = names::dns_subdomain(&name).and(names::label_value(&name)) {
             return Err(Error::Name { name, cause });
         }
-        Ok(Self {
-            name,
-            labels: BTreeMap::new(),
-            runtime,
-            container_manager,
-        })
+        Ok(Self { name, labels: BTreeMap::new(), runtime, container_manager })
     }
 
     /// Keeps a label on the Node, beside the well-known ones.

@@ -123,9 +123,8 @@ pub(crate) fn pod_state(pod: &Pod, now: &Time) -> PodState {
         state.init_containers.push(status);
         is_blocked |= !can_pull(container);
     }
-    state.containers = (spec.containers.iter())
-        .map(|container| simulate(container, is_blocked, is_job))
-        .collect();
+    state.containers =
+        (spec.containers.iter()).map(|container| simulate(container, is_blocked, is_job)).collect();
     state
 }
 
@@ -149,10 +148,7 @@ fn container_status(
     }
     if matches!(outcome, Outcome::Running | Outcome::Exited) {
         let uid = pod.uid().unwrap_or_default();
-        let id = format!(
-            "simulated://{uid}-{}-{}",
-            container.name, status.restart_count
-        );
+        let id = format!("simulated://{uid}-{}-{}", container.name, status.restart_count);
         status.container_id = Some(id);
         status.image_id = format!("simulated://{image}");
         status.resources.clone_from(&container.resources);
@@ -183,18 +179,13 @@ fn container_status(
 
 fn waiting(reason: &str, message: Option<String>) -> ContainerState {
     ContainerState {
-        waiting: Some(ContainerStateWaiting {
-            reason: Some(reason.to_owned()),
-            message,
-        }),
+        waiting: Some(ContainerStateWaiting { reason: Some(reason.to_owned()), message }),
         ..ContainerState::default()
     }
 }
 
 fn running(before: ContainerState, now: &Time) -> ContainerState {
-    let started = || ContainerStateRunning {
-        started_at: Some(now.clone()),
-    };
+    let started = || ContainerStateRunning { started_at: Some(now.clone()) };
     ContainerState {
         running: Some(before.running.unwrap_or_else(started)),
         ..ContainerState::default()
@@ -217,12 +208,8 @@ fn exited(before: ContainerState, now: &Time) -> ContainerState {
 
 fn previous_status<'a>(pod: &'a Pod, container: &Container) -> Option<&'a ContainerStatus> {
     let status = pod.status.as_ref()?;
-    let all = status
-        .init_container_statuses
-        .iter()
-        .chain(&status.container_statuses);
-    all.flatten()
-        .find(|previous| previous.name == container.name)
+    let all = status.init_container_statuses.iter().chain(&status.container_statuses);
+    all.flatten().find(|previous| previous.name == container.name)
 }
 
 fn can_pull(container: &Container) -> bool {
@@ -231,10 +218,7 @@ fn can_pull(container: &Container) -> bool {
 }
 
 fn is_of_job(pod: &Pod) -> bool {
-    let policy = pod
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.restart_policy.as_deref());
+    let policy = pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref());
     let mut owners = pod.owner_references().iter();
     matches!(policy, Some("Never" | "OnFailure"))
         && owners.any(|owner| owner.kind == "Job" && owner.api_version.starts_with("batch/"))
@@ -243,8 +227,6 @@ fn is_of_job(pod: &Pod) -> bool {
 /// Takes 27 bits from the random part of the UID, so that agents need not agree on anything.
 fn address(pod: &Pod) -> Ipv4Addr {
     let uid = pod.metadata.uid.as_deref().unwrap_or_default();
-    let random = uid
-        .get(..8)
-        .and_then(|hex| u32::from_str_radix(hex, 16).ok());
+    let random = uid.get(..8).and_then(|hex| u32::from_str_radix(hex, 16).ok());
     Ipv4Addr::from_bits(0xf000_0000 | (random.unwrap_or_default() >> 5))
 }

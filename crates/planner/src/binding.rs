@@ -11,20 +11,14 @@ use crate::{Binding, Error, Policy, Snapshot, marked};
 
 /// The ID on a binding's Works. One stored without it is known by its UID.
 pub fn binding_id(binding: &Binding) -> &str {
-    binding
-        .metadata
-        .label(id_label(binding))
-        .unwrap_or(binding.metadata.uid())
+    binding.metadata.label(id_label(binding)).unwrap_or(binding.metadata.uid())
 }
 
 /// The permanent ID of the binding that a Work belongs to.
 pub fn binding_of(work: &Work) -> Option<&str> {
-    [
-        keys::RESOURCE_BINDING_ID_LABEL,
-        keys::CLUSTER_RESOURCE_BINDING_ID_LABEL,
-    ]
-    .iter()
-    .find_map(|key| work.metadata.label(key))
+    [keys::RESOURCE_BINDING_ID_LABEL, keys::CLUSTER_RESOURCE_BINDING_ID_LABEL]
+        .iter()
+        .find_map(|key| work.metadata.label(key))
 }
 
 /// The finalizer that holds a binding until its Works are deleted.
@@ -57,10 +51,7 @@ pub(crate) fn desired(
     let finalizer = binding_finalizer(&binding);
     add_finalizer(&mut binding.metadata, finalizer);
 
-    let Workload {
-        replicas,
-        requirements,
-    } = workload.unwrap_or_default();
+    let Workload { replicas, requirements } = workload.unwrap_or_default();
     let (spec, policy) = (&mut binding.spec, &policy.spec);
     // An orphaned binding passes to the next template of its name.
     if spec.resource.uid != template.metadata.uid {
@@ -87,10 +78,7 @@ pub(crate) fn desired(
     let suspension = Suspension {
         dispatching: dispatch.dispatching,
         dispatching_on_clusters: dispatch.dispatching_on_clusters,
-        scheduling: spec
-            .suspension
-            .as_ref()
-            .and_then(|stored| stored.scheduling),
+        scheduling: spec.suspension.as_ref().and_then(|stored| stored.scheduling),
     };
     spec.suspension = (suspension != Suspension::default()).then_some(suspension);
     Ok(binding)
@@ -99,10 +87,7 @@ pub(crate) fn desired(
 /// Records the template's version only when the spec changes anyway. The version moves with every
 /// status update, which is no reason to write the binding.
 pub(crate) fn note_template_version(binding: &mut Binding, snapshot: Snapshot<'_>) {
-    if snapshot
-        .binding
-        .is_none_or(|stored| stored.spec != binding.spec)
-    {
+    if snapshot.binding.is_none_or(|stored| stored.spec != binding.spec) {
         binding
             .spec
             .resource
@@ -113,37 +98,21 @@ pub(crate) fn note_template_version(binding: &mut Binding, snapshot: Snapshot<'_
 
 pub(crate) fn add_finalizer(metadata: &mut ObjectMeta, finalizer: &str) {
     if !metadata.has_finalizer(finalizer) {
-        metadata
-            .finalizers
-            .get_or_insert_default()
-            .push(finalizer.to_owned());
+        metadata.finalizers.get_or_insert_default().push(finalizer.to_owned());
     }
 }
 
 fn fresh(snapshot: Snapshot<'_>) -> Result<Binding, Error> {
     let key = &snapshot.template.key;
     let base = names::binding_name(&key.kind.kind, &key.name);
-    let is_free = |name: &String| {
-        snapshot
-            .stored
-            .binding(key.namespace.as_deref(), name)
-            .is_none()
-    };
-    let name = key
-        .candidate_names(&base)
-        .into_iter()
-        .find(is_free)
-        .ok_or(Error::NameTaken(base))?;
+    let is_free = |name: &String| snapshot.stored.binding(key.namespace.as_deref(), name).is_none();
+    let name =
+        key.candidate_names(&base).into_iter().find(is_free).ok_or(Error::NameTaken(base))?;
 
     let mut binding = Binding::default();
     binding.metadata.name = Some(name);
     binding.metadata.namespace.clone_from(&key.namespace);
-    binding.metadata.labels = Some(
-        [(
-            id_label(&binding).to_owned(),
-            snapshot.template.derived_id("binding"),
-        )]
-        .into(),
-    );
+    binding.metadata.labels =
+        Some([(id_label(&binding).to_owned(), snapshot.template.derived_id("binding"))].into());
     Ok(binding)
 }

@@ -10,10 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::{Binding, Policy, Template, namespace};
 
-const ID_LABELS: [&str; 2] = [
-    keys::PROPAGATION_POLICY_ID_LABEL,
-    keys::CLUSTER_PROPAGATION_POLICY_ID_LABEL,
-];
+const ID_LABELS: [&str; 2] =
+    [keys::PROPAGATION_POLICY_ID_LABEL, keys::CLUSTER_PROPAGATION_POLICY_ID_LABEL];
 
 const NAME_ANNOTATIONS: [&str; 3] = [
     keys::PROPAGATION_POLICY_NAMESPACE_ANNOTATION,
@@ -47,19 +45,13 @@ pub fn claim<'a>(
         .filter_map(|policy| Some((*policy, specificity(policy, template)?)))
         .collect();
     matching.sort_by_key(|&(policy, narrowness)| {
-        (
-            Reverse((precedence(policy), narrowness)),
-            policy.metadata.name(),
-        )
+        (Reverse((precedence(policy), narrowness)), policy.metadata.name())
     });
     let mut ranked = matching.iter().map(|(policy, _)| *policy);
 
     // `kubectl replace` wipes the template's marks, so the binding's count too.
     let held_by = claimant(&template.metadata).or_else(|| claimant(&binding?.metadata));
-    let Some(holder) = ranked
-        .clone()
-        .find(|policy| Some(policy_id(policy)) == held_by)
-    else {
+    let Some(holder) = ranked.clone().find(|policy| Some(policy_id(policy)) == held_by) else {
         return ranked.next();
     };
     let preempts = |policy: &&Policy| {
@@ -87,15 +79,9 @@ pub fn marked(metadata: &ObjectMeta, policy: Option<&Policy>) -> ObjectMeta {
             |key: &str, value: &str| annotations.insert(key.to_owned(), value.to_owned());
         if let Some(namespace) = &policy.metadata.namespace {
             annotate(keys::PROPAGATION_POLICY_NAMESPACE_ANNOTATION, namespace);
-            annotate(
-                keys::PROPAGATION_POLICY_NAME_ANNOTATION,
-                policy.metadata.name(),
-            );
+            annotate(keys::PROPAGATION_POLICY_NAME_ANNOTATION, policy.metadata.name());
         } else {
-            annotate(
-                keys::CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION,
-                policy.metadata.name(),
-            );
+            annotate(keys::CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION, policy.metadata.name());
         }
     }
     metadata.labels = (!labels.is_empty()).then_some(labels);
@@ -105,10 +91,7 @@ pub fn marked(metadata: &ObjectMeta, policy: Option<&Policy>) -> ObjectMeta {
 
 /// The ID on what a policy claims. One stored without admission is known by its UID.
 pub fn policy_id(policy: &Policy) -> &str {
-    policy
-        .metadata
-        .label(id_label(policy))
-        .unwrap_or(policy.metadata.uid())
+    policy.metadata.label(id_label(policy)).unwrap_or(policy.metadata.uid())
 }
 
 /// The finalizer that holds a policy until its claims are released.
@@ -143,40 +126,26 @@ fn is_claimable(template: &Template) -> bool {
 }
 
 fn precedence(policy: &Policy) -> (bool, i32) {
-    (
-        policy.metadata.namespace.is_some(),
-        policy.spec.priority.unwrap_or_default(),
-    )
+    (policy.metadata.namespace.is_some(), policy.spec.priority.unwrap_or_default())
 }
 
 fn specificity(policy: &Policy, template: &Template) -> Option<Specificity> {
     if policy.metadata.namespace.is_some() && policy.metadata.namespace != template.key.namespace {
         return None;
     }
-    policy
-        .spec
-        .resource_selectors
-        .iter()
-        .filter_map(|selector| select(selector, template))
-        .max()
+    policy.spec.resource_selectors.iter().filter_map(|selector| select(selector, template)).max()
 }
 
 fn select(selector: &ResourceSelector, template: &Template) -> Option<Specificity> {
     let key = &template.key;
-    let namespace = selector
-        .namespace
-        .as_deref()
-        .filter(|text| !text.is_empty());
+    let namespace = selector.namespace.as_deref().filter(|text| !text.is_empty());
     let in_scope = selector.kind == key.kind.kind
         && template.api_versions.contains(&selector.api_version)
         && (namespace.is_none() || namespace == key.namespace.as_deref());
     if !in_scope {
         return None;
     }
-    match (
-        selector.name.as_deref().filter(|text| !text.is_empty()),
-        &selector.label_selector,
-    ) {
+    match (selector.name.as_deref().filter(|text| !text.is_empty()), &selector.label_selector) {
         (Some(name), _) => (name == key.name).then_some(Specificity::Name),
         (None, Some(labels)) => {
             let none = BTreeMap::new();

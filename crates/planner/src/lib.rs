@@ -125,18 +125,11 @@ impl Planner {
         let manifest = render::Manifest::new(&self.interpreter, snapshot.template, Some(policy));
         let works = (binding.spec.clusters.iter())
             .map(|target| {
-                let own = placed
-                    .extract_if(.., |work| cluster_of(work) == target.name)
-                    .next();
+                let own = placed.extract_if(.., |work| cluster_of(work) == target.name).next();
                 manifest.bound_work(&binding, target, own, snapshot.stored)
             })
             .collect::<Result<_, _>>()?;
-        Ok(Plan {
-            binding,
-            scheduling,
-            works,
-            obsolete,
-        })
+        Ok(Plan { binding, scheduling, works, obsolete })
     }
 
     /// Plans a template whose policy has let go of it. Its copies stay exactly as they are.
@@ -151,37 +144,21 @@ impl Planner {
             current: Some(work),
         };
         let works = placed.into_iter().map(unchanged).collect();
-        Plan {
-            binding,
-            scheduling: Scheduling::Released,
-            works,
-            obsolete,
-        }
+        Plan { binding, scheduling: Scheduling::Released, works, obsolete }
     }
 }
 
 /// The cluster that a Work is for.
 pub fn cluster_of(work: &Work) -> &str {
-    work.metadata
-        .namespace
-        .as_deref()
-        .and_then(names::cluster_of)
-        .unwrap_or_default()
+    work.metadata.namespace.as_deref().and_then(names::cluster_of).unwrap_or_default()
 }
 
 /// The binding's Works for clusters in its placement, and for those that are not.
 fn split_works(binding: &Binding, stored: &dyn Stored) -> (Vec<Arc<Work>>, Vec<Arc<Work>>) {
     let is_placed = |work: &Arc<Work>| {
-        binding
-            .spec
-            .clusters
-            .iter()
-            .any(|target| target.name == cluster_of(work))
+        binding.spec.clusters.iter().any(|target| target.name == cluster_of(work))
     };
-    stored
-        .works_of(binding_id(binding))
-        .into_iter()
-        .partition(is_placed)
+    stored.works_of(binding_id(binding)).into_iter().partition(is_placed)
 }
 
 fn is_member(clusters: &[&Cluster], name: &str) -> bool {

@@ -18,12 +18,7 @@ pub fn follows_automatically(namespace: &ObjectMeta) -> bool {
 /// Namespaces of Kubernetes and of the federation itself. Nothing in them leaves the hub, which
 /// matters most for the members' credentials.
 pub(crate) fn is_reserved(namespace: &str) -> bool {
-    [
-        names::SYSTEM_NAMESPACE,
-        names::CLUSTER_NAMESPACE,
-        names::HUB_NAMESPACE,
-    ]
-    .contains(&namespace)
+    [names::SYSTEM_NAMESPACE, names::CLUSTER_NAMESPACE, names::HUB_NAMESPACE].contains(&namespace)
         || namespace.starts_with("kube-")
         || names::cluster_of(namespace).is_some()
 }

@@ -54,13 +54,9 @@ impl Planner {
             return Scheduling::Deferred;
         }
         let placement = binding.spec.placement.clone().unwrap_or_default();
-        let applied = binding
-            .metadata
-            .annotation(keys::APPLIED_PLACEMENT_ANNOTATION);
-        let same_rules = applied
-            .and_then(|text| serde_json::from_str(text).ok())
-            .as_ref()
-            == Some(&placement);
+        let applied = binding.metadata.annotation(keys::APPLIED_PLACEMENT_ANNOTATION);
+        let same_rules =
+            applied.and_then(|text| serde_json::from_str(text).ok()).as_ref() == Some(&placement);
         let undisturbed = same_rules && !reschedule_is_due(binding);
 
         let is_divided = has_replicas && is_divided(&placement);
@@ -95,9 +91,7 @@ impl Planner {
                 verdicts: decision.clusters,
             };
         }
-        let cause = failure.unwrap_or(Unschedulable::NoClusterFit {
-            rejected: Vec::new(),
-        });
+        let cause = failure.unwrap_or(Unschedulable::NoClusterFit { rejected: Vec::new() });
         if self.on_no_fit == OnNoFit::Remove && matches!(cause, Unschedulable::NoClusterFit { .. })
         {
             binding.spec.clusters.clear();
@@ -108,18 +102,12 @@ impl Planner {
 
 /// A cluster that is leaving the fleet keeps nothing, whatever else is decided.
 pub(crate) fn drop_departed(binding: &mut Binding, clusters: &[&Cluster]) {
-    binding
-        .spec
-        .clusters
-        .retain(|target| is_member(clusters, &target.name));
+    binding.spec.clusters.retain(|target| is_member(clusters, &target.name));
 }
 
 /// Whether somebody has asked for a fresh placement since the last one.
 pub(crate) fn reschedule_is_due(binding: &Binding) -> bool {
-    let last = binding
-        .status
-        .as_ref()
-        .and_then(|status| status.last_scheduled_time.as_ref());
+    let last = binding.status.as_ref().and_then(|status| status.last_scheduled_time.as_ref());
     binding
         .spec
         .reschedule_triggered_at
@@ -130,13 +118,8 @@ pub(crate) fn reschedule_is_due(binding: &Binding) -> bool {
 
 fn is_deferred(binding: &Binding) -> bool {
     let spec = &binding.spec;
-    spec.suspension
-        .as_ref()
-        .is_some_and(|suspension| suspension.scheduling == Some(true))
-        || !matches!(
-            spec.scheduler_name.as_deref(),
-            None | Some("" | DEFAULT_SCHEDULER)
-        )
+    spec.suspension.as_ref().is_some_and(|suspension| suspension.scheduling == Some(true))
+        || !matches!(spec.scheduler_name.as_deref(), None | Some("" | DEFAULT_SCHEDULER))
 }
 
 /// Every term in order, but starting at the one in use unless the user has asked for a change: a
@@ -146,11 +129,8 @@ fn terms_to_try<'a>(
     placement: &'a Placement,
     undisturbed: bool,
 ) -> Vec<Option<&'a str>> {
-    let mut terms: Vec<Option<&str>> = placement
-        .cluster_affinities
-        .iter()
-        .map(|term| Some(term.affinity_name.as_str()))
-        .collect();
+    let mut terms: Vec<Option<&str>> =
+        placement.cluster_affinities.iter().map(|term| Some(term.affinity_name.as_str())).collect();
     if terms.is_empty() {
         return vec![None];
     }
@@ -168,10 +148,7 @@ fn terms_to_try<'a>(
 /// all because of the placement itself. Such a placement stands while it is whole and allowed.
 fn should_stay(binding: &Binding, placement: &Placement, decision: &Decision) -> bool {
     let follows_capacity = !placement.spread_constraints.is_empty()
-        || placement
-            .cluster_affinities
-            .iter()
-            .any(|term| !term.overflow_affinities.is_empty());
+        || placement.cluster_affinities.iter().any(|term| !term.overflow_affinities.is_empty());
     let targets = &binding.spec.clusters;
     let is_allowed = |target: &TargetCluster| {
         (decision.clusters.iter()).any(|cluster| {
@@ -179,20 +156,12 @@ fn should_stay(binding: &Binding, placement: &Placement, decision: &Decision) ->
         })
     };
     let is_whole = if is_divided(placement) && replicas(binding) > 0 {
-        targets
-            .iter()
-            .map(|target| i64::from(target.replicas))
-            .sum::<i64>()
+        targets.iter().map(|target| i64::from(target.replicas)).sum::<i64>()
             == i64::from(replicas(binding))
     } else {
         // Each copy is whole by itself, so the placement is whole unless more copies are on offer.
-        targets
-            .iter()
-            .all(|target| target.replicas == replicas(binding))
-            && decision
-                .outcome
-                .as_ref()
-                .is_ok_and(|offered| offered.len() <= targets.len())
+        targets.iter().all(|target| target.replicas == replicas(binding))
+            && decision.outcome.as_ref().is_ok_and(|offered| offered.len() <= targets.len())
     };
     follows_capacity && is_whole && targets.iter().all(is_allowed)
 }
@@ -200,19 +169,10 @@ fn should_stay(binding: &Binding, placement: &Placement, decision: &Decision) ->
 /// A divided workload with no replicas keeps the copies that it has, and gains none. With none to
 /// keep, Karmada's rule holds: nowhere if its pods have requirements, and everywhere if not.
 fn scaled_to_zero(binding: &Binding, selected: Vec<TargetCluster>) -> Vec<TargetCluster> {
-    let is_held = |target: &&TargetCluster| {
-        binding
-            .spec
-            .clusters
-            .iter()
-            .any(|held| held.name == target.name)
-    };
+    let is_held =
+        |target: &&TargetCluster| binding.spec.clusters.iter().any(|held| held.name == target.name);
     let kept: Vec<_> = selected.iter().filter(is_held).cloned().collect();
-    if kept.is_empty() && binding.spec.replica_requirements.is_none() {
-        selected
-    } else {
-        kept
-    }
+    if kept.is_empty() && binding.spec.replica_requirements.is_none() { selected } else { kept }
 }
 
 fn is_divided(placement: &Placement) -> bool {

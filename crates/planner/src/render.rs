@@ -46,32 +46,16 @@ impl<'a> Manifest<'a> {
     ) -> Self {
         let mut object = template.object.clone();
         interpreter.prune(&mut object);
-        let metadata = marked(
-            &ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default(),
-            policy,
-        );
+        let metadata =
+            marked(&ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default(), policy);
         let mut labels = metadata.labels.unwrap_or_default();
         let mut annotations = metadata.annotations.unwrap_or_default();
         insert(&mut labels, keys::MANAGED_LABEL, "true");
-        insert(
-            &mut annotations,
-            keys::TEMPLATE_UID_ANNOTATION,
-            template.metadata.uid(),
-        );
+        insert(&mut annotations, keys::TEMPLATE_UID_ANNOTATION, template.metadata.uid());
         if let Some(generation) = template.metadata.generation {
-            insert(
-                &mut annotations,
-                keys::TEMPLATE_GENERATION_ANNOTATION,
-                &generation.to_string(),
-            );
+            insert(&mut annotations, keys::TEMPLATE_GENERATION_ANNOTATION, &generation.to_string());
         }
-        Self {
-            interpreter,
-            template,
-            object,
-            labels,
-            annotations,
-        }
+        Self { interpreter, template, object, labels, annotations }
     }
 
     /// The Work of a binding. `own` is the one that the binding has for this cluster already.
@@ -92,28 +76,15 @@ impl<'a> Manifest<'a> {
             preserved: binding.spec.preserve_resources_on_deletion == Some(true),
             ..Default::default()
         };
-        insert(
-            &mut particulars.labels,
-            binding::id_label(binding),
-            binding_id(binding),
-        );
+        insert(&mut particulars.labels, binding::id_label(binding), binding_id(binding));
         let mut annotate =
             |key: &str, value: &str| insert(&mut particulars.annotations, key, value);
-        annotate(
-            keys::CONFLICT_RESOLUTION_ANNOTATION,
-            self.conflict_resolution(binding),
-        );
+        annotate(keys::CONFLICT_RESOLUTION_ANNOTATION, self.conflict_resolution(binding));
         if let Some(namespace) = &binding.metadata.namespace {
             annotate(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION, namespace);
-            annotate(
-                keys::RESOURCE_BINDING_NAME_ANNOTATION,
-                binding.metadata.name(),
-            );
+            annotate(keys::RESOURCE_BINDING_NAME_ANNOTATION, binding.metadata.name());
         } else {
-            annotate(
-                keys::CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION,
-                binding.metadata.name(),
-            );
+            annotate(keys::CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION, binding.metadata.name());
         }
         let mut plan = self.work(&target.name, own, stored, particulars)?;
         // A Work that followed its namespace before is now the binding's alone to delete.
@@ -154,30 +125,18 @@ impl<'a> Manifest<'a> {
 
         let mut desired = current.as_deref().cloned().unwrap_or_default();
         desired.spec = WorkSpec {
-            workload: Some(WorkloadTemplate {
-                manifests: vec![manifest],
-            }),
+            workload: Some(WorkloadTemplate { manifests: vec![manifest] }),
             suspend_dispatching: Some(particulars.suspended),
             preserve_resources_on_deletion: Some(particulars.preserved),
         };
         let metadata = &mut desired.metadata;
         (metadata.name, metadata.namespace) = (Some(name), Some(namespace));
-        metadata
-            .labels
-            .get_or_insert_default()
-            .extend(particulars.labels);
+        metadata.labels.get_or_insert_default().extend(particulars.labels);
         if !particulars.annotations.is_empty() {
-            metadata
-                .annotations
-                .get_or_insert_default()
-                .extend(particulars.annotations);
+            metadata.annotations.get_or_insert_default().extend(particulars.annotations);
         }
         binding::add_finalizer(metadata, keys::WORK_FINALIZER);
-        Ok(WorkPlan {
-            cluster: cluster.to_owned(),
-            current,
-            desired,
-        })
+        Ok(WorkPlan { cluster: cluster.to_owned(), current, desired })
     }
 
     /// A name that is unused, or else the Work that an earlier owner left for this same object:
@@ -197,9 +156,8 @@ impl<'a> Manifest<'a> {
                 .iter()
                 .any(|manifest| TemplateKey::of_manifest(&manifest.to_value()) == *key)
         };
-        let inherited = candidates
-            .iter()
-            .find(|(_, holder)| holder.as_deref().is_some_and(carries_template));
+        let inherited =
+            candidates.iter().find(|(_, holder)| holder.as_deref().is_some_and(carries_template));
         inherited
             .or_else(|| candidates.iter().find(|(_, holder)| holder.is_none()))
             .cloned()
@@ -210,25 +168,13 @@ impl<'a> Manifest<'a> {
         let (mut labels, mut annotations) = (self.labels.clone(), self.annotations.clone());
         labels.extend(particulars.labels.clone());
         annotations.extend(particulars.annotations.clone());
-        insert(
-            &mut annotations,
-            keys::WORK_NAMESPACE_ANNOTATION,
-            work_namespace,
-        );
+        insert(&mut annotations, keys::WORK_NAMESPACE_ANNOTATION, work_namespace);
         insert(&mut annotations, keys::WORK_NAME_ANNOTATION, work_name);
-        insert(
-            &mut annotations,
-            keys::MANAGED_LABELS_ANNOTATION,
-            &key_list(&labels),
-        );
+        insert(&mut annotations, keys::MANAGED_LABELS_ANNOTATION, &key_list(&labels));
         // The list of annotations includes itself.
         insert(&mut annotations, keys::MANAGED_ANNOTATIONS_ANNOTATION, "");
         let managed = key_list(&annotations);
-        insert(
-            &mut annotations,
-            keys::MANAGED_ANNOTATIONS_ANNOTATION,
-            &managed,
-        );
+        insert(&mut annotations, keys::MANAGED_ANNOTATIONS_ANNOTATION, &managed);
 
         let mut object = self.object.clone();
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
@@ -244,9 +190,7 @@ impl<'a> Manifest<'a> {
     /// The template's own annotation outranks the policy.
     fn conflict_resolution(&self, binding: &Binding) -> &'static str {
         match (
-            self.template
-                .metadata
-                .annotation(keys::CONFLICT_RESOLUTION_ANNOTATION),
+            self.template.metadata.annotation(keys::CONFLICT_RESOLUTION_ANNOTATION),
             binding.spec.conflict_resolution,
         ) {
             (Some("abort"), _) => "abort",
@@ -261,9 +205,5 @@ fn insert(marks: &mut Marks, key: &str, value: &str) {
 }
 
 fn key_list(marks: &Marks) -> String {
-    marks
-        .keys()
-        .map(String::as_str)
-        .collect::<Vec<_>>()
-        .join(",")
+    marks.keys().map(String::as_str).collect::<Vec<_>>().join(",")
 }

@@ -73,15 +73,10 @@ impl Planner {
         let mut each = Vec::new();
         status.aggregated_status.clear();
         for target in &binding.spec.clusters {
-            let delivery = deliveries
-                .iter()
-                .find(|delivery| delivery.cluster == target.name);
+            let delivery = deliveries.iter().find(|delivery| delivery.cluster == target.name);
             let stage = delivery.map_or(unsent, stage);
-            let item = item(
-                &target.name,
-                delivery.and_then(|delivery| delivery.work.as_deref()),
-                stage,
-            );
+            let item =
+                item(&target.name, delivery.and_then(|delivery| delivery.work.as_deref()), stage);
             each.push(CopyStatus {
                 cluster: &target.name,
                 replicas: target.replicas,
@@ -91,30 +86,20 @@ impl Planner {
             stages.push((target.name.as_str(), stage));
             status.aggregated_status.push(item);
         }
-        conditions::set(
-            &mut status.conditions,
-            fully_applied(&stages, is_released, now),
-        );
+        conditions::set(&mut status.conditions, fully_applied(&stages, is_released, now));
 
         let unscheduled = conditions::find(&status.conditions, keys::SCHEDULED_CONDITION)
             .filter(|condition| !conditions::holds(condition))
             .map(|condition| (condition.reason.as_str(), condition.message.as_str()));
         let can_wait = stages.iter().any(|(_, stage)| *stage == Stage::Waiting)
-            && !stages
-                .iter()
-                .any(|(_, stage)| matches!(stage, Stage::Failed(_)))
+            && !stages.iter().any(|(_, stage)| matches!(stage, Stage::Failed(_)))
             && unscheduled.is_none()
             && !reschedule_is_due(binding)
             && status.scheduler_observing_affinity_name == stored.scheduler_observing_affinity_name;
         let aggregate =
-            self.interpreter
-                .aggregate(&template.object, &Copies { each, unscheduled }, now);
+            self.interpreter.aggregate(&template.object, &Copies { each, unscheduled }, now);
         let template = aggregate.filter(|aggregate| aggregate != template.status());
-        Report {
-            binding: status,
-            template,
-            can_wait,
-        }
+        Report { binding: status, template, can_wait }
     }
 }
 
@@ -130,9 +115,8 @@ fn record_scheduling(
     let condition = match scheduling {
         Scheduling::Deferred | Scheduling::Released => return,
         Scheduling::Placed { term, .. } => {
-            let was_placed = binding
-                .condition(keys::SCHEDULED_CONDITION)
-                .is_some_and(conditions::holds);
+            let was_placed =
+                binding.condition(keys::SCHEDULED_CONDITION).is_some_and(conditions::holds);
             if !was_placed || status.scheduler_observed_generation != binding.metadata.generation {
                 // A request from a clock ahead of ours has been served all the same.
                 status.last_scheduled_time =
@@ -162,11 +146,7 @@ fn stage(delivery: &Delivery) -> Stage<'_> {
     if let Some(obstacle) = &delivery.obstacle {
         return Stage::Failed(obstacle);
     }
-    let Some(work) = delivery
-        .work
-        .as_deref()
-        .filter(|work| !work.metadata.is_deleting())
-    else {
+    let Some(work) = delivery.work.as_deref().filter(|work| !work.metadata.is_deleting()) else {
         return Stage::Waiting;
     };
     match work.outcome() {
@@ -188,18 +168,13 @@ fn item(cluster: &str, work: Option<&Work>, stage: Stage<'_>) -> AggregatedStatu
             Stage::Failed(cause) => Some(cause.to_owned()),
             Stage::Applied | Stage::Waiting | Stage::Suspended => None,
         },
-        health: Some(
-            copy.and_then(|copy| copy.health)
-                .unwrap_or(ResourceHealth::Unknown),
-        ),
+        health: Some(copy.and_then(|copy| copy.health).unwrap_or(ResourceHealth::Unknown)),
     }
 }
 
 fn fully_applied(stages: &[(&str, Stage<'_>)], is_released: bool, now: Timestamp) -> Condition {
-    let mut outstanding: Vec<_> = stages
-        .iter()
-        .filter(|(_, stage)| *stage != Stage::Applied)
-        .collect();
+    let mut outstanding: Vec<_> =
+        stages.iter().filter(|(_, stage)| *stage != Stage::Applied).collect();
     // Failures lead, so that they are never among the clusters left out.
     outstanding.sort_by_key(|(_, stage)| !matches!(stage, Stage::Failed(_)));
     let mut lines: Vec<String> = (outstanding.iter().take(EXPLAINED_CLUSTERS))
@@ -221,13 +196,7 @@ fn fully_applied(stages: &[(&str, Stage<'_>)], is_released: bool, now: Timestamp
         } else {
             "Every cluster has the latest manifest."
         };
-        conditions::new(
-            keys::FULLY_APPLIED_CONDITION,
-            true,
-            "FullyAppliedSuccess",
-            message,
-            now,
-        )
+        conditions::new(keys::FULLY_APPLIED_CONDITION, true, "FullyAppliedSuccess", message, now)
     } else {
         conditions::new(
             keys::FULLY_APPLIED_CONDITION,

@@ -23,20 +23,14 @@ pub struct GroupKind {
 impl GroupKind {
     /// The kind of an object with these `apiVersion` and `kind` fields.
     pub fn new(api_version: &str, kind: &str) -> Self {
-        Self {
-            group: api_group(api_version).to_owned(),
-            kind: kind.to_owned(),
-        }
+        Self { group: api_group(api_version).to_owned(), kind: kind.to_owned() }
     }
 
     /// Whether objects of this kind can be templates. The federation's own kinds and Events cannot.
     pub fn can_propagate(&self) -> bool {
         let is_ours = ["karmada.io", "flotilla.dev"].iter().any(|domain| {
             let prefix = self.group.strip_suffix(domain);
-            matches!(
-                prefix,
-                Some("" | "cluster." | "config." | "policy." | "work.")
-            )
+            matches!(prefix, Some("" | "cluster." | "config." | "policy." | "work."))
         });
         let is_event = self.kind == "Event" && matches!(&*self.group, "" | "events.k8s.io");
         !is_ours && !is_event
@@ -72,10 +66,7 @@ impl TemplateKey {
     pub fn of(reference: &ObjectReference) -> Self {
         Self {
             kind: GroupKind::new(&reference.api_version, &reference.kind),
-            namespace: reference
-                .namespace
-                .clone()
-                .filter(|namespace| !namespace.is_empty()),
+            namespace: reference.namespace.clone().filter(|namespace| !namespace.is_empty()),
             name: reference.name.clone(),
         }
     }
@@ -133,12 +124,7 @@ impl Template {
     /// Wraps an object, given every `apiVersion` under which the hub serves its kind.
     pub fn new(object: Value, api_versions: Vec<String>) -> Result<Self, serde_json::Error> {
         let metadata = ObjectMeta::deserialize(&object["metadata"])?;
-        Ok(Self {
-            key: TemplateKey::of_manifest(&object),
-            metadata,
-            object,
-            api_versions,
-        })
+        Ok(Self { key: TemplateKey::of_manifest(&object), metadata, object, api_versions })
     }
 
     /// Its kind and name.

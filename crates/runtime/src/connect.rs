@@ -36,27 +36,17 @@ pub enum Error {
 
 /// Reads `kubeconfig`. Without one: `KUBECONFIG`, `~/.kube/config`, then the pod's own credentials.
 pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config, Error> {
-    let options = KubeConfigOptions {
-        context: context.map(str::to_owned),
-        ..Default::default()
-    };
+    let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
     match (kubeconfig, context) {
         (Some(path), _) => {
-            let failed = |cause| Error::File {
-                path: path.to_owned(),
-                cause: Box::new(cause),
-            };
+            let failed = |cause| Error::File { path: path.to_owned(), cause: Box::new(cause) };
             let file = Kubeconfig::read_from(path).map_err(failed)?;
-            Config::from_custom_kubeconfig(file, &options)
-                .await
-                .map_err(failed)
+            Config::from_custom_kubeconfig(file, &options).await.map_err(failed)
         }
-        (None, Some(_)) => Config::from_kubeconfig(&options)
-            .await
-            .map_err(|cause| Error::Context(cause.into())),
-        (None, None) => Config::infer()
-            .await
-            .map_err(|cause| Error::Unconfigured(cause.into())),
+        (None, Some(_)) => {
+            Config::from_kubeconfig(&options).await.map_err(|cause| Error::Context(cause.into()))
+        }
+        (None, None) => Config::infer().await.map_err(|cause| Error::Unconfigured(cause.into())),
     }
 }
 

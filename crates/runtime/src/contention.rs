@@ -4,10 +4,7 @@ use crate::Backoff;
 
 /// People undo our writes now and then. This many in a row is another controller.
 const TOLERATED: u32 = 10;
-const PACE: Backoff = Backoff {
-    first: Duration::from_secs(1),
-    limit: Duration::from_secs(30),
-};
+const PACE: Backoff = Backoff { first: Duration::from_secs(1), limit: Duration::from_secs(30) };
 /// Longer than any pause that the pace and a queue's back-off add up to.
 const FORGOTTEN_AFTER: Duration = Duration::from_mins(2);
 
@@ -34,13 +31,11 @@ impl Contention {
 
     /// Whether restorations are being paced.
     pub fn is_fight(&self, now: Instant) -> bool {
-        self.current(now)
-            .is_some_and(|(count, _)| count >= TOLERATED)
+        self.current(now).is_some_and(|(count, _)| count >= TOLERATED)
     }
 
     fn current(&self, now: Instant) -> Option<(u32, Instant)> {
-        self.streak
-            .filter(|(_, last)| now.duration_since(*last) < FORGOTTEN_AFTER)
+        self.streak.filter(|(_, last)| now.duration_since(*last) < FORGOTTEN_AFTER)
     }
 }
 

@@ -44,10 +44,7 @@ impl Catalog {
     fn from_groups(groups: impl IntoIterator<Item = APIGroupDiscovery>) -> Self {
         let mut catalog = Self::default();
         for group in groups {
-            let group_name = group
-                .metadata
-                .and_then(|metadata| metadata.name)
-                .unwrap_or_default();
+            let group_name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
             for version in group.versions {
                 let name = version.version.unwrap_or_default();
                 if version.freshness.as_deref() == Some("Stale") {
@@ -82,9 +79,7 @@ impl Catalog {
 
     /// Whether any version of this group is [unavailable](Self::unavailable).
     pub fn is_unavailable(&self, group: &str) -> bool {
-        self.unavailable
-            .iter()
-            .any(|name| name.split('/').next() == Some(group))
+        self.unavailable.iter().any(|name| name.split('/').next() == Some(group))
     }
 }
 

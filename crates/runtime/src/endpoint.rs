@@ -41,10 +41,7 @@ pub struct Endpoint {
 impl Endpoint {
     /// The endpoint of a discovered kind.
     pub fn new(client: Client, resource: ApiResource) -> Self {
-        Self {
-            client,
-            resource: Arc::new(resource),
-        }
+        Self { client, resource: Arc::new(resource) }
     }
 
     /// The endpoint of a kind known at compile time.
@@ -63,10 +60,7 @@ impl Endpoint {
         &self,
         key: &ObjectKey,
     ) -> Result<Option<T>, RequestError> {
-        match self
-            .send(self.request(key).get(&key.name, &GetParams::default())?)
-            .await
-        {
+        match self.send(self.request(key).get(&key.name, &GetParams::default())?).await {
             Ok(object) => Ok(Some(object)),
             Err(error) if names_missing_object(&error, key) => Ok(None),
             Err(error) => Err(error),
@@ -88,10 +82,7 @@ impl Endpoint {
                     objects.push(T::deserialize(item)?);
                 }
             }
-            match page["metadata"]["continue"]
-                .as_str()
-                .filter(|token| !token.is_empty())
-            {
+            match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
                 Some(token) => parameters = parameters.continue_token(token),
                 None => return Ok(objects),
             }
@@ -102,8 +93,7 @@ impl Endpoint {
     pub async fn create(&self, object: &impl Serialize) -> Result<Value, RequestError> {
         let object = self.typed(object)?;
         let request = self.request(&ObjectKey::of_json(&object));
-        self.send(request.create(&post_parameters(), serde_json::to_vec(&object)?)?)
-            .await
+        self.send(request.create(&post_parameters(), serde_json::to_vec(&object)?)?).await
     }
 
     /// Replaces an object, if it is still at the resource version that it names.
@@ -111,11 +101,7 @@ impl Endpoint {
         let object = self.typed(object)?;
         let key = ObjectKey::of_json(&object);
         let body = serde_json::to_vec(&object)?;
-        self.send(
-            self.request(&key)
-                .replace(&key.name, &post_parameters(), body)?,
-        )
-        .await
+        self.send(self.request(&key).replace(&key.name, &post_parameters(), body)?).await
     }
 
     /// Server-side apply, taking over any field that another manager holds.
@@ -123,19 +109,13 @@ impl Endpoint {
         let object = self.typed(object)?;
         let key = ObjectKey::of_json(&object);
         let parameters = PatchParams::apply(FIELD_MANAGER).force();
-        self.send(
-            self.request(&key)
-                .patch(&key.name, &parameters, &Patch::Apply(object))?,
-        )
-        .await
+        self.send(self.request(&key).patch(&key.name, &parameters, &Patch::Apply(object))?).await
     }
 
     /// Changes an existing object.
     pub async fn edit(&self, key: &ObjectKey, edit: Edit<'_>) -> Result<Value, RequestError> {
-        let parameters = PatchParams {
-            field_manager: Some(FIELD_MANAGER.to_owned()),
-            ..Default::default()
-        };
+        let parameters =
+            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
         let request = self.request(key);
         let request = match edit {
             Edit::Merge(resource_version, mut patch) => {
@@ -161,15 +141,9 @@ impl Endpoint {
     /// Deletes the object with this UID, and its dependents in the background. Returns the object
     /// if the server does, as it will while finalizers hold it. One that is gone is no error.
     pub async fn delete(&self, key: &ObjectKey, uid: &str) -> Result<Option<Value>, RequestError> {
-        let preconditions = Preconditions {
-            uid: Some(uid.to_owned()),
-            resource_version: None,
-        };
+        let preconditions = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
         let parameters = DeleteParams::background().preconditions(preconditions);
-        match self
-            .send::<Value>(self.request(key).delete(&key.name, &parameters)?)
-            .await
-        {
+        match self.send::<Value>(self.request(key).delete(&key.name, &parameters)?).await {
             Ok(answer) => Ok((answer["metadata"]["uid"] == uid).then_some(answer)),
             // A conflict here means that the name now belongs to another UID.
             Err(error) if error.is_not_found() || is_other_incarnation(&error) => Ok(None),
@@ -180,10 +154,7 @@ impl Endpoint {
     /// Adds `apiVersion` and `kind`, which list items and shared twin types lack.
     pub fn add_type(&self, object: &mut Value) {
         if let Some(fields) = object.as_object_mut() {
-            fields.insert(
-                "apiVersion".to_owned(),
-                self.resource.api_version.as_str().into(),
-            );
+            fields.insert("apiVersion".to_owned(), self.resource.api_version.as_str().into());
             fields.insert("kind".to_owned(), self.resource.kind.as_str().into());
         }
     }
@@ -195,10 +166,7 @@ impl Endpoint {
     }
 
     fn request(&self, key: &ObjectKey) -> Request {
-        Request::new(DynamicObject::url_path(
-            &self.resource,
-            key.namespace.as_deref(),
-        ))
+        Request::new(DynamicObject::url_path(&self.resource, key.namespace.as_deref()))
     }
 
     async fn send<T: DeserializeOwned>(
@@ -212,10 +180,7 @@ impl Endpoint {
 }
 
 fn post_parameters() -> PostParams {
-    PostParams {
-        field_manager: Some(FIELD_MANAGER.to_owned()),
-        dry_run: false,
-    }
+    PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false }
 }
 
 fn set(path: &str, value: &Value) -> Value {
@@ -232,8 +197,5 @@ fn names_missing_object(error: &RequestError, key: &ObjectKey) -> bool {
 }
 
 fn is_other_incarnation(error: &RequestError) -> bool {
-    error.is_conflict()
-        && error
-            .status()
-            .is_some_and(|status| status.message.contains("UID"))
+    error.is_conflict() && error.status().is_some_and(|status| status.message.contains("UID"))
 }

@@ -83,10 +83,7 @@ pub fn with_causes(error: &(dyn Error + 'static)) -> String {
 
 /// The layers of an HTTP client repeat each other; only the innermost tells a user anything.
 fn root_cause(error: &kube::Error) -> String {
-    chain(error)
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
+    chain(error).last().map(ToString::to_string).unwrap_or_default()
 }
 
 fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {

@@ -67,30 +67,19 @@ impl Recorder {
 }
 
 fn to_object(mut event: Event, now: Timestamp) -> core::Event {
-    event
-        .message
-        .truncate(event.message.floor_char_boundary(MESSAGE_BYTES));
+    event.message.truncate(event.message.floor_char_boundary(MESSAGE_BYTES));
     core::Event {
         metadata: ObjectMeta {
             // Not built from the object's name, which may hold characters that an Event's may not.
             generate_name: Some(format!("{FIELD_MANAGER}-{:x}-", now.as_millisecond())),
-            namespace: Some(
-                event
-                    .about
-                    .namespace
-                    .clone()
-                    .unwrap_or_else(|| "default".to_owned()),
-            ),
+            namespace: Some(event.about.namespace.clone().unwrap_or_else(|| "default".to_owned())),
             ..Default::default()
         },
         involved_object: event.about,
         type_: Some(format!("{:?}", event.severity)),
         reason: Some(event.reason.to_owned()),
         message: Some(event.message),
-        source: Some(EventSource {
-            component: Some(FIELD_MANAGER.to_owned()),
-            host: None,
-        }),
+        source: Some(EventSource { component: Some(FIELD_MANAGER.to_owned()), host: None }),
         first_timestamp: Some(Time(now)),
         last_timestamp: Some(Time(now)),
         count: Some(1),

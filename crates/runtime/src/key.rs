@@ -33,19 +33,13 @@ impl ObjectKey {
 
     /// The key of the object with this metadata.
     pub fn of(metadata: &ObjectMeta) -> Self {
-        Self::new(
-            metadata.namespace.as_deref(),
-            metadata.name.as_deref().unwrap_or_default(),
-        )
+        Self::new(metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default())
     }
 
     /// The key of an object in JSON form.
     pub fn of_json(object: &Value) -> Self {
         let metadata = &object["metadata"];
-        Self::new(
-            metadata["namespace"].as_str(),
-            metadata["name"].as_str().unwrap_or_default(),
-        )
+        Self::new(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default())
     }
 }
 

@@ -33,18 +33,8 @@ impl Default for Metrics {
         registry.register("queue_depth", "Keys waiting for a pass", depth.clone());
         registry.register("reconciles", "Finished passes", passes.clone());
         registry.register("reconcile_errors", "Passes that failed", failures.clone());
-        registry.register(
-            "reconcile_duration_seconds",
-            "Length of a pass",
-            duration.clone(),
-        );
-        Self {
-            registry: Arc::new(registry),
-            depth,
-            passes,
-            failures,
-            duration,
-        }
+        registry.register("reconcile_duration_seconds", "Length of a pass", duration.clone());
+        Self { registry: Arc::new(registry), depth, passes, failures, duration }
     }
 }
 

@@ -71,10 +71,7 @@ impl<K> Mirror<K> {
     pub(crate) fn new(indexes: Vec<Index<K>>) -> Self {
         Self {
             entries: BTreeMap::new(),
-            indexes: indexes
-                .into_iter()
-                .map(|index| (index, HashMap::new()))
-                .collect(),
+            indexes: indexes.into_iter().map(|index| (index, HashMap::new())).collect(),
             deleted_at_version: HashMap::new(),
             deletions: VecDeque::new(),
             unlisted: HashSet::new(),
@@ -101,25 +98,15 @@ impl<K> Mirror<K> {
 
     pub(crate) fn find(&self, index: &str, value: &str) -> Vec<Arc<K>> {
         let keys = self.table(index).and_then(|table| table.get(value));
-        keys.into_iter()
-            .flatten()
-            .filter_map(|key| self.get(key))
-            .collect()
+        keys.into_iter().flatten().filter_map(|key| self.get(key)).collect()
     }
 
     pub(crate) fn values(&self, index: &str) -> Vec<String> {
-        self.table(index)
-            .into_iter()
-            .flat_map(HashMap::keys)
-            .cloned()
-            .collect()
+        self.table(index).into_iter().flat_map(HashMap::keys).cloned().collect()
     }
 
     fn table(&self, index: &str) -> Option<&Table> {
-        self.indexes
-            .iter()
-            .find(|(candidate, _)| candidate.name == index)
-            .map(|(_, table)| table)
+        self.indexes.iter().find(|(candidate, _)| candidate.name == index).map(|(_, table)| table)
     }
 
     pub(crate) fn begin_list(&mut self) {
@@ -134,10 +121,7 @@ impl<K> Mirror<K> {
     pub(crate) fn end_list(&mut self) -> Vec<Change<K>> {
         self.listed_once = true;
         let vanished = std::mem::take(&mut self.unlisted);
-        vanished
-            .into_iter()
-            .filter_map(|key| self.put(key, None))
-            .collect()
+        vanished.into_iter().filter_map(|key| self.put(key, None)).collect()
     }
 
     /// The object exists but could not be read: what we last knew of it stands.
@@ -162,14 +146,7 @@ impl<K> Mirror<K> {
                 return None;
             }
         }
-        self.put(
-            key,
-            Some(Entry {
-                object,
-                version,
-                ahead_of_watch: false,
-            }),
-        )
+        self.put(key, Some(Entry { object, version, ahead_of_watch: false }))
     }
 
     /// Takes a deletion from the watch.
@@ -196,10 +173,7 @@ impl<K> Mirror<K> {
     ) -> Option<Change<K>> {
         let current = self.entries.get(&key);
         let superseded = current.is_some_and(|entry| is_older(version, entry.version));
-        let deleted = self
-            .deleted_at_version
-            .get(&key)
-            .is_some_and(|&at| !is_older(at, version));
+        let deleted = self.deleted_at_version.get(&key).is_some_and(|&at| !is_older(at, version));
         if superseded || deleted {
             return None;
         }
@@ -208,21 +182,12 @@ impl<K> Mirror<K> {
         let is_news = version.is_none() || current.is_none_or(|entry| entry.version != version);
         let ahead_of_watch = is_news || current.is_some_and(|entry| entry.ahead_of_watch);
         self.unlisted.remove(&key);
-        self.put(
-            key,
-            Some(Entry {
-                object,
-                version,
-                ahead_of_watch,
-            }),
-        )
-        .filter(|_| is_news)
+        self.put(key, Some(Entry { object, version, ahead_of_watch })).filter(|_| is_news)
     }
 
     fn remember_deletion(&mut self, key: &ObjectKey, version: Version, now: Instant) {
-        while let Some((_, key, version)) = self
-            .deletions
-            .pop_front_if(|(at, ..)| now.duration_since(*at) > DELETION_MEMORY)
+        while let Some((_, key, version)) =
+            self.deletions.pop_front_if(|(at, ..)| now.duration_since(*at) > DELETION_MEMORY)
         {
             if self.deleted_at_version.get(&key) == Some(&version) {
                 self.deleted_at_version.remove(&key);
@@ -252,19 +217,12 @@ impl<K> Mirror<K> {
                 table.entry(value).or_default().insert(key.clone());
             }
         }
-        Some(Change {
-            key,
-            old,
-            new,
-            initial: !self.listed_once,
-        })
+        Some(Change { key, old, new, initial: !self.listed_once })
     }
 }
 
 fn is_older(version: Version, other: Version) -> bool {
-    version
-        .zip(other)
-        .is_some_and(|(version, other)| version < other)
+    version.zip(other).is_some_and(|(version, other)| version < other)
 }
 
 #[cfg(test)]
@@ -276,10 +234,7 @@ mod tests {
     }
 
     fn mirror() -> Mirror<&'static str> {
-        Mirror::new(vec![Index {
-            name: "text",
-            values: |text| vec![(*text).to_owned()],
-        }])
+        Mirror::new(vec![Index { name: "text", values: |text| vec![(*text).to_owned()] }])
     }
 
     fn text(mirror: &Mirror<&'static str>, name: &str) -> Option<&'static str> {
@@ -291,16 +246,8 @@ mod tests {
         let mut mirror = mirror();
         mirror.record(key("a"), Some(7), "written".into());
         assert!(mirror.observe(key("a"), Some(5), "stale".into()).is_none());
-        assert!(
-            mirror
-                .observe_deletion(key("a"), Some(6), Instant::now())
-                .is_none()
-        );
-        assert!(
-            mirror
-                .observe(key("a"), Some(7), "written".into())
-                .is_none()
-        );
+        assert!(mirror.observe_deletion(key("a"), Some(6), Instant::now()).is_none());
+        assert!(mirror.observe(key("a"), Some(7), "written".into()).is_none());
         assert_eq!(text(&mirror, "a"), Some("written"));
     }
 
@@ -328,11 +275,7 @@ mod tests {
         mirror.observe(key("listed"), Some(1), "listed".into());
         mirror.keep(&key("unreadable"));
         mirror.record(key("written-meanwhile"), Some(2), "new".into());
-        let removed: Vec<_> = mirror
-            .end_list()
-            .into_iter()
-            .map(|change| change.key)
-            .collect();
+        let removed: Vec<_> = mirror.end_list().into_iter().map(|change| change.key).collect();
         assert_eq!(removed, [key("vanished")]);
     }
 
@@ -351,13 +294,7 @@ mod tests {
         mirror.observe(key("a"), Some(1), "red".into());
         mirror.observe(key("b"), Some(2), "red".into());
         mirror.observe(key("a"), Some(3), "blue".into());
-        assert_eq!(
-            (
-                mirror.find("text", "red").len(),
-                mirror.find("text", "blue").len()
-            ),
-            (1, 1)
-        );
+        assert_eq!((mirror.find("text", "red").len(), mirror.find("text", "blue").len()), (1, 1));
         mirror.observe_deletion(key("b"), Some(4), Instant::now());
         assert!(mirror.find("text", "red").is_empty());
     }
@@ -366,19 +303,9 @@ mod tests {
     fn a_namespace_is_listed_without_its_neighbours() {
         let mut mirror = mirror();
         for namespace in ["sho", "shop", "shop-2"] {
-            mirror.observe(
-                ObjectKey::namespaced(namespace, "a"),
-                Some(1),
-                namespace.into(),
-            );
+            mirror.observe(ObjectKey::namespaced(namespace, "a"), Some(1), namespace.into());
         }
-        assert_eq!(
-            mirror
-                .iter(Some("shop"))
-                .map(|(_, text)| **text)
-                .collect::<Vec<_>>(),
-            ["shop"]
-        );
+        assert_eq!(mirror.iter(Some("shop")).map(|(_, text)| **text).collect::<Vec<_>>(), ["shop"]);
         assert_eq!(mirror.iter(None).count(), 3);
     }
 
@@ -388,9 +315,6 @@ mod tests {
         let start = Instant::now();
         mirror.observe_deletion(key("a"), Some(1), start);
         mirror.observe_deletion(key("b"), Some(2), start + 2 * DELETION_MEMORY);
-        assert_eq!(
-            mirror.deleted_at_version.keys().collect::<Vec<_>>(),
-            [&key("b")]
-        );
+        assert_eq!(mirror.deleted_at_version.keys().collect::<Vec<_>>(), [&key("b")]);
     }
 }

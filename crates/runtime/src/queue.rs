@@ -16,10 +16,7 @@ use tokio::{
 
 use crate::{Backoff, metrics::QueueMetrics, with_causes};
 
-const RETRY: Backoff = Backoff {
-    first: Duration::from_millis(50),
-    limit: Duration::from_secs(30),
-};
+const RETRY: Backoff = Backoff { first: Duration::from_millis(50), limit: Duration::from_secs(30) };
 
 /// The first retries are mostly races with another writer, and not worth a warning.
 const QUIET_FAILURES: u32 = 2;
@@ -69,10 +66,7 @@ impl<K> Clone for Queue<K> {
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
-        Self(Arc::new(Shared {
-            state: Mutex::default(),
-            added: Notify::new(),
-        }))
+        Self(Arc::new(Shared { state: Mutex::default(), added: Notify::new() }))
     }
 }
 
@@ -185,11 +179,7 @@ impl<K: Clone + Hash + Ord> State<K> {
     fn add(&mut self, key: K, priority: Priority) {
         if let Some(again) = self.running.get_mut(&key) {
             *again = Some(again.map_or(priority, |earlier| earlier.min(priority)));
-        } else if self
-            .waiting
-            .get(&key)
-            .is_none_or(|&current| priority < current)
-        {
+        } else if self.waiting.get(&key).is_none_or(|&current| priority < current) {
             if let Some(at) = self.due.remove(&key) {
                 self.timers.remove(&(at, key.clone()));
             }
@@ -237,9 +227,7 @@ mod tests {
     use crate::Metrics;
 
     fn drain(state: &mut State<&'static str>) -> Vec<&'static str> {
-        std::iter::from_fn(|| state.take(Instant::now()))
-            .map(|(key, _)| key)
-            .collect()
+        std::iter::from_fn(|| state.take(Instant::now())).map(|(key, _)| key).collect()
     }
 
     #[test]
@@ -280,11 +268,7 @@ mod tests {
                 }
             }
         });
-        assert!(
-            tokio::time::timeout(Duration::from_mins(1), run)
-                .await
-                .is_err()
-        );
+        assert!(tokio::time::timeout(Duration::from_mins(1), run).await.is_err());
         assert_eq!(*passes.lock(), [0, 50, 150]);
     }
 }

@@ -74,22 +74,12 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
     /// Waits until a whole list has been read, however many attempts it takes.
     pub async fn synced(&self) {
         // The sender lives in `self`, so the channel cannot close.
-        let _ = self
-            .0
-            .progress
-            .subscribe()
-            .wait_for(|now| *now == Progress::Synced)
-            .await;
+        let _ = self.0.progress.subscribe().wait_for(|now| *now == Progress::Synced).await;
     }
 
     /// Waits for the first list's outcome. While it keeps failing, gives the latest cause at once.
     pub async fn listed(&self) -> Result<(), String> {
-        let _ = self
-            .0
-            .progress
-            .subscribe()
-            .wait_for(|now| *now != Progress::Listing)
-            .await;
+        let _ = self.0.progress.subscribe().wait_for(|now| *now != Progress::Listing).await;
         match &*self.0.progress.borrow() {
             Progress::Failing(cause) => Err(cause.clone()),
             Progress::Listing | Progress::Synced => Ok(()),
@@ -103,22 +93,12 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
 
     /// The cached objects of one namespace, or all of them, in key order.
     pub fn list(&self, namespace: Option<&str>) -> Vec<Arc<K>> {
-        self.0
-            .mirror
-            .read()
-            .iter(namespace)
-            .map(|(_, object)| object.clone())
-            .collect()
+        self.0.mirror.read().iter(namespace).map(|(_, object)| object.clone()).collect()
     }
 
     /// The keys of what [`list`](Self::list) gives.
     pub fn keys(&self, namespace: Option<&str>) -> Vec<ObjectKey> {
-        self.0
-            .mirror
-            .read()
-            .iter(namespace)
-            .map(|(key, _)| key.clone())
-            .collect()
+        self.0.mirror.read().iter(namespace).map(|(key, _)| key.clone()).collect()
     }
 
     /// The cached objects with this value in one of the store's indexes, in key order.
@@ -134,11 +114,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
     /// Reads the object from the server, and caches it if it exists. For stores that follow a
     /// whole kind: the watch would never remove an object outside its [`Selection`].
     pub async fn refresh(&self, key: &ObjectKey) -> Result<Option<Arc<K>>, RequestError> {
-        self.endpoint()
-            .get(key)
-            .await?
-            .map(|object| self.record(object))
-            .transpose()
+        self.endpoint().get(key).await?.map(|object| self.record(object)).transpose()
     }
 
     /// [`Endpoint::create`], caching the result.
@@ -178,11 +154,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
             return Ok(());
         }
         let uid = metadata.uid.as_deref().unwrap_or_default();
-        if let Some(lingering) = self
-            .endpoint()
-            .delete(&ObjectKey::of(metadata), uid)
-            .await?
-        {
+        if let Some(lingering) = self.endpoint().delete(&ObjectKey::of(metadata), uid).await? {
             self.record(lingering)?;
         }
         Ok(())
@@ -209,11 +181,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
         finalizer: &str,
     ) -> Result<(), RequestError> {
         let held = metadata.finalizers.as_deref().unwrap_or_default();
-        let rest: Vec<String> = held
-            .iter()
-            .filter(|held| *held != finalizer)
-            .cloned()
-            .collect();
+        let rest: Vec<String> = held.iter().filter(|held| *held != finalizer).cloned().collect();
         if rest.len() == held.len() {
             return Ok(());
         }
@@ -230,9 +198,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
     ) -> Result<(), RequestError> {
         let version = metadata.resource_version.as_deref().unwrap_or_default();
         let patch = json!({"metadata": {"finalizers": finalizers}});
-        self.edit(&ObjectKey::of(metadata), Edit::Merge(version, patch))
-            .await
-            .map(drop)
+        self.edit(&ObjectKey::of(metadata), Edit::Merge(version, patch)).await.map(drop)
     }
 
     fn record(&self, mut object: Value) -> Result<Arc<K>, RequestError> {

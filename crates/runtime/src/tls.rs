@@ -44,10 +44,7 @@ impl Identity {
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let key = KeyPair::generate()?;
-        Ok(Self {
-            certificate: parameters.self_signed(&key)?.pem(),
-            key: key.serialize_pem(),
-        })
+        Ok(Self { certificate: parameters.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
     /// A serving certificate for a DNS name or an IP address, signed by this authority.
@@ -73,10 +70,7 @@ impl Identity {
         let validity = || {
             let (_, pem) = parse_x509_pem(self.certificate.as_bytes()).ok()?;
             let validity = pem.parse_x509().ok()?.validity().clone();
-            Some((
-                validity.not_before.timestamp(),
-                validity.not_after.timestamp(),
-            ))
+            Some((validity.not_before.timestamp(), validity.not_after.timestamp()))
         };
         validity().is_none_or(|(start, end)| now.as_second() > end - (end - start) / 3)
     }
@@ -90,8 +84,7 @@ fn parameters(
 ) -> Result<CertificateParams, Error> {
     let after = |offset: SignedDuration| {
         let time = ASN1Time::from_timestamp(now.as_second().saturating_add(offset.as_secs()));
-        time.map(|time| time.to_datetime())
-            .map_err(|_| Error::Validity)
+        time.map(|time| time.to_datetime()).map_err(|_| Error::Validity)
     };
     let mut parameters = CertificateParams::new(hosts)?;
     parameters.distinguished_name.push(DnType::CommonName, name);
@@ -107,26 +100,19 @@ pub struct Server(RustlsConfig);
 impl Server {
     /// A server that presents `identity`.
     pub async fn new(identity: Identity) -> io::Result<Self> {
-        RustlsConfig::from_pem(identity.certificate.into(), identity.key.into())
-            .await
-            .map(Self)
+        RustlsConfig::from_pem(identity.certificate.into(), identity.key.into()).await.map(Self)
     }
 
     /// Presents `identity` to new connections. If it is unusable, the old one stays.
     pub async fn present(&self, identity: Identity) -> io::Result<()> {
-        self.0
-            .reload_from_pem(identity.certificate.into(), identity.key.into())
-            .await
+        self.0.reload_from_pem(identity.certificate.into(), identity.key.into()).await
     }
 
     /// Serves `routes` until dropped.
     pub async fn serve(&self, listener: TcpListener, routes: Router) -> io::Result<()> {
         listener.set_nonblocking(true)?;
         let acceptor = RustlsAcceptor::new(self.0.clone()).acceptor(NoDelayAcceptor::new());
-        axum_server::from_tcp(listener)?
-            .acceptor(acceptor)
-            .serve(routes.into_make_service())
-            .await
+        axum_server::from_tcp(listener)?.acceptor(acceptor).serve(routes.into_make_service()).await
     }
 }
 
@@ -141,12 +127,6 @@ mod tests {
         let serving = authority.issue("127.0.0.1", now, 90 * day).unwrap();
         assert!(!serving.is_due_for_renewal(now + 59 * day));
         assert!(serving.is_due_for_renewal(now + 61 * day));
-        assert!(
-            Identity {
-                certificate: "damaged".into(),
-                ..serving
-            }
-            .is_due_for_renewal(now)
-        );
+        assert!(Identity { certificate: "damaged".into(), ..serving }.is_due_for_renewal(now));
     }
 }

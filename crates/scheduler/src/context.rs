@@ -61,12 +61,7 @@ impl<'a> Context<'a> {
         let previous = (request.spec.clusters.iter())
             .map(|target| (target.name.as_str(), count(target.replicas)))
             .collect();
-        Self {
-            request: *request,
-            placement,
-            term,
-            previous,
-        }
+        Self { request: *request, placement, term, previous }
     }
 
     /// The binding's spec.

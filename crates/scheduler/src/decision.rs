@@ -205,9 +205,7 @@ fn summarize(verdicts: &[ClusterVerdict]) -> String {
 }
 
 fn list(names: &[impl AsRef<str>]) -> String {
-    let shown: Vec<_> = (names.iter().take(SHOWN))
-        .map(|name| clip(name.as_ref()))
-        .collect();
+    let shown: Vec<_> = (names.iter().take(SHOWN)).map(|name| clip(name.as_ref())).collect();
     match names.len() - shown.len() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),

@@ -53,22 +53,13 @@ impl Scheduler {
             let verdict = self.profile.filter(&context, cluster).unwrap_or_else(|| {
                 let candidate = self.candidate(&context, &estimator, cluster);
                 candidates.push(candidate);
-                Verdict::Feasible {
-                    score: candidate.score,
-                    room: candidate.room(),
-                    share: None,
-                }
+                Verdict::Feasible { score: candidate.score, room: candidate.room(), share: None }
             });
-            verdicts.push(ClusterVerdict {
-                name: name_of(cluster).to_owned(),
-                verdict,
-            });
+            verdicts.push(ClusterVerdict { name: name_of(cluster).to_owned(), verdict });
         }
 
         let outcome = if candidates.is_empty() {
-            Err(Unschedulable::NoClusterFit {
-                rejected: verdicts.clone(),
-            })
+            Err(Unschedulable::NoClusterFit { rejected: verdicts.clone() })
         } else {
             place(&context, candidates)
         };
@@ -126,12 +117,7 @@ impl<'a> Candidate<'a> {
 
     /// Sorts the best first.
     fn rank(&self) -> impl Ord + use<'a> {
-        (
-            self.tier,
-            Reverse(self.score),
-            Reverse(self.room()),
-            self.name,
-        )
+        (self.tier, Reverse(self.score), Reverse(self.room()), self.name)
     }
 }
 

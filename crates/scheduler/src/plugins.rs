@@ -154,10 +154,6 @@ impl ScorePlugin for ClusterLocality {
     }
 
     fn score(&self, context: &Context<'_>, cluster: &Cluster) -> u8 {
-        if context.is_placed(cluster) {
-            MAX_SCORE
-        } else {
-            0
-        }
+        if context.is_placed(cluster) { MAX_SCORE } else { 0 }
     }
 }

@@ -61,10 +61,7 @@ pub struct Rejection {
 impl Rejection {
     /// Both texts reach the binding's conditions, so neither should hold a figure that drifts.
     pub fn new(cause: impl Into<Cow<'static, str>>, remedy: &'static str) -> Self {
-        Self {
-            cause: cause.into(),
-            remedy,
-        }
+        Self { cause: cause.into(), remedy }
     }
 }
 
@@ -92,10 +89,7 @@ impl Default for Profile {
 impl Profile {
     /// A profile that accepts every cluster and prefers none.
     pub fn empty() -> Self {
-        Self {
-            filters: Vec::new(),
-            scorers: Vec::new(),
-        }
+        Self { filters: Vec::new(), scorers: Vec::new() }
     }
 
     /// Appends a filter. A decision reports the first filter that rejects a cluster.
@@ -116,10 +110,7 @@ impl Profile {
     pub(crate) fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Option<Verdict> {
         self.filters.iter().find_map(|plugin| {
             let rejection = plugin.filter(context, cluster).err()?;
-            Some(Verdict::Rejected {
-                plugin: plugin.name(),
-                rejection,
-            })
+            Some(Verdict::Rejected { plugin: plugin.name(), rejection })
         })
     }
 

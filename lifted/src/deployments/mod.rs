@@ -36,9 +36,8 @@ pub fn pods<'a, 'b>(
     replica_sets: impl IntoIterator<Item = &'b ReplicaSet>,
     candidates: impl IntoIterator<Item = &'a Pod>,
 ) -> Vec<&'a Pod> {
-    let uids: BTreeSet<_> = (replica_sets.into_iter())
-        .filter_map(|set| set.metadata.uid.as_deref())
-        .collect();
+    let uids: BTreeSet<_> =
+        (replica_sets.into_iter()).filter_map(|set| set.metadata.uid.as_deref()).collect();
     (candidates.into_iter())
         .filter(|pod| controller_uid(&pod.metadata).is_some_and(|owner| uids.contains(owner)))
         .filter(|pod| selects(deployment, &pod.metadata))

@@ -13,14 +13,8 @@ use crate::quantity::{Format, Quantity};
 pub const TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
 
 /// Maps with keys of the user's choosing, in which an empty value is still an entry.
-const TEXT_MAPS: [&str; 6] = [
-    "annotations",
-    "labels",
-    "matchLabels",
-    "nodeSelector",
-    "options",
-    "volumeAttributes",
-];
+const TEXT_MAPS: [&str; 6] =
+    ["annotations", "labels", "matchLabels", "nodeSelector", "options", "volumeAttributes"];
 const QUANTITY_MAPS: [&str; 3] = ["limits", "overhead", "requests"];
 /// The flags and numbers in which `false` or 0 is the same as unset.
 const ZERO_IS_UNSET: [&str; 18] = [
@@ -179,10 +173,7 @@ mod tests {
     #[test]
     fn zeros_that_are_never_stored_equal_absence() {
         let spelled_out = json!({"tty": false, "args": [], "resources": {"limits": {}}, "ports": [{"hostPort": 0}]});
-        assert!(equal(
-            &container(&spelled_out),
-            &container(&json!({"ports": [{}]}))
-        ));
+        assert!(equal(&container(&spelled_out), &container(&json!({"ports": [{}]}))));
     }
 
     #[test]
@@ -199,10 +190,7 @@ mod tests {
         }
         let claim =
             |spec| json!({"volumes": [{"ephemeral": {"volumeClaimTemplate": {"spec": spec}}}]});
-        assert!(!equal(
-            &claim(json!({"storageClassName": ""})),
-            &claim(json!({}))
-        ));
+        assert!(!equal(&claim(json!({"storageClassName": ""})), &claim(json!({}))));
         assert!(equal(&claim(json!({"resources": {}})), &claim(json!({}))));
     }
 

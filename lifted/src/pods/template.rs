@@ -19,22 +19,11 @@ pub fn from_template(
     let stated = template.metadata.clone().unwrap_or_default();
     Pod {
         metadata: ObjectMeta {
-            generate_name: parent
-                .name
-                .as_deref()
-                .filter(|name| !name.is_empty())
-                .map(name_prefix),
-            namespace: parent
-                .namespace
-                .clone()
-                .filter(|namespace| !namespace.is_empty()),
+            generate_name: parent.name.as_deref().filter(|name| !name.is_empty()).map(name_prefix),
+            namespace: parent.namespace.clone().filter(|namespace| !namespace.is_empty()),
             labels: stated.labels.filter(|labels| !labels.is_empty()),
-            annotations: stated
-                .annotations
-                .filter(|annotations| !annotations.is_empty()),
-            finalizers: stated
-                .finalizers
-                .filter(|finalizers| !finalizers.is_empty()),
+            annotations: stated.annotations.filter(|annotations| !annotations.is_empty()),
+            finalizers: stated.finalizers.filter(|finalizers| !finalizers.is_empty()),
             owner_references: owner.map(|owner| vec![owner]),
             ..ObjectMeta::default()
         },

@@ -28,10 +28,7 @@ pub fn parse_list<'a>(
     list.into_iter()
         .map(|(name, amount)| match Quantity::try_from(amount) {
             Ok(amount) => Ok((name.clone(), amount)),
-            Err(cause) => Err(ListError {
-                resource: name.clone(),
-                cause,
-            }),
+            Err(cause) => Err(ListError { resource: name.clone(), cause }),
         })
         .collect()
 }
@@ -40,9 +37,7 @@ pub fn parse_list<'a>(
 ///
 /// Upstream: none.
 pub fn format_list(list: &ResourceList) -> BTreeMap<String, ApiQuantity> {
-    list.iter()
-        .map(|(name, &amount)| (name.clone(), amount.into()))
-        .collect()
+    list.iter().map(|(name, &amount)| (name.clone(), amount.into())).collect()
 }
 
 /// Adds each entry of `other` to `total`.

@@ -109,11 +109,7 @@ impl Quantity {
             significand = shift(significand, -1);
             exponent = exponent.saturating_add(1);
         }
-        Self {
-            significand,
-            exponent,
-            format,
-        }
+        Self { significand, exponent, format }
     }
 
     fn in_units_of(&self, exponent: i32) -> i128 {
@@ -123,9 +119,8 @@ impl Quantity {
     /// The finest exponent at which the significand still has 37 digits or fewer.
     fn finest_exponent(&self) -> i32 {
         let magnitude = self.significand.unsigned_abs().checked_ilog10();
-        magnitude.map_or(NANO, |magnitude| {
-            self.exponent.saturating_add(magnitude.cast_signed() - 36)
-        })
+        magnitude
+            .map_or(NANO, |magnitude| self.exponent.saturating_add(magnitude.cast_signed() - 36))
     }
 }
 
@@ -166,10 +161,7 @@ impl Neg for Quantity {
     type Output = Self;
 
     fn neg(self) -> Self {
-        Self {
-            significand: -self.significand,
-            ..self
-        }
+        Self { significand: -self.significand, ..self }
     }
 }
 

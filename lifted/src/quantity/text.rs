@@ -23,14 +23,8 @@ const DECIMAL_SUFFIXES: [(&str, i32); 10] = [
     ("P", 15),
     ("E", 18),
 ];
-const BINARY_SUFFIXES: [(&str, u32); 6] = [
-    ("Ki", 10),
-    ("Mi", 20),
-    ("Gi", 30),
-    ("Ti", 40),
-    ("Pi", 50),
-    ("Ei", 60),
-];
+const BINARY_SUFFIXES: [(&str, u32); 6] =
+    [("Ki", 10), ("Mi", 20), ("Gi", 30), ("Ti", 40), ("Pi", 50), ("Ei", 60)];
 
 /// Why a text is not a [`Quantity`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -77,11 +71,7 @@ impl FromStr for Quantity {
                 .ok_or_else(|| ParseError::OutOfRange(text.to_owned()))?
                 .with_format(format)
         };
-        Ok(if text.starts_with('-') {
-            -magnitude
-        } else {
-            magnitude
-        })
+        Ok(if text.starts_with('-') { -magnitude } else { magnitude })
     }
 }
 
@@ -132,18 +122,13 @@ fn decimal(whole: &str, fraction: &str, exponent: i32) -> Option<Quantity> {
 fn binary(whole: &str, fraction: &str, bits: u32) -> Quantity {
     const ONE: i128 = 1_000_000_000;
     let unit = ONE << bits;
-    let whole = digits(whole).fold(0_i128, |sum, digit| {
-        sum.saturating_mul(10).saturating_add(digit)
-    });
+    let whole =
+        digits(whole).fold(0_i128, |sum, digit| sum.saturating_mul(10).saturating_add(digit));
     // Horner's rule. Rounding up at every step equals rounding up once at the end.
     let fraction = digits(fraction).rfold(0, |sum, digit| shift(sum + digit * unit, -1));
     let nanos =
         (whole.saturating_mul(unit).saturating_add(fraction)).min(i128::from(i64::MAX) * ONE);
-    let format = if (1..ONE).contains(&nanos) {
-        Format::DecimalSI
-    } else {
-        Format::BinarySI
-    };
+    let format = if (1..ONE).contains(&nanos) { Format::DecimalSI } else { Format::BinarySI };
     Quantity::new(nanos, NANO, format)
 }
 

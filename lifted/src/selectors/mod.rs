@@ -70,11 +70,7 @@ impl<'a> NodeRequirements<'a> {
         let errors: ErrorList = (requirements.iter().enumerate())
             .flat_map(|(index, requirement)| requirement.validate(|| path.index(index)))
             .collect();
-        if errors.is_empty() {
-            Ok(Self(requirements))
-        } else {
-            Err(errors)
-        }
+        if errors.is_empty() { Ok(Self(requirements)) } else { Err(errors) }
     }
 
     /// Whether `labels` satisfy all of them. Unlike an empty label selector, none match nothing.

@@ -82,10 +82,7 @@ pub fn parse(arguments: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Edi
     let mut added = BTreeSet::new();
     for argument in arguments {
         let argument = argument.as_ref();
-        let refusal = |fault| ParseError {
-            argument: argument.to_owned(),
-            fault,
-        };
+        let refusal = |fault| ParseError { argument: argument.to_owned(), fault };
         if let Some(text) = argument.strip_suffix('-') {
             edits.remove.push(removal(text).map_err(refusal)?);
         } else {
@@ -132,14 +129,8 @@ mod tests {
 
     #[test]
     fn a_removal_goes_by_key_and_any_stated_effect() {
-        let edits = parse([
-            "a=1:NoExecute",
-            "a-",
-            "a=2:NoExecute-",
-            "a:NoSchedule-",
-            "b-",
-        ])
-        .unwrap();
+        let edits =
+            parse(["a=1:NoExecute", "a-", "a=2:NoExecute-", "a:NoSchedule-", "b-"]).unwrap();
         let applies = |removal: &Removal| removal.matches(&edits.add[0]);
         let removed: Vec<_> = edits.remove.iter().map(applies).collect();
         assert_eq!(removed, [true, true, false, false]);
@@ -148,9 +139,7 @@ mod tests {
     #[test]
     fn a_refusal_names_the_argument_and_the_cause() {
         assert_eq!(
-            parse(["a:NoSchedule", "b:noschedule"])
-                .unwrap_err()
-                .to_string(),
+            parse(["a:NoSchedule", "b:noschedule"]).unwrap_err().to_string(),
             r#"invalid taint "b:noschedule": the effect must be NoSchedule, PreferNoSchedule or NoExecute"#
         );
     }

@@ -30,13 +30,7 @@ pub fn is_effect(text: &str) -> bool {
 pub fn validate_cluster_taints(taints: &[Taint], path: &Path) -> ErrorList {
     let mut errors = ErrorList::new();
     let mut seen = BTreeSet::new();
-    for (
-        index,
-        Taint {
-            key, value, effect, ..
-        },
-    ) in taints.iter().enumerate()
-    {
+    for (index, Taint { key, value, effect, .. }) in taints.iter().enumerate() {
         let path = path.index(index);
         if let Err(fault) = names::qualified_name(key) {
             errors.push(Error::invalid(path.child("key"), key, fault));
@@ -48,17 +42,10 @@ pub fn validate_cluster_taints(taints: &[Taint], path: &Path) -> ErrorList {
         }
         match effect.as_str() {
             NO_SCHEDULE | NO_EXECUTE => {}
-            "" => errors.push(Error::required(
-                path.child("effect"),
-                "use NoSchedule or NoExecute",
-            )),
+            "" => errors.push(Error::required(path.child("effect"), "use NoSchedule or NoExecute")),
             other => {
                 let supported = [NO_SCHEDULE, NO_EXECUTE];
-                errors.push(Error::not_supported(
-                    path.child("effect"),
-                    other,
-                    &supported,
-                ));
+                errors.push(Error::not_supported(path.child("effect"), other, &supported));
             }
         }
         if !seen.insert((key, effect)) {
@@ -129,14 +116,8 @@ mod tests {
     fn each_stated_part_must_agree() {
         assert!(blocks(NO_SCHEDULE, json!({"key": "gpu"})));
         assert!(blocks(NO_SCHEDULE, json!({"key": "tpu", "value": "a1"})));
-        assert!(blocks(
-            NO_SCHEDULE,
-            json!({"value": "a1", "effect": NO_EXECUTE})
-        ));
-        assert!(blocks(
-            NO_SCHEDULE,
-            json!({"value": "a1", "operator": "Like"})
-        ));
+        assert!(blocks(NO_SCHEDULE, json!({"value": "a1", "effect": NO_EXECUTE})));
+        assert!(blocks(NO_SCHEDULE, json!({"value": "a1", "operator": "Like"})));
     }
 
     #[test]

@@ -33,21 +33,13 @@ pub fn validate_spec(spec: &IngressSpec, path: &Path, options: Options) -> Error
         None => {}
     }
     for (index, rule) in rules.iter().enumerate() {
-        errors.extend(rule_faults(
-            rule,
-            &path.child("rules").index(index),
-            options,
-        ));
+        errors.extend(rule_faults(rule, &path.child("rules").index(index), options));
     }
     for (index, tls) in spec.tls.iter().flatten().enumerate() {
         errors.extend(tls_faults(tls, &path.child("tls").index(index), options));
     }
     if let Some(class) = &spec.ingress_class_name {
-        errors.extend(name_fault(
-            names::dns_subdomain,
-            class,
-            path.child("ingressClassName"),
-        ));
+        errors.extend(name_fault(names::dns_subdomain, class, path.child("ingressClassName")));
     }
     errors
 }
@@ -87,11 +79,9 @@ fn route_faults(route: &HTTPIngressPath, path: &Path) -> ErrorList {
             let detail = format!("use one of {}", PATH_TYPES.join(", "));
             return vec![Error::required(path.child("pathType"), detail)];
         }
-        other if !PATH_TYPES.contains(&other) => Some(Error::not_supported(
-            path.child("pathType"),
-            other,
-            &PATH_TYPES,
-        )),
+        other if !PATH_TYPES.contains(&other) => {
+            Some(Error::not_supported(path.child("pathType"), other, &PATH_TYPES))
+        }
         "ImplementationSpecific" if url_path.is_empty() => None,
         _ if !url_path.starts_with('/') => bad_path("must start with '/'"),
         "Exact" | "Prefix" if !is_normalized(url_path) => {
@@ -105,12 +95,8 @@ fn route_faults(route: &HTTPIngressPath, path: &Path) -> ErrorList {
 
 /// Whether every proxy would split the path into the same segments.
 fn is_normalized(url_path: &str) -> bool {
-    !["//", "%2f", "%2F"]
-        .iter()
-        .any(|text| url_path.contains(text))
-        && !url_path
-            .split('/')
-            .any(|segment| matches!(segment, "." | ".."))
+    !["//", "%2f", "%2F"].iter().any(|text| url_path.contains(text))
+        && !url_path.split('/').any(|segment| matches!(segment, "." | ".."))
 }
 
 fn backend_faults(backend: &IngressBackend, path: &Path) -> ErrorList {
@@ -126,9 +112,7 @@ fn service_faults(service: &IngressServiceBackend, backend: &Path) -> ErrorList 
     let path = backend.child("service");
     let port = service.port.as_ref();
     let port_name = port.and_then(|port| stated(port.name.as_ref()));
-    let port_number = port
-        .and_then(|port| port.number)
-        .filter(|number| *number != 0);
+    let port_number = port.and_then(|port| port.number).filter(|number| *number != 0);
     let port_fault = match (port_name, port_number) {
         (Some(name), None) => name_fault(names::port_name, name, path.child("port").child("name")),
         (None, Some(1..=65535)) => None,
@@ -136,14 +120,12 @@ fn service_faults(service: &IngressServiceBackend, backend: &Path) -> ErrorList 
             let path = path.child("port").child("number");
             Some(Error::invalid(path, number, "must be from 1 to 65535"))
         }
-        (Some(_), Some(_)) => Some(invalid(
-            backend,
-            "give the port's name or its number, not both",
-        )),
-        (None, None) => Some(Error::required(
-            backend.clone(),
-            "give the port's name or its number",
-        )),
+        (Some(_), Some(_)) => {
+            Some(invalid(backend, "give the port's name or its number, not both"))
+        }
+        (None, None) => {
+            Some(Error::required(backend.clone(), "give the port's name or its number"))
+        }
     };
     let name_fault = required_name_fault(names::dns_1035_label, &service.name, path.child("name"));
     name_fault.into_iter().chain(port_fault).collect()

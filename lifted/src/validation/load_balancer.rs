@@ -13,10 +13,7 @@ use crate::names;
 /// checked and an address may have leading zeros.
 pub fn validate_service_status(status: &LoadBalancerStatus, path: &Path) -> ErrorList {
     let points = status.ingress.iter().flatten();
-    validate(
-        points.map(|point| (point.ip.as_ref(), point.hostname.as_ref())),
-        path,
-    )
+    validate(points.map(|point| (point.ip.as_ref(), point.hostname.as_ref())), path)
 }
 
 /// Checks an Ingress's `status.loadBalancer`.
@@ -25,10 +22,7 @@ pub fn validate_service_status(status: &LoadBalancerStatus, path: &Path) -> Erro
 /// have leading zeros.
 pub fn validate_ingress_status(status: &IngressLoadBalancerStatus, path: &Path) -> ErrorList {
     let points = status.ingress.iter().flatten();
-    validate(
-        points.map(|point| (point.ip.as_ref(), point.hostname.as_ref())),
-        path,
-    )
+    validate(points.map(|point| (point.ip.as_ref(), point.hostname.as_ref())), path)
 }
 
 fn validate<'a>(
@@ -39,18 +33,10 @@ fn validate<'a>(
     for (index, (ip, hostname)) in points.enumerate() {
         let path = path.child("ingress").index(index);
         if let Some(ip) = stated(ip).filter(|ip| !is_ip_address(ip)) {
-            errors.push(Error::invalid(
-                path.child("ip"),
-                ip,
-                "use an IPv4 or IPv6 address",
-            ));
+            errors.push(Error::invalid(path.child("ip"), ip, "use an IPv4 or IPv6 address"));
         }
         if let Some(host) = stated(hostname) {
-            errors.extend(host_fault(
-                names::dns_subdomain,
-                host,
-                path.child("hostname"),
-            ));
+            errors.extend(host_fault(names::dns_subdomain, host, path.child("hostname")));
         }
     }
     errors

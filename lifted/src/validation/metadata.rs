@@ -51,17 +51,10 @@ pub fn validate(
         errors.extend(validate_labels(labels, &path.child("labels")));
     }
     if let Some(annotations) = &metadata.annotations {
-        errors.extend(validate_annotations(
-            annotations,
-            &path.child("annotations"),
-        ));
+        errors.extend(validate_annotations(annotations, &path.child("annotations")));
     }
     for finalizer in metadata.finalizers.iter().flatten() {
-        errors.extend(name_fault(
-            names::qualified_name,
-            finalizer,
-            path.child("finalizers"),
-        ));
+        errors.extend(name_fault(names::qualified_name, finalizer, path.child("finalizers")));
     }
     errors
 }
@@ -84,9 +77,8 @@ pub fn validate_labels(labels: &BTreeMap<String, String>, path: &Path) -> ErrorL
 /// Upstream: `validation.ValidateAnnotations`.
 pub fn validate_annotations(annotations: &BTreeMap<String, String>, path: &Path) -> ErrorList {
     let in_any_case: NameRule = |key| names::qualified_name(&key.to_ascii_lowercase());
-    let mut errors: ErrorList = (annotations.keys())
-        .filter_map(|key| name_fault(in_any_case, key, path.clone()))
-        .collect();
+    let mut errors: ErrorList =
+        (annotations.keys()).filter_map(|key| name_fault(in_any_case, key, path.clone())).collect();
     let sizes = (annotations.iter()).map(|(key, value)| key.len() + value.len());
     if sizes.sum::<usize>() > MAX_ANNOTATIONS_KIB << 10 {
         let detail = format!("may hold at most {MAX_ANNOTATIONS_KIB} KiB in all");
@@ -103,15 +95,10 @@ mod tests {
 
     fn faults(metadata: Value) -> Vec<String> {
         let metadata = from_value(metadata).unwrap();
-        validate(
-            &metadata,
-            Scope::Cluster,
-            names::dns_label,
-            &Path::default(),
-        )
-        .iter()
-        .map(|error| format!("{} {:?}", error.path, error.kind))
-        .collect()
+        validate(&metadata, Scope::Cluster, names::dns_label, &Path::default())
+            .iter()
+            .map(|error| format!("{} {:?}", error.path, error.kind))
+            .collect()
     }
 
     #[test]

@@ -49,11 +49,7 @@ fn is_ip_address(text: &str) -> bool {
 /// The fault of a host that must be known by name, not by address.
 fn host_fault(rule: NameRule, host: &str, path: Path) -> Option<Error> {
     if is_ip_address(host) {
-        return Some(Error::invalid(
-            path,
-            host,
-            "use a host name here, not an address",
-        ));
+        return Some(Error::invalid(path, host, "use a host name here, not an address"));
     }
     name_fault(rule, host, path)
 }

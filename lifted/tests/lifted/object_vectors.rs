@@ -27,11 +27,8 @@ fn pod_references_match() {
 fn pods_from_templates_match() {
     flotilla_vectors::compare("pod_template.jsonl", |case| {
         let parent = from_value(case.input["parent"]["metadata"].clone()).unwrap();
-        let mut pod = pods::from_template(
-            &case.input("template"),
-            &parent,
-            case.input("controllerRef"),
-        );
+        let mut pod =
+            pods::from_template(&case.input("template"), &parent, case.input("controllerRef"));
         // Go writes `resources: {}` for a container that has none.
         let spec = pod.spec.as_mut().unwrap();
         for container in

@@ -59,11 +59,7 @@ fn scan(source: &str, folder: &Path, module: &str) -> Vec<PublicItem> {
                 let Type::Path(owner) = &*block.self_ty else {
                     continue;
                 };
-                let owner = owner
-                    .path
-                    .segments
-                    .last()
-                    .map(|segment| segment.ident.to_string());
+                let owner = owner.path.segments.last().map(|segment| segment.ident.to_string());
                 items.extend(block.items.iter().filter_map(|member| match member {
                     ImplItem::Fn(method) if is_public(&method.vis) => Some(PublicItem {
                         owner: owner.clone(),
@@ -99,10 +95,9 @@ fn marker(attributes: &[Attribute]) -> Option<String> {
     let lines: Vec<_> = (attributes.iter())
         .filter_map(|attribute| match &attribute.meta {
             Meta::NameValue(doc) if doc.path.is_ident("doc") => match &doc.value {
-                Expr::Lit(syn::ExprLit {
-                    lit: Lit::Str(line),
-                    ..
-                }) => Some(line.value().trim().to_owned()),
+                Expr::Lit(syn::ExprLit { lit: Lit::Str(line), .. }) => {
+                    Some(line.value().trim().to_owned())
+                }
                 _ => None,
             },
             _ => None,
@@ -114,11 +109,7 @@ fn marker(attributes: &[Attribute]) -> Option<String> {
 
 fn public_items() -> Vec<PublicItem> {
     let folder = Path::new(CRATE).join("src");
-    scan(
-        &fs::read_to_string(folder.join("lib.rs")).unwrap(),
-        &folder,
-        "",
-    )
+    scan(&fs::read_to_string(folder.join("lib.rs")).unwrap(), &folder, "")
 }
 
 impl PublicItem {
@@ -131,14 +122,12 @@ fn unmarked_functions(items: &[PublicItem]) -> Vec<String> {
     let marked: BTreeSet<_> = (items.iter().filter(|item| item.marker.is_some()))
         .map(|item| (&item.module, item.label()))
         .collect();
-    (items
-        .iter()
-        .filter(|item| item.is_function && item.marker.is_none()))
-    .filter(|item| {
-        (item.owner.clone()).is_none_or(|owner| !marked.contains(&(&item.module, owner)))
-    })
-    .map(|item| format!("{}::{}", item.module, item.label()))
-    .collect()
+    (items.iter().filter(|item| item.is_function && item.marker.is_none()))
+        .filter(|item| {
+            (item.owner.clone()).is_none_or(|owner| !marked.contains(&(&item.module, owner)))
+        })
+        .map(|item| format!("{}::{}", item.module, item.label()))
+        .collect()
 }
 
 fn page(mut items: Vec<PublicItem>) -> String {
@@ -147,18 +136,9 @@ fn page(mut items: Vec<PublicItem>) -> String {
     let mut page = INTRODUCTION.to_owned();
     for module in items.chunk_by(|a, b| a.module == b.module) {
         let heading = &module[0].module;
-        writeln!(
-            page,
-            "\n## `{heading}`\n\n| Item | Follows | Differs |\n|---|---|---|"
-        )
-        .unwrap();
+        writeln!(page, "\n## `{heading}`\n\n| Item | Follows | Differs |\n|---|---|---|").unwrap();
         for item in module {
-            let marker = item
-                .marker
-                .as_deref()
-                .unwrap()
-                .trim_end_matches('.')
-                .replace('|', r"\|");
+            let marker = item.marker.as_deref().unwrap().trim_end_matches('.').replace('|', r"\|");
             let (follows, differs) = match marker.split_once(". Differs: ") {
                 Some((follows, how)) => (follows, format!("Yes: {how}")),
                 None if marker == "none" => ("nothing upstream", String::new()),
@@ -187,10 +167,7 @@ fn the_page_is_current() {
         fs::write(&path, &current).unwrap();
     }
     let stored = fs::read_to_string(&path).unwrap_or_default();
-    assert!(
-        stored.lines().eq(current.lines()),
-        "docs/lifted.md is stale: run hack/update-lifted"
-    );
+    assert!(stored.lines().eq(current.lines()), "docs/lifted.md is stale: run hack/update-lifted");
 }
 
 #[test]
@@ -206,8 +183,5 @@ fn a_missing_marker_is_noticed() {
         pub(crate) fn internal() {}
     ";
     let items = scan(source, Path::new(""), "m");
-    assert_eq!(
-        unmarked_functions(&items),
-        ["m::Bare::method", "m::function"]
-    );
+    assert_eq!(unmarked_functions(&items), ["m::Bare::method", "m::function"]);
 }

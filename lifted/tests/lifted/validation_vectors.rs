@@ -9,12 +9,9 @@ use serde_json::{Value, from_value, json};
 
 /// Errors as the vectors record them: sorted, without messages and without repeats.
 fn recorded(errors: &ErrorList) -> Value {
-    let unique: BTreeSet<_> = (errors.iter())
-        .map(|error| (error.path.as_str(), error.kind.reason()))
-        .collect();
-    (unique.into_iter())
-        .map(|(field, kind)| json!({"field": field, "type": kind}))
-        .collect()
+    let unique: BTreeSet<_> =
+        (errors.iter()).map(|error| (error.path.as_str(), error.kind.reason())).collect();
+    (unique.into_iter()).map(|(field, kind)| json!({"field": field, "type": kind})).collect()
 }
 
 #[test]
@@ -45,9 +42,7 @@ fn resource_names_match() {
 #[test]
 fn cluster_taints_match() {
     flotilla_vectors::check("cluster_taints.jsonl", |case| {
-        let list = case
-            .input::<Option<Vec<Taint>>>("taints")
-            .unwrap_or_default();
+        let list = case.input::<Option<Vec<Taint>>>("taints").unwrap_or_default();
         let errors = taints::validate_cluster_taints(&list, &Path::new("spec").child("taints"));
         json!({"errors": recorded(&errors)})
     });

@@ -60,10 +60,7 @@ fn pod_requests_match() {
                 from_value(case.expected[side].clone()).unwrap();
             parse_list(&list)
         };
-        (
-            (pods::requests(&spec), pods::limits(&spec)),
-            (expected("requests"), expected("limits")),
-        )
+        ((pods::requests(&spec), pods::limits(&spec)), (expected("requests"), expected("limits")))
     });
 }
 

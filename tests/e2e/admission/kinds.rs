@@ -23,17 +23,12 @@ fn every_kind_has_a_refusal_and_an_acceptance() {
     for sample in &samples {
         let refusal = dry_run(&s, &[&sample.faulty]).unwrap_err();
         let (kind, field) = (kind(&sample.faulty), sample.field);
-        assert_contains(
-            &refusal,
-            &format!(r#"{kind} "sample" is invalid: {field}: "#),
-        );
+        assert_contains(&refusal, &format!(r#"{kind} "sample" is invalid: {field}: "#));
     }
     let sound: Vec<_> = samples.iter().map(|sample| &sample.sound).collect();
     let output = dry_run(&s, &sound).unwrap();
     assert_eq!(output.matches("/sample created").count(), samples.len());
-    let stored = s
-        .hub
-        .try_kubectl("get --ignore-not-found -f -", &stream(&sound));
+    let stored = s.hub.try_kubectl("get --ignore-not-found -f -", &stream(&sound));
     assert_eq!(stored.unwrap(), "", "a dry run stores nothing");
 }
 
@@ -71,11 +66,9 @@ fn a_refusal_lists_every_fault() {
         json!({"spec": {"preemption": "Always"}}),
     );
     let refusal = s.hub.try_apply(&[&faulty]).unwrap_err();
-    for field in [
-        "spec.resourceSelectors[0].name",
-        "spec.placement",
-        "spec.placement.spreadConstraints[0]",
-    ] {
+    for field in
+        ["spec.resourceSelectors[0].name", "spec.placement", "spec.placement.spreadConstraints[0]"]
+    {
         assert_contains(&refusal, &format!("* {field}: "));
     }
     assert_eq!(s.hub.kubectl("get propagationpolicies -o name"), "");
@@ -91,10 +84,7 @@ fn defaults_are_filled_in() {
             keys(&policy["metadata"]["labels"]),
             [format!("{}.karmada.io/permanent-id", kind.to_lowercase())]
         );
-        assert_eq!(
-            policy["metadata"]["finalizers"].as_array().unwrap().len(),
-            1
-        );
+        assert_eq!(policy["metadata"]["finalizers"].as_array().unwrap().len(), 1);
         let scheduling = &policy["spec"]["placement"]["replicaScheduling"];
         assert_eq!(scheduling["replicaDivisionPreference"], "Weighted");
     }
@@ -107,10 +97,7 @@ fn defaults_are_filled_in() {
     copied["spec"]["workload"]["manifests"][0]["metadata"]["resourceVersion"] = "7".into();
     let work = defaulted(&s, &copied);
     assert_eq!(work["spec"], samples::sound("Work")["spec"]);
-    assert_eq!(
-        keys(&work["metadata"]["labels"]),
-        ["work.karmada.io/permanent-id"]
-    );
+    assert_eq!(keys(&work["metadata"]["labels"]), ["work.karmada.io/permanent-id"]);
 }
 
 #[test]
@@ -127,7 +114,6 @@ fn a_second_script_for_one_question_is_refused_while_the_first_exists() {
         &second().unwrap_err(),
         r#"spec.customizations.healthInterpretation: Forbidden: the customization "first""#,
     );
-    s.hub
-        .kubectl("delete resourceinterpretercustomization first");
+    s.hub.kubectl("delete resourceinterpretercustomization first");
     eventually(true, || second().is_ok());
 }

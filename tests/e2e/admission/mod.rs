@@ -13,8 +13,7 @@ use crate::harness::Scenario;
 
 /// What kubectl prints when the hub judges these objects and stores none of them.
 fn dry_run(s: &Scenario, objects: &[&Value]) -> Result<String, String> {
-    s.hub
-        .try_kubectl("create --dry-run=server -f -", &stream(objects))
+    s.hub.try_kubectl("create --dry-run=server -f -", &stream(objects))
 }
 
 /// An object as it would be stored.

@@ -9,25 +9,18 @@ const UNANSWERED: &str = "failed calling webhook";
 fn only_our_kinds_and_protected_objects_wait_for_the_hub() {
     let s = Scenario::alone("hub-outage");
     s.hub.apply(&[&config_map("kept", "x")]);
-    s.hub
-        .kubectl(&format!("label configmap kept {PROTECTION_LABEL}=Always"));
+    s.hub.kubectl(&format!("label configmap kept {PROTECTION_LABEL}=Always"));
     s.fleet.kill_hub();
 
     let samples = samples::all();
     let sound: Vec<_> = samples.iter().map(|sample| &sample.sound).collect();
     let refusals = dry_run(&s, &sound).unwrap_err();
-    assert_eq!(
-        refusals.matches(UNANSWERED).count(),
-        samples.len(),
-        "{refusals}"
-    );
+    assert_eq!(refusals.matches(UNANSWERED).count(), samples.len(), "{refusals}");
     let refusal = s.hub.try_kubectl("delete configmap kept", "").unwrap_err();
     assert_contains(&refusal, UNANSWERED);
 
-    s.hub
-        .apply(&[&config_map("web", "x"), &deployment("web", 1)]);
-    s.hub
-        .apply(&[&config_map("web", "y"), &config_map("kept", "y")]);
+    s.hub.apply(&[&config_map("web", "x"), &deployment("web", 1)]);
+    s.hub.apply(&[&config_map("web", "y"), &config_map("kept", "y")]);
     s.hub.kubectl("delete configmap/web deployment/web");
     s.hub.kubectl("create namespace unrelated --dry-run=server");
 

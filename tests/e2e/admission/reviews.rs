@@ -14,10 +14,7 @@ fn post(s: &Scenario, webhook: &str, body: &str, length: usize) -> (u16, String)
     RUNTIME.block_on(async {
         let (head, text) = client.send(request.unwrap()).await.unwrap().into_parts();
         let text = text.collect_bytes().await.unwrap();
-        (
-            head.status.as_u16(),
-            String::from_utf8(text.into()).unwrap(),
-        )
+        (head.status.as_u16(), String::from_utf8(text.into()).unwrap())
     })
 }
 

@@ -22,19 +22,12 @@ pub fn sound(kind: &str) -> Value {
 }
 
 /// `fault` is a merge patch of the spec.
-#[expect(
-    clippy::needless_pass_by_value,
-    reason = "callers write the patch in place"
-)]
+#[expect(clippy::needless_pass_by_value, reason = "callers write the patch in place")]
 fn sample(group: &str, kind: &str, spec: &Value, fault: Value, field: &'static str) -> Sample {
     let version = if kind.ends_with("Binding") { 2 } else { 1 };
     let sound = json!({"apiVersion": format!("{group}.karmada.io/v1alpha{version}"), "kind": kind,
         "metadata": {"name": "sample"}, "spec": spec});
-    Sample {
-        faulty: with(&sound, json!({"spec": fault})),
-        sound,
-        field,
-    }
+    Sample { faulty: with(&sound, json!({"spec": fault})), sound, field }
 }
 
 fn policies() -> Vec<Sample> {

@@ -29,23 +29,14 @@ fn what_is_set_at_creation_cannot_change() {
             relabel("work.karmada.io/permanent-id"),
             "metadata.labels[work.karmada.io/permanent-id]",
         ),
-        (
-            "multiclusterservice/sample",
-            json!({"spec": {"types": ["LoadBalancer"]}}),
-            "spec.types",
-        ),
-        (
-            "cluster/member1 --dry-run=server",
-            json!({"spec": {"id": "other"}}),
-            "spec.id",
-        ),
+        ("multiclusterservice/sample", json!({"spec": {"types": ["LoadBalancer"]}}), "spec.types"),
+        ("cluster/member1 --dry-run=server", json!({"spec": {"id": "other"}}), "spec.id"),
     ] {
         let words = format!("patch {object} --type=merge -p {patch}");
         let refusal = s.hub.try_kubectl(&words, "").unwrap_err();
         assert_contains(&refusal, &format!("is invalid: {field}: "));
     }
-    s.hub
-        .kubectl(r#"patch propagationpolicy/sample --type=merge -p {"spec":{"priority":3}}"#);
+    s.hub.kubectl(r#"patch propagationpolicy/sample --type=merge -p {"spec":{"priority":3}}"#);
 }
 
 #[test]
@@ -62,10 +53,8 @@ fn an_old_fault_blocks_neither_an_edit_nor_a_deletion() {
     let as_hub = "create --as=system:serviceaccount:flotilla-system:flotilla-hub -f -";
     s.hub.try_kubectl(as_hub, &old.to_string()).unwrap();
 
-    let patch = |patch| {
-        s.hub
-            .try_kubectl(&format!("patch work/sample --type=merge -p {patch}"), "")
-    };
+    let patch =
+        |patch| s.hub.try_kubectl(&format!("patch work/sample --type=merge -p {patch}"), "");
     patch(json!({"spec": {"suspendDispatching": true}})).unwrap();
     let refusal = patch(holding(json!([nameless, nameless]))).unwrap_err();
     assert_contains(&refusal, "manifests[1].metadata.name");
@@ -79,13 +68,9 @@ fn an_old_fault_blocks_neither_an_edit_nor_a_deletion() {
 #[test]
 fn a_protected_object_of_any_kind_stays_until_its_label_goes() {
     let s = Scenario::new("kept-by-label");
-    s.hub.apply(&[
-        &config_map("sample", "x"),
-        &samples::sound("OverridePolicy"),
-    ]);
+    s.hub.apply(&[&config_map("sample", "x"), &samples::sound("OverridePolicy")]);
     for kind in ["configmap", "overridepolicy"] {
-        s.hub
-            .kubectl(&format!("label {kind} sample {PROTECTION_LABEL}=Always"));
+        s.hub.kubectl(&format!("label {kind} sample {PROTECTION_LABEL}=Always"));
         for how in ["sample", "sample --dry-run=server"] {
             let refusal = s.hub.try_kubectl(&format!("delete {kind} {how}"), "");
             assert_contains(&refusal.unwrap_err(), "is protected from deletion");

@@ -15,10 +15,7 @@ fn a_likely_mistake_is_accepted_with_a_warning() {
     let s = Scenario::new("likely-mistakes");
     let web = deployment("web", 1);
     let placed = |name, placement: Value| policy(name, &[&web], placement);
-    assert_eq!(
-        warnings(&s.hub.apply(&[&placed("sound", on(&["member2"]))])),
-        [""; 0]
-    );
+    assert_eq!(warnings(&s.hub.apply(&[&placed("sound", on(&["member2"]))])), [""; 0]);
 
     let lower_case = with(&web, json!({"kind": "deployment"}));
     let mistyped = policy("kind", &[&lower_case], on(&[]));
@@ -40,10 +37,7 @@ fn a_likely_mistake_is_accepted_with_a_warning() {
             placed("name", on(&["membr2"])),
             r#"spec.placement.clusterAffinity.clusterNames[0]: no cluster is named "membr2"; did you mean "member2"?"#,
         ),
-        (
-            placed("selector", nowhere),
-            "spec.placement.clusterAffinity: matches no cluster",
-        ),
+        (placed("selector", nowhere), "spec.placement.clusterAffinity: matches no cluster"),
         (
             placed("constraint", ignored),
             "spec.placement.spreadConstraints: minGroups and maxGroups are ignored when replicas \

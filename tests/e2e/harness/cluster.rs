@@ -32,37 +32,23 @@ impl Cluster {
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Self {
-        Self {
-            namespace: namespace.to_owned(),
-            ..self.clone()
-        }
+        Self { namespace: namespace.to_owned(), ..self.clone() }
     }
 
     /// Runs kubectl with words separated by spaces.
     pub fn try_kubectl(&self, words: &str, input: &str) -> Result<String, String> {
         let mut command = Command::new(&self.kubectl);
-        command.args([
-            "--kubeconfig",
-            &self.kubeconfig,
-            "--namespace",
-            &self.namespace,
-        ]);
-        command
-            .arg("--cache-dir")
-            .arg(Path::new(&self.kubeconfig).with_file_name("kubectl-cache"));
+        command.args(["--kubeconfig", &self.kubeconfig, "--namespace", &self.namespace]);
+        command.arg("--cache-dir").arg(Path::new(&self.kubeconfig).with_file_name("kubectl-cache"));
         process::run(
-            command
-                .args(words.split(' '))
-                .env("KUBERC", "off")
-                .env("NO_PROXY", "127.0.0.1"),
+            command.args(words.split(' ')).env("KUBERC", "off").env("NO_PROXY", "127.0.0.1"),
             input,
         )
     }
 
     #[track_caller]
     pub fn kubectl(&self, words: &str) -> String {
-        self.try_kubectl(words, "")
-            .unwrap_or_else(|output| panic!("kubectl {words}:\n{output}"))
+        self.try_kubectl(words, "").unwrap_or_else(|output| panic!("kubectl {words}:\n{output}"))
     }
 
     pub fn try_apply(&self, objects: &[&Value]) -> Result<String, String> {
@@ -72,31 +58,21 @@ impl Cluster {
 
     #[track_caller]
     pub fn apply(&self, objects: &[&Value]) -> String {
-        self.try_apply(objects)
-            .unwrap_or_else(|output| panic!("kubectl apply:\n{output}"))
+        self.try_apply(objects).unwrap_or_else(|output| panic!("kubectl apply:\n{output}"))
     }
 
     /// Reads `apps/v1/deployments` or `v1/secrets` by name in the default namespace, or lists them
     /// if the name is empty. Null if it does not exist. Cheaper than kubectl, for polling.
     pub fn get(&self, resource: &str, name: &str) -> Value {
         let (version, plural) = resource.rsplit_once('/').unwrap();
-        self.get_global(
-            &format!("{version}/namespaces/{}/{plural}", self.namespace),
-            name,
-        )
+        self.get_global(&format!("{version}/namespaces/{}/{plural}", self.namespace), name)
     }
 
     /// Like [`get`](Self::get), outside any namespace.
     pub fn get_global(&self, resource: &str, name: &str) -> Value {
-        let root = if resource.starts_with("v1/") {
-            "api"
-        } else {
-            "apis"
-        };
+        let root = if resource.starts_with("v1/") { "api" } else { "apis" };
         let path = format!("/{root}/{resource}/{name}");
-        let request = http::Request::get(path.trim_end_matches('/'))
-            .body(Vec::new())
-            .unwrap();
+        let request = http::Request::get(path.trim_end_matches('/')).body(Vec::new()).unwrap();
         match RUNTIME.block_on(self.client.request(request)) {
             Ok(object) => object,
             Err(kube::Error::Api(status)) if status.code == 404 => Value::Null,

@@ -29,11 +29,7 @@ pub struct Fleet {
 
 impl Fleet {
     fn start() -> Self {
-        let dir = tempfile::Builder::new()
-            .prefix("flotilla-e2e-")
-            .tempdir()
-            .unwrap()
-            .keep();
+        let dir = tempfile::Builder::new().prefix("flotilla-e2e-").tempdir().unwrap().keep();
         let cleanup = Tether::fleet(&dir);
         let options = Options {
             dir: dir.clone(),
@@ -41,13 +37,9 @@ impl Fleet {
             nodes: Some(2),
             flotilla_exe: FLOTILLA.into(),
         };
-        let clusters = RUNTIME
-            .block_on(flotilla_local::Fleet::start(options))
-            .unwrap();
-        let (hub, members) = (
-            Cluster::open(&dir, "hub"),
-            MEMBERS.map(|name| Cluster::open(&dir, name)),
-        );
+        let clusters = RUNTIME.block_on(flotilla_local::Fleet::start(options)).unwrap();
+        let (hub, members) =
+            (Cluster::open(&dir, "hub"), MEMBERS.map(|name| Cluster::open(&dir, name)));
         let fleet = Self {
             hub_proxy: Proxy::start(&hub),
             member_proxies: members.each_ref().map(Proxy::start),
@@ -95,13 +87,8 @@ impl Fleet {
     /// Starts the hub in place of any that runs, and waits until it is ready.
     pub fn start_hub(&self, flags: &[&str]) {
         self.kill_hub();
-        let mut words = vec![
-            "hub",
-            "--kubeconfig",
-            &self.hub_proxy.kubeconfig,
-            "--listen",
-            &self.address,
-        ];
+        let mut words =
+            vec!["hub", "--kubeconfig", &self.hub_proxy.kubeconfig, "--listen", &self.address];
         words.extend(["--cluster-probe-period", "2s"].iter().chain(flags));
         let flags = flags.iter().map(ToString::to_string).collect();
         *self.process.lock() = Some((Tether::process(&words, &self.log), flags));
@@ -110,12 +97,7 @@ impl Fleet {
 
     /// Undoes what a test did to the hub's process.
     pub(super) fn restore_hub(&self) {
-        if self
-            .process
-            .lock()
-            .as_ref()
-            .is_none_or(|(_, flags)| !flags.is_empty())
-        {
+        if self.process.lock().as_ref().is_none_or(|(_, flags)| !flags.is_empty()) {
             self.start_hub(&[]);
         }
     }

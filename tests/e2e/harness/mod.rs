@@ -41,10 +41,7 @@ pub fn eventually<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut observe: i
         if observed == expected {
             return;
         }
-        assert!(
-            began.elapsed() < DEADLINE,
-            "expected {expected:?}, but it is still {observed:?}"
-        );
+        assert!(began.elapsed() < DEADLINE, "expected {expected:?}, but it is still {observed:?}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }

@@ -8,10 +8,7 @@ pub const CONFIG_MAPS: &str = "v1/configmaps";
 pub const DEPLOYMENTS: &str = "apps/v1/deployments";
 
 /// `object` after a JSON merge patch.
-#[expect(
-    clippy::needless_pass_by_value,
-    reason = "callers write the patch in place"
-)]
+#[expect(clippy::needless_pass_by_value, reason = "callers write the patch in place")]
 pub fn with(object: &Value, patch: Value) -> Value {
     let mut object = object.clone();
     json_patch::merge(&mut object, &patch);
@@ -64,20 +61,10 @@ pub fn divided_on(clusters: &[&str]) -> Value {
 
 /// Null if the object has no such condition.
 pub fn condition(object: &Value, type_: &str) -> Value {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|condition| condition["type"] == type_)
-        .cloned()
-        .unwrap_or_default()
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == type_).cloned().unwrap_or_default()
 }
 
 pub fn keys(map: &Value) -> Vec<&str> {
-    map.as_object()
-        .unwrap()
-        .keys()
-        .map(String::as_str)
-        .collect()
+    map.as_object().unwrap().keys().map(String::as_str).collect()
 }

@@ -28,11 +28,7 @@ pub fn run(command: &mut Command, input: &str) -> Result<String, String> {
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let output = child.wait_with_output().unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    if output.status.success() {
-        Ok(text)
-    } else {
-        Err(text)
-    }
+    if output.status.success() { Ok(text) } else { Err(text) }
 }
 
 #[track_caller]
@@ -67,18 +63,8 @@ impl Tether {
 
     fn shell(script: &str, words: &[impl AsRef<OsStr>], errors: Stdio) -> Self {
         let mut shell = Command::new("sh");
-        shell
-            .args(["-c", script, "sh", FLOTILLA])
-            .args(words)
-            .process_group(0);
-        Self(
-            shell
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(errors)
-                .spawn()
-                .unwrap(),
-        )
+        shell.args(["-c", script, "sh", FLOTILLA]).args(words).process_group(0);
+        Self(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(errors).spawn().unwrap())
     }
 }
 

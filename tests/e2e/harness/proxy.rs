@@ -59,25 +59,16 @@ impl Requests {
 
     /// Requests with this text in their path or body.
     pub fn mentioning(text: &str) -> Self {
-        Self {
-            mentioning: text.to_owned(),
-            ..Self::default()
-        }
+        Self { mentioning: text.to_owned(), ..Self::default() }
     }
 
     pub fn writes(self) -> Self {
-        Self {
-            writes_only: true,
-            ..self
-        }
+        Self { writes_only: true, ..self }
     }
 
     /// Only the nth of them, counting from 1.
     pub fn nth(self, n: usize) -> Self {
-        Self {
-            nth: Some(n),
-            ..self
-        }
+        Self { nth: Some(n), ..self }
     }
 }
 
@@ -139,19 +130,14 @@ impl Proxy {
         std::fs::write(&kubeconfig, file.to_string()).unwrap();
 
         let shared = RUNTIME.block_on(async {
-            let mut config = connect::config(Some(Path::new(&cluster.kubeconfig)), None)
-                .await
-                .unwrap();
+            let mut config =
+                connect::config(Some(Path::new(&cluster.kubeconfig)), None).await.unwrap();
             config.auth_info = kube::config::AuthInfo::default();
             let upstream = connect::client(config).unwrap();
-            let shared = Arc::new(Shared {
-                upstream,
-                faults: Mutex::default(),
-                writes: Mutex::default(),
-            });
-            let server = Server::new(authority.issue("127.0.0.1", now, day).unwrap())
-                .await
-                .unwrap();
+            let shared =
+                Arc::new(Shared { upstream, faults: Mutex::default(), writes: Mutex::default() });
+            let server =
+                Server::new(authority.issue("127.0.0.1", now, day).unwrap()).await.unwrap();
             // Spawned, so that a request outlives a sender that is killed.
             let detached = async |State(shared): State<Arc<Shared>>, request| {
                 tokio::spawn(shared.handle(request)).await.unwrap()
@@ -165,11 +151,7 @@ impl Proxy {
 
     #[must_use]
     pub fn inject(&self, fault: Fault, requests: Requests) -> Arc<Injected> {
-        let injected = Arc::new(Injected {
-            requests,
-            fault,
-            seen: AtomicUsize::new(0),
-        });
+        let injected = Arc::new(Injected { requests, fault, seen: AtomicUsize::new(0) });
         self.shared.faults.lock().push(Arc::downgrade(&injected));
         injected
     }
@@ -202,17 +184,12 @@ impl Shared {
                 .iter()
                 .filter_map(Weak::upgrade)
                 .find(|injected| injected.strikes(is_write, &text));
-            struck
-                .map(|injected| (injected.fault, Arc::downgrade(&injected)))
-                .unzip()
+            struck.map(|injected| (injected.fault, Arc::downgrade(&injected))).unzip()
         };
         match fault {
             Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
             Some(Fault::Hold) => {
-                while in_force
-                    .as_ref()
-                    .is_some_and(|injected| injected.strong_count() > 0)
-                {
+                while in_force.as_ref().is_some_and(|injected| injected.strong_count() > 0) {
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }
             }
@@ -227,10 +204,7 @@ impl Shared {
         head.uri = head.uri.path_and_query().unwrap().as_str().parse().unwrap();
         head.version = http::Version::HTTP_11;
         head.headers.remove(header::HOST);
-        let Ok(response) = self
-            .upstream
-            .send(http::Request::from_parts(head, body.into()))
-            .await
+        let Ok(response) = self.upstream.send(http::Request::from_parts(head, body.into())).await
         else {
             return broken();
         };
@@ -238,9 +212,7 @@ impl Shared {
         head.headers.remove(header::TRANSFER_ENCODING);
         if is_write {
             let answer = to_bytes(body, usize::MAX).await.unwrap_or_default();
-            self.writes
-                .lock()
-                .push((line, text + &String::from_utf8_lossy(&answer)));
+            self.writes.lock().push((line, text + &String::from_utf8_lossy(&answer)));
             body = answer.into();
         }
         if matches!(fault, Some(Fault::DropResponse)) {

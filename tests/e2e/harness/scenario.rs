@@ -49,15 +49,10 @@ impl Scenario {
         let fleet = &*FLEET;
         fleet.restore_hub();
         fleet.hub.kubectl(&format!("create namespace {namespace}"));
-        let members = fleet
-            .members
-            .each_ref()
-            .map(|member| member.in_namespace(namespace));
+        let members = fleet.members.each_ref().map(|member| member.in_namespace(namespace));
         for member in &members {
             // Pods are refused until this exists.
-            eventually(true, || {
-                member.get("v1/serviceaccounts", "default").is_object()
-            });
+            eventually(true, || member.get("v1/serviceaccounts", "default").is_object());
         }
         Self {
             fleet,
@@ -72,11 +67,7 @@ impl Scenario {
     /// One field of an object on each member, by JSON pointer. Null where either is missing.
     pub fn copies(&self, resource: &str, name: &str, pointer: &str) -> Value {
         let field = |member: &Cluster| {
-            member
-                .get(resource, name)
-                .pointer(pointer)
-                .cloned()
-                .unwrap_or_default()
+            member.get(resource, name).pointer(pointer).cloned().unwrap_or_default()
         };
         self.members.iter().map(field).collect()
     }
@@ -84,9 +75,7 @@ impl Scenario {
     /// Waits until a Deployment has these replicas on each member. Null stands for no copy.
     #[track_caller]
     pub fn expect_replicas(&self, name: &str, expected: Value) {
-        eventually(expected, || {
-            self.copies(DEPLOYMENTS, name, "/spec/replicas")
-        });
+        eventually(expected, || self.copies(DEPLOYMENTS, name, "/spec/replicas"));
     }
 
     /// Waits until a binding's condition has this reason, and gives its message.
@@ -104,10 +93,7 @@ impl Scenario {
     pub fn works(&self) -> Vec<Value> {
         let of = |member| {
             let space = self.hub.in_namespace(&format!("karmada-es-{member}"));
-            space.get("work.karmada.io/v1alpha1/works", "")["items"]
-                .as_array()
-                .cloned()
-                .unwrap()
+            space.get("work.karmada.io/v1alpha1/works", "")["items"].as_array().cloned().unwrap()
         };
         let is_ours = |work: &Value| {
             work["spec"]["workload"]["manifests"][0]["metadata"]["namespace"] == self.namespace
@@ -117,22 +103,15 @@ impl Scenario {
 
     /// The deletions in this namespace that have reached any member.
     pub fn deletions(&self) -> Vec<String> {
-        let writes = self
-            .fleet
-            .member_proxies
-            .iter()
-            .flat_map(|proxy| proxy.writes(self.namespace));
+        let writes =
+            self.fleet.member_proxies.iter().flat_map(|proxy| proxy.writes(self.namespace));
         writes.filter(|line| line.starts_with("DELETE")).collect()
     }
 
     /// Waits until the hub has stopped writing about this namespace, or at all if the test is alone.
     #[track_caller]
     pub fn settle(&self) {
-        let topic = if self.exclusive.is_some() {
-            ""
-        } else {
-            self.namespace
-        };
+        let topic = if self.exclusive.is_some() { "" } else { self.namespace };
         let (mut count, mut since) = (0, Instant::now());
         eventually(None, || {
             let mut writes = self.fleet.writes(topic);
@@ -149,10 +128,7 @@ impl Drop for Scenario {
         if std::thread::panicking() {
             let log = self.fleet.hub_log();
             let tail: Vec<_> = log.lines().rev().take(30).collect();
-            eprintln!(
-                "The end of the hub's log, newest first:\n{}",
-                tail.join("\n")
-            );
+            eprintln!("The end of the hub's log, newest first:\n{}", tail.join("\n"));
         } else {
             self.fleet.restore_hub();
             self.settle();

@@ -41,12 +41,7 @@ impl<'a> Advice<'a> {
     const MAX_WARNINGS: usize = 32;
 
     pub(crate) fn new(fleet: &'a dyn Fleet) -> Self {
-        Self {
-            fleet,
-            clusters: OnceCell::new(),
-            kinds: OnceCell::new(),
-            warnings: Vec::new(),
-        }
+        Self { fleet, clusters: OnceCell::new(), kinds: OnceCell::new(), warnings: Vec::new() }
     }
 
     pub(crate) fn into_warnings(self) -> Vec<Warning> {

@@ -61,9 +61,7 @@ pub fn check(manifest: &Value) -> Option<Verdict> {
         Err(fault) => Verdict::refusing(vec![fault]),
     };
     let reported: HashSet<_> = faults.iter().map(|fault| fault.path.clone()).collect();
-    verdict
-        .faults
-        .retain(|fault| !reported.contains(&fault.path));
+    verdict.faults.retain(|fault| !reported.contains(&fault.path));
     verdict.faults.splice(..0, faults);
     Some(verdict)
 }
@@ -72,9 +70,7 @@ pub fn check(manifest: &Value) -> Option<Verdict> {
 fn type_faults(manifest: &Value) -> ErrorList {
     let text = |field| manifest[field].as_str().filter(|text| !text.is_empty());
     let (Some(api_version), Some(kind)) = (text("apiVersion"), text("kind")) else {
-        let missing = ["apiVersion", "kind"]
-            .into_iter()
-            .filter(|field| text(field).is_none());
+        let missing = ["apiVersion", "kind"].into_iter().filter(|field| text(field).is_none());
         let required = |field| Error::required(Path::new(field), "every object has one");
         return missing.map(required).collect();
     };
@@ -96,9 +92,7 @@ fn type_faults(manifest: &Value) -> ErrorList {
 fn generate_name(object: &mut Value) {
     let metadata = &object["metadata"];
     if (metadata["name"].is_null() || metadata["name"] == "")
-        && let Some(prefix) = metadata["generateName"]
-            .as_str()
-            .filter(|text| !text.is_empty())
+        && let Some(prefix) = metadata["generateName"].as_str().filter(|text| !text.is_empty())
     {
         object["metadata"]["name"] = format!("{prefix:.58}xxxxx").into();
     }

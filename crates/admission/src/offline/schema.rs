@@ -60,11 +60,7 @@ impl Schema {
         }
         match value {
             Value::Object(fields) => {
-                for name in self
-                    .required
-                    .iter()
-                    .filter(|name| !fields.contains_key(*name))
-                {
+                for name in self.required.iter().filter(|name| !fields.contains_key(*name)) {
                     faults.push(Error::required(path.child(name), ""));
                 }
                 for (name, value) in fields {
@@ -101,10 +97,7 @@ impl Schema {
                 self.additional_properties.is_some() || self.properties.contains_key(name);
             if !is_known {
                 let hint = spelling::hint(name, self.properties.keys().map(String::as_str));
-                faults.push(Error::forbidden(
-                    path.child(name),
-                    format!("unknown field{hint}"),
-                ));
+                faults.push(Error::forbidden(path.child(name), format!("unknown field{hint}")));
             }
             is_known && !value.is_null()
         });
@@ -168,9 +161,7 @@ impl Schema {
             let detail = format!("must have a length of at least {}", self.min_length);
             return Some(Error::invalid(path, text, detail));
         }
-        let regex = self
-            .regex
-            .get_or_init(|| Regex::new(self.pattern.as_ref()?).ok());
+        let regex = self.regex.get_or_init(|| Regex::new(self.pattern.as_ref()?).ok());
         let regex = regex.as_ref().filter(|regex| !regex.is_match(text))?;
         Some(if self.is_quantity {
             Error::invalid(path, text, "must be a quantity, such as 500m or 2Gi")

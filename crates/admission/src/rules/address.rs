@@ -17,10 +17,7 @@ pub(super) fn server_faults(text: &str, schemes: &[&str], path: &Path) -> ErrorL
     };
     let is_set = |part: Option<&str>| part.is_some_and(|part| !part.is_empty());
     let extras = [
-        (
-            "a user name or password",
-            is_set(Some(url.username())) || url.password().is_some(),
-        ),
+        ("a user name or password", is_set(Some(url.username())) || url.password().is_some()),
         ("a query", is_set(url.query())),
         ("a fragment", is_set(url.fragment())),
     ];

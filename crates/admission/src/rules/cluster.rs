@@ -32,8 +32,7 @@ impl Rules for Cluster {
     fn default_fields(&mut self) {
         let spec = &mut self.spec;
         if spec.zones.is_empty() {
-            spec.zones
-                .extend(spec.zone.take_if(|zone| !zone.is_empty()));
+            spec.zones.extend(spec.zone.take_if(|zone| !zone.is_empty()));
         }
         resource_models::default(&mut spec.resource_models);
     }
@@ -52,10 +51,7 @@ impl Rules for Cluster {
             let detail = "set zone or zones, not both";
             faults.push(Error::new(spec_path("zone"), ErrorType::Invalid, detail));
         }
-        faults.extend(taints::validate_cluster_taints(
-            &spec.taints,
-            &spec_path("taints"),
-        ));
+        faults.extend(taints::validate_cluster_taints(&spec.taints, &spec_path("taints")));
         faults.extend(resource_models::validate(&spec.resource_models));
         faults
     }
@@ -77,10 +73,7 @@ impl Rules for Cluster {
         ];
         for (field, is_missing) in needed {
             if is_missing && spec.sync_mode == ClusterSyncMode::Push {
-                advice.warn(
-                    spec_path(field),
-                    "the hub cannot reach a Push cluster without it",
-                );
+                advice.warn(spec_path(field), "the hub cannot reach a Push cluster without it");
             }
         }
     }

@@ -35,10 +35,7 @@ impl Rules for CronFederatedHPA {
                 faults.push(Error::duplicate(path.child("name"), &rule.name));
             }
             faults.extend(schedule_fault(&rule.schedule, path.child("schedule")));
-            faults.extend(zone_fault(
-                text(rule.time_zone.as_ref()),
-                path.child("timeZone"),
-            ));
+            faults.extend(zone_fault(text(rule.time_zone.as_ref()), path.child("timeZone")));
             if targets_autoscaler(self) {
                 faults.extend(bound_faults(rule, &path));
             } else {
@@ -53,23 +50,13 @@ impl Rules for CronFederatedHPA {
         if let Some(api_version) = &target.api_version {
             advice.kind(api_version, &target.kind, &spec_path("scaleTargetRef"));
         }
-        let (is_autoscaler, detail) = (
-            targets_autoscaler(self),
-            "is ignored for this kind of target",
-        );
+        let (is_autoscaler, detail) =
+            (targets_autoscaler(self), "is ignored for this kind of target");
         for (index, rule) in self.spec.rules.iter().enumerate() {
             for (field, count, is_ignored) in [
                 ("targetReplicas", rule.target_replicas, is_autoscaler),
-                (
-                    "targetMinReplicas",
-                    rule.target_min_replicas,
-                    !is_autoscaler,
-                ),
-                (
-                    "targetMaxReplicas",
-                    rule.target_max_replicas,
-                    !is_autoscaler,
-                ),
+                ("targetMinReplicas", rule.target_min_replicas, !is_autoscaler),
+                ("targetMaxReplicas", rule.target_max_replicas, !is_autoscaler),
             ] {
                 if count.is_some() && is_ignored {
                     advice.warn(spec_path("rules").index(index).child(field), detail);
@@ -105,10 +92,7 @@ fn zone_fault(name: &str, path: Path) -> Option<Error> {
 }
 
 fn bound_faults(rule: &CronFederatedHPARule, path: &Path) -> ErrorList {
-    let (min_path, max_path) = (
-        path.child("targetMinReplicas"),
-        path.child("targetMaxReplicas"),
-    );
+    let (min_path, max_path) = (path.child("targetMinReplicas"), path.child("targetMaxReplicas"));
     let (min, max) = (rule.target_min_replicas, rule.target_max_replicas);
     if min.is_none() && max.is_none() {
         let detail = "set this, targetMinReplicas or both to scale a FederatedHPA";
@@ -122,22 +106,14 @@ fn bound_faults(rule: &CronFederatedHPARule, path: &Path) -> ErrorList {
     if min < 1 {
         faults.push(Error::invalid(min_path, min, "must be positive"));
     } else if min > max {
-        faults.push(Error::invalid(
-            min_path,
-            min,
-            "must be at most targetMaxReplicas",
-        ));
+        faults.push(Error::invalid(min_path, min, "must be at most targetMaxReplicas"));
     }
     faults
 }
 
 fn replicas_fault(rule: &CronFederatedHPARule, path: Path) -> Option<Error> {
     match rule.target_replicas {
-        None => Some(Error::new(
-            path,
-            ErrorType::Invalid,
-            "must be set to scale a workload",
-        )),
+        None => Some(Error::new(path, ErrorType::Invalid, "must be set to scale a workload")),
         Some(count @ ..0) => Some(Error::invalid(path, count, "must not be negative")),
         Some(_) => None,
     }

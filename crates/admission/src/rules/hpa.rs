@@ -27,10 +27,7 @@ impl Rules for FederatedHPA {
             up.stabilization_window_seconds.get_or_insert(0);
             default_rules(up, &[("Pods", 4), ("Percent", 100)]);
             // The window for scaling down is left unset, for the controller to choose.
-            default_rules(
-                behavior.scale_down.get_or_insert_default(),
-                &[("Percent", 100)],
-            );
+            default_rules(behavior.scale_down.get_or_insert_default(), &[("Percent", 100)]);
         }
     }
 

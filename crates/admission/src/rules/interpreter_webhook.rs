@@ -45,10 +45,7 @@ impl Rules for ResourceInterpreterWebhookConfiguration {
 
 fn webhook_faults(webhook: &ResourceInterpreterWebhook, path: &Path) -> ErrorList {
     let mut faults = ErrorList::from_iter(domain_fault(&webhook.name, path.child("name")));
-    faults.extend(client_faults(
-        &webhook.client_config,
-        &path.child("clientConfig"),
-    ));
+    faults.extend(client_faults(&webhook.client_config, &path.child("clientConfig")));
     for (index, rule) in webhook.rules.iter().enumerate() {
         faults.extend(rule_faults(rule, &path.child("rules").index(index)));
     }
@@ -67,10 +64,7 @@ fn webhook_faults(webhook: &ResourceInterpreterWebhook, path: &Path) -> ErrorLis
         }
     }
     if !versions.contains(CONTEXT_VERSION) {
-        faults.push(Error::required(
-            path,
-            format!("must include {CONTEXT_VERSION}"),
-        ));
+        faults.push(Error::required(path, format!("must include {CONTEXT_VERSION}")));
     }
     faults
 }
@@ -81,11 +75,7 @@ fn domain_fault(name: &str, path: Path) -> Option<Error> {
     match dns_subdomain(domain).and_then(|()| labels()) {
         Err(fault) => Some(Error::invalid(path, name, fault)),
         Ok(()) if domain.contains('.') => None,
-        Ok(()) => Some(Error::invalid(
-            path,
-            name,
-            "must be a domain, such as jobs.example.com",
-        )),
+        Ok(()) => Some(Error::invalid(path, name, "must be a domain, such as jobs.example.com")),
     }
 }
 
@@ -93,10 +83,7 @@ fn client_faults(client: &WebhookClientConfig, path: &Path) -> ErrorList {
     match (&client.url, &client.service) {
         (Some(url), None) => address::server_faults(url, &["https"], &path.child("url")),
         (None, Some(service)) => service_faults(service, &path.child("service")),
-        _ => vec![Error::required(
-            path.clone(),
-            "set exactly one of url and service",
-        )],
+        _ => vec![Error::required(path.clone(), "set exactly one of url and service")],
     }
 }
 
@@ -107,11 +94,7 @@ fn service_faults(service: &ServiceReference, path: &Path) -> ErrorList {
             faults.push(Error::required(path.child(field), "must not be empty"));
         }
     }
-    faults.extend(
-        service
-            .port
-            .and_then(|port| port_fault(port, path.child("port"))),
-    );
+    faults.extend(service.port.and_then(|port| port_fault(port, path.child("port"))));
 
     let route = text(service.path.as_ref());
     let is_route = route.strip_prefix('/').is_some_and(|segments| {
@@ -138,20 +121,15 @@ fn rule_faults(rule: &RuleWithOperations, path: &Path) -> ErrorList {
         } else if items.len() > 1 && items.iter().any(|item| item == "*") {
             faults.push(Error::invalid(path.clone(), items, "'*' must stand alone"));
         }
-        faults.extend(
-            items
-                .iter()
-                .enumerate()
-                .filter_map(|(index, item)| match field {
-                    "operations" if !OPERATIONS.contains(&item.as_str()) => {
-                        Some(Error::not_supported(path.index(index), item, OPERATIONS))
-                    }
-                    "apiVersions" | "kinds" if item.is_empty() => {
-                        Some(Error::required(path.index(index), "must not be empty"))
-                    }
-                    _ => None,
-                }),
-        );
+        faults.extend(items.iter().enumerate().filter_map(|(index, item)| match field {
+            "operations" if !OPERATIONS.contains(&item.as_str()) => {
+                Some(Error::not_supported(path.index(index), item, OPERATIONS))
+            }
+            "apiVersions" | "kinds" if item.is_empty() => {
+                Some(Error::required(path.index(index), "must not be empty"))
+            }
+            _ => None,
+        }));
     }
     faults
 }

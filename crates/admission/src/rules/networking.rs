@@ -29,15 +29,9 @@ impl Rules for MultiClusterIngress {
     fn validate_update(&self, stored: &Self) -> ErrorList {
         let faults = |object: &Self| {
             let status = object.status.as_ref()?.load_balancer.as_ref()?;
-            Some(load_balancer::validate_ingress_status(
-                status,
-                &Path::new(LOAD_BALANCER_PATH),
-            ))
+            Some(load_balancer::validate_ingress_status(status, &Path::new(LOAD_BALANCER_PATH)))
         };
-        ratchet::introduced(
-            faults(self).unwrap_or_default(),
-            faults(stored).unwrap_or_default(),
-        )
+        ratchet::introduced(faults(self).unwrap_or_default(), faults(stored).unwrap_or_default())
     }
 }
 
@@ -48,11 +42,7 @@ impl Rules for MultiClusterService {
 
     fn stamp(&mut self, stored: Option<&Self>) {
         let stored = stored.map(|stored| &stored.metadata);
-        identity::ensure(
-            &mut self.metadata,
-            stored,
-            keys::MULTI_CLUSTER_SERVICE_ID_LABEL,
-        );
+        identity::ensure(&mut self.metadata, stored, keys::MULTI_CLUSTER_SERVICE_ID_LABEL);
     }
 
     fn validate(&self) -> ErrorList {
@@ -66,10 +56,7 @@ impl Rules for MultiClusterService {
     fn validate_update(&self, stored: &Self) -> ErrorList {
         let faults = |object: &Self| {
             let status = object.status.as_ref()?.load_balancer.as_ref()?;
-            Some(load_balancer::validate_service_status(
-                status,
-                &Path::new(LOAD_BALANCER_PATH),
-            ))
+            Some(load_balancer::validate_service_status(status, &Path::new(LOAD_BALANCER_PATH)))
         };
         let mut faults = ratchet::introduced(
             faults(self).unwrap_or_default(),
@@ -111,11 +98,7 @@ fn type_faults(types: &[String]) -> ErrorList {
         }
     }
     if types.iter().any(|exposure| Some(exposure) != types.first()) {
-        faults.push(Error::invalid(
-            path,
-            types,
-            "a service is exposed in one way only",
-        ));
+        faults.push(Error::invalid(path, types, "a service is exposed in one way only"));
     }
     faults
 }

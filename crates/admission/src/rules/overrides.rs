@@ -64,10 +64,9 @@ fn rules(spec: &OverrideSpec) -> impl Iterator<Item = Rule<'_>> {
 fn validate(spec: &OverrideSpec, namespace: Option<&str>) -> ErrorList {
     let mut faults = selector::validate(&spec.resource_selectors, namespace);
     let has_overriders = (spec.overriders.iter()).any(|some| *some != Overriders::default());
-    for (field, is_set) in [
-        ("targetCluster", spec.target_cluster.is_some()),
-        ("overriders", has_overriders),
-    ] {
+    for (field, is_set) in
+        [("targetCluster", spec.target_cluster.is_some()), ("overriders", has_overriders)]
+    {
         if is_set && !spec.override_rules.is_empty() {
             let detail = "cannot be used beside overrideRules; move it into a rule";
             faults.push(Error::new(spec_path(field), ErrorType::Invalid, detail));

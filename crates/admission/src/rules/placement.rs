@@ -87,10 +87,7 @@ pub(super) fn validate(placement: &Placement, path: &Path) -> ErrorList {
         faults.extend(validate_affinity(affinity, &path));
     }
     faults.extend(term_faults(placement, &path.child("clusterAffinities")));
-    faults.extend(spread_faults(
-        &placement.spread_constraints,
-        &path.child("spreadConstraints"),
-    ));
+    faults.extend(spread_faults(&placement.spread_constraints, &path.child("spreadConstraints")));
     for (index, toleration) in placement.cluster_tolerations.iter().enumerate() {
         if let operator @ ("Gt" | "Lt") = text(toleration.operator.as_ref()) {
             let path = (path.child("clusterTolerations").index(index)).child("operator");
@@ -113,10 +110,7 @@ pub(super) fn validate_affinity(affinity: &ClusterAffinity, path: &Path) -> Erro
     for expression in (affinity.field_selector.iter()).flat_map(|fields| &fields.match_expressions)
     {
         if !matches!(expression.key.as_str(), "provider" | "region" | "zone") {
-            refuse(
-                &expression.key,
-                "clusters can be selected only by zone, region and provider",
-            );
+            refuse(&expression.key, "clusters can be selected only by zone, region and provider");
         }
         if !matches!(expression.operator.as_str(), "In" | "NotIn") {
             refuse(&expression.operator, "an operator must be In or NotIn");

@@ -64,11 +64,7 @@ fn assignment_faults(spec: &FederatedResourceQuotaSpec) -> ErrorList {
         let assigned = assigned.remove(&**resource).unwrap_or_default();
         if Quantity::try_from(limit).is_ok_and(|limit| limit < assigned) {
             let detail = format!("must cover the static assignments, which add up to {assigned}");
-            faults.push(Error::invalid(
-                spec_path("overall").key(resource),
-                &limit.0,
-                detail,
-            ));
+            faults.push(Error::invalid(spec_path("overall").key(resource), &limit.0, detail));
         }
     }
     faults
@@ -77,17 +73,10 @@ fn assignment_faults(spec: &FederatedResourceQuotaSpec) -> ErrorList {
 fn status_faults(status: &FederatedResourceQuotaStatus) -> ErrorList {
     let path = Path::new("status");
     let mut faults = list_faults(&status.overall, &path.child("overall"));
-    faults.extend(list_faults(
-        &status.overall_used,
-        &path.child("overallUsed"),
-    ));
+    faults.extend(list_faults(&status.overall_used, &path.child("overallUsed")));
     for (index, cluster) in status.aggregated_status.iter().enumerate() {
         let path = path.child("aggregatedStatus").index(index);
-        faults.extend(name_fault(
-            cluster_name,
-            &cluster.cluster_name,
-            path.child("clusterName"),
-        ));
+        faults.extend(name_fault(cluster_name, &cluster.cluster_name, path.child("clusterName")));
         faults.extend(list_faults(&cluster.hard, &path.child("hard")));
         faults.extend(list_faults(&cluster.used, &path.child("used")));
     }

@@ -12,18 +12,10 @@ use super::spec_path;
 /// Sorts the grades, and stretches the outer two to zero and to the largest quantity.
 pub(super) fn default(models: &mut [ResourceModel]) {
     models.sort_by_key(|model| model.grade);
-    for range in models
-        .iter_mut()
-        .take(1)
-        .flat_map(|first| &mut first.ranges)
-    {
+    for range in models.iter_mut().take(1).flat_map(|first| &mut first.ranges) {
         set(&mut range.min, 0);
     }
-    for range in models
-        .last_mut()
-        .into_iter()
-        .flat_map(|last| &mut last.ranges)
-    {
+    for range in models.last_mut().into_iter().flat_map(|last| &mut last.ranges) {
         set(&mut range.max, i64::MAX);
     }
 }
@@ -44,10 +36,7 @@ pub(super) fn validate(models: &[ResourceModel]) -> ErrorList {
         }
         let path = path.child("ranges");
         if let Some(other) = below.take_if(|below| resources(below) != resources(model)) {
-            let detail = format!(
-                "must cover the resources of grade {}, in order",
-                other.grade
-            );
+            let detail = format!("must cover the resources of grade {}, in order", other.grade);
             faults.push(Error::invalid(path.clone(), resources(model), detail));
         }
         for (index, range) in model.ranges.iter().enumerate() {

@@ -28,10 +28,7 @@ impl Rules for ClusterTaintPolicy {
             .collect();
         let mut faults = taints::validate_cluster_taints(&as_on_a_cluster, &spec_path("taints"));
         if let Some(targets) = &spec.target_clusters {
-            faults.extend(placement::validate_affinity(
-                targets,
-                &spec_path("targetClusters"),
-            ));
+            faults.extend(placement::validate_affinity(targets, &spec_path("targetClusters")));
         }
         for (list, conditions) in [
             ("addOnConditions", &spec.add_on_conditions),

@@ -52,10 +52,7 @@ impl Rules for Work {
             Some(Some(cluster)) => advice.cluster(cluster, path),
             Some(None) => {
                 let expected = names::execution_namespace("CLUSTER");
-                advice.warn(
-                    path,
-                    format!("a Work reaches a cluster only from {expected}"),
-                );
+                advice.warn(path, format!("a Work reaches a cluster only from {expected}"));
             }
             None => {}
         }
@@ -129,11 +126,7 @@ fn binding_faults(metadata: &ObjectMeta, spec: &ResourceBindingSpec) -> ErrorLis
         faults.extend(placement::validate(placement, &spec_path("placement")));
     }
     if let Some(replicas @ ..0) = spec.replicas {
-        faults.push(Error::invalid(
-            spec_path("replicas"),
-            replicas,
-            "must not be negative",
-        ));
+        faults.push(Error::invalid(spec_path("replicas"), replicas, "must not be negative"));
     }
     let components = spec.components.iter().map(|one| (&*one.name, one.replicas));
     faults.extend(share_faults(components, &spec_path("components")));
@@ -154,11 +147,7 @@ fn share_faults<'a>(shares: impl Iterator<Item = (&'a str, i32)>, path: &Path) -
             faults.push(Error::duplicate(field("name"), name));
         }
         if replicas < 0 {
-            faults.push(Error::invalid(
-                field("replicas"),
-                replicas,
-                "must not be negative",
-            ));
+            faults.push(Error::invalid(field("replicas"), replicas, "must not be negative"));
         }
     }
     faults
@@ -169,9 +158,5 @@ fn dependencies_fault(metadata: &ObjectMeta) -> Option<Error> {
     let json = metadata.annotations.as_ref()?.get(key)?;
     serde_json::from_str::<Option<Vec<Map<String, Value>>>>(json).err()?;
     let path = Path::new("metadata.annotations").key(key);
-    Some(Error::invalid(
-        path,
-        json,
-        "must be a JSON list of object references",
-    ))
+    Some(Error::invalid(path, json, "must be a JSON list of object references"))
 }

@@ -32,12 +32,7 @@ fn grades_are_sorted_and_stretched_over_every_quantity() {
 #[test]
 fn grades_must_differ_meet_and_cover_the_same_resources() {
     let other = json!({"grade": 2, "ranges": [{"name": "memory", "min": "1", "max": "2"}]});
-    let models = json!([
-        grade(0, "0", "2"),
-        grade(0, "2", "2"),
-        grade(1, "3", "4"),
-        other
-    ]);
+    let models = json!([grade(0, "0", "2"), grade(0, "2", "2"), grade(1, "3", "4"), other]);
     assert_eq!(
         create(&cluster(json!({"resourceModels": models}))).faults(),
         [
@@ -56,10 +51,7 @@ fn a_zone_becomes_zones_each_time_that_it_is_applied() {
     assert_eq!(stored["spec"].get("zone"), None);
     let moved = update(&stored, &with(&stored, json!({"spec": {"zone": "b"}}))).accepted();
     assert_eq!(moved, with(&stored, json!({"spec": {"zones": ["b"]}})));
-    assert_eq!(
-        create(&cluster(json!({"zone": "a", "zones": ["b"]}))).faults(),
-        ["spec.zone"]
-    );
+    assert_eq!(create(&cluster(json!({"zone": "a", "zones": ["b"]}))).faults(), ["spec.zone"]);
 }
 
 #[test]
@@ -71,19 +63,13 @@ fn an_eviction_taint_is_dated_once() {
     assert_eq!(stored["spec"]["taints"][1], taints[1]);
 
     stored["spec"]["taints"][0]["timeAdded"] = "2020-01-01T00:00:00Z".into();
-    assert_eq!(
-        update(&stored, &manifest).accepted()["spec"]["taints"],
-        stored["spec"]["taints"]
-    );
+    assert_eq!(update(&stored, &manifest).accepted()["spec"]["taints"], stored["spec"]["taints"]);
 }
 
 #[test]
 fn a_malformed_taint_is_refused() {
     let taints = json!([{"key": "not a key", "effect": "NoSchedule"}]);
-    assert_eq!(
-        create(&cluster(json!({"taints": taints}))).faults(),
-        ["spec.taints[0].key"]
-    );
+    assert_eq!(create(&cluster(json!({"taints": taints}))).faults(), ["spec.taints[0].key"]);
 }
 
 #[test]
@@ -96,19 +82,12 @@ fn an_id_is_set_once() {
 
 #[test]
 fn a_bad_url_is_refused_without_its_password() {
-    let urls = |endpoint, proxy| {
-        create(&cluster(
-            json!({"apiEndpoint": endpoint, "proxyURL": proxy}),
-        ))
-    };
+    let urls =
+        |endpoint, proxy| create(&cluster(json!({"apiEndpoint": endpoint, "proxyURL": proxy})));
     urls("https://[::1]:6443/k8s", "socks5://me:swordfish@localhost").accepted();
-    for endpoint in [
-        "localhost:6443",
-        "https:///a",
-        "https://a b",
-        "https://a?b",
-        "https://me:swordfish@a",
-    ] {
+    for endpoint in
+        ["localhost:6443", "https:///a", "https://a b", "https://a?b", "https://me:swordfish@a"]
+    {
         let outcome = urls(endpoint, "ftp://me:swordfish@localhost");
         assert_eq!(outcome.faults(), ["spec.apiEndpoint", "spec.proxyURL"]);
         assert!(!outcome.response.to_string().contains("swordfish"));

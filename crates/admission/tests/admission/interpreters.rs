@@ -39,10 +39,7 @@ fn a_script_is_compiled_and_not_run() {
 #[test]
 fn bytecode_and_endless_nesting_do_not_compile() {
     for script in ["\x1bLuaQ".to_owned(), format!("x = {}", "(".repeat(60_000))] {
-        assert_eq!(
-            scripted(&script).faults(),
-            ["spec.customizations.retention.luaScript"]
-        );
+        assert_eq!(scripted(&script).faults(), ["spec.customizations.retention.luaScript"]);
     }
 }
 
@@ -51,10 +48,7 @@ fn a_script_past_the_limit_is_not_compiled() {
     scripted(&" ".repeat(64 << 10)).accepted();
     let outcome = scripted(&format!("x = {}a", "a or ".repeat(500_000)));
     let field = "spec.customizations.retention.luaScript";
-    assert_eq!(
-        outcome.causes().collect::<Vec<_>>(),
-        [(field, "FieldValueTooLong")]
-    );
+    assert_eq!(outcome.causes().collect::<Vec<_>>(), [(field, "FieldValueTooLong")]);
 }
 
 #[test]
@@ -87,15 +81,9 @@ fn a_webhook_is_reached_by_url_or_by_service() {
         (json!({"url": null}), ""),
         (json!({"service": service("/")}), ""),
         (json!({"url": "http://localhost"}), ".url"),
-        (
-            json!({"url": null, "service": service("/a//b")}),
-            ".service.path",
-        ),
+        (json!({"url": null, "service": service("/a//b")}), ".service.path"),
     ] {
-        assert_eq!(
-            client(config).faults(),
-            [format!("webhooks[0].clientConfig{field}")]
-        );
+        assert_eq!(client(config).faults(), [format!("webhooks[0].clientConfig{field}")]);
     }
 }
 

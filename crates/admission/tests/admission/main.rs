@@ -60,12 +60,8 @@ impl Outcome {
     fn causes(&self) -> impl Iterator<Item = (&str, &str)> {
         let causes = self.response["status"]["details"]["causes"].as_array();
         assert_eq!(self.response["allowed"], causes.is_none());
-        (causes.into_iter().flatten()).map(|cause| {
-            (
-                cause["field"].as_str().unwrap(),
-                cause["reason"].as_str().unwrap(),
-            )
-        })
+        (causes.into_iter().flatten())
+            .map(|cause| (cause["field"].as_str().unwrap(), cause["reason"].as_str().unwrap()))
     }
 
     /// The field of each fault.
@@ -154,10 +150,7 @@ fn policy(mut spec: Value) -> Value {
 }
 
 /// `object` after a JSON merge patch.
-#[expect(
-    clippy::needless_pass_by_value,
-    reason = "every caller writes a literal"
-)]
+#[expect(clippy::needless_pass_by_value, reason = "every caller writes a literal")]
 fn with(object: &Value, change: Value) -> Value {
     let mut object = object.clone();
     json_patch::merge(&mut object, &change);

@@ -18,10 +18,7 @@ fn fields(manifest: &Value) -> Vec<String> {
 #[test]
 fn the_schema_of_every_kind_is_enforced() {
     for crd in flotilla_api::crds() {
-        let manifest = with(
-            &object(&crd.spec.names.kind, Value::Null),
-            json!({"spce": {}}),
-        );
+        let manifest = with(&object(&crd.spec.names.kind, Value::Null), json!({"spce": {}}));
         assert_eq!(fields(&manifest)[0], "spce");
     }
 }
@@ -40,10 +37,7 @@ fn the_crds_use_no_keyword_that_is_not_enforced() {
                     .for_each(|(_, field)| walk(field)),
                 "items" | "additionalProperties" => walk(value),
                 other => assert!(
-                    ENFORCED
-                        .split(' ')
-                        .chain(HARMLESS.split(' '))
-                        .any(|known| known == other),
+                    ENFORCED.split(' ').chain(HARMLESS.split(' ')).any(|known| known == other),
                     "{other}"
                 ),
             }
@@ -74,20 +68,14 @@ fn every_breach_of_the_schema_is_listed() {
             "spec.resourceSelectors[0].name: Invalid value: must be of type string, not boolean; put it in quotes",
         ]
     );
-    assert_eq!(
-        fields(&cluster(json!({"region": "no spaces"}))),
-        ["spec.region"]
-    );
+    assert_eq!(fields(&cluster(json!({"region": "no spaces"}))), ["spec.region"]);
 }
 
 #[test]
 fn a_quantity_is_an_integer_or_a_string() {
     let overall = json!({"pods": 4, "cpu": 0.5, "memory": "2GB", "requests.cpu": "500m"});
     assert_eq!(
-        fields(&object(
-            "FederatedResourceQuota",
-            json!({"overall": overall})
-        )),
+        fields(&object("FederatedResourceQuota", json!({"overall": overall}))),
         ["spec.overall[cpu]", "spec.overall[memory]"]
     );
 }
@@ -98,10 +86,7 @@ fn unknown_fields_are_listed_beside_other_faults() {
         json!({"placment": {}, "suspension": {"dispatching": true, "dispatchingOnClusters": {"clusterNames": ["a"]}}}),
     );
     let policy = with(&policy, json!({"metadata": {"lables": {}}}));
-    assert_eq!(
-        fields(&policy),
-        ["metadata.lables", "spec.placment", "spec.suspension"]
-    );
+    assert_eq!(fields(&policy), ["metadata.lables", "spec.placment", "spec.suspension"]);
     assert!(faults(&policy)[1].ends_with(r#"unknown field; did you mean "placement"?"#));
 }
 
@@ -119,24 +104,12 @@ fn nulls_and_a_status_are_dropped_as_the_api_server_drops_them() {
 fn names_follow_their_kinds_rule() {
     let named = |object: &Value, metadata| fields(&with(object, json!({"metadata": metadata})));
     let (policy, cluster) = (policy(json!({})), cluster(json!({})));
-    assert_eq!(
-        named(&policy, json!({"name": "a.b", "namespace": null})),
-        [""; 0]
-    );
-    assert_eq!(
-        named(&policy, json!({"name": null, "generateName": "a-"})),
-        [""; 0]
-    );
+    assert_eq!(named(&policy, json!({"name": "a.b", "namespace": null})), [""; 0]);
+    assert_eq!(named(&policy, json!({"name": null, "generateName": "a-"})), [""; 0]);
     assert_eq!(named(&policy, json!({"name": null})), ["metadata.name"]);
     assert_eq!(named(&cluster, json!({"name": "a.b"})), ["metadata.name"]);
-    assert_eq!(
-        named(&cluster, json!({"name": "a".repeat(49)})),
-        ["metadata.name"]
-    );
-    assert_eq!(
-        named(&cluster, json!({"labels": {"a": "b c"}})),
-        ["metadata.labels"]
-    );
+    assert_eq!(named(&cluster, json!({"name": "a".repeat(49)})), ["metadata.name"]);
+    assert_eq!(named(&cluster, json!({"labels": {"a": "b c"}})), ["metadata.labels"]);
 }
 
 #[test]
@@ -147,11 +120,7 @@ fn other_kinds_are_passed_over_but_a_mistyped_one_of_ours_is_caught() {
     for (api_version, kind, field) in [
         ("policy.karmada.io/v1alpha1", "PropogationPolicy", "kind"),
         ("policy.karmada.io/v1", "PropagationPolicy", "apiVersion"),
-        (
-            "policy.karmda.io/v1alpha1",
-            "PropagationPolicy",
-            "apiVersion",
-        ),
+        ("policy.karmda.io/v1alpha1", "PropagationPolicy", "apiVersion"),
     ] {
         let [fault] = &faults(&typed(api_version, kind))[..] else {
             panic!("{api_version} {kind}")

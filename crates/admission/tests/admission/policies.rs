@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 use crate::{create, object, policy, update, with};
 
 fn tolerating(operators: &[&str]) -> Value {
-    let tolerations = operators
-        .iter()
-        .map(|operator| json!({"operator": operator}));
+    let tolerations = operators.iter().map(|operator| json!({"operator": operator}));
     policy(json!({"placement": {"clusterTolerations": tolerations.collect::<Value>()}}))
 }
 
@@ -26,10 +24,7 @@ fn an_update_answers_only_for_the_faults_that_it_adds() {
 #[test]
 fn a_fault_that_defaulting_uncovers_is_not_the_updates() {
     let stored = policy(json!({"placement": {"spreadConstraints": [{}, {}]}}));
-    assert_eq!(
-        create(&stored).faults(),
-        ["spec.placement.spreadConstraints"]
-    );
+    assert_eq!(create(&stored).faults(), ["spec.placement.spreadConstraints"]);
     update(&stored, &stored).accepted();
 }
 
@@ -39,10 +34,7 @@ fn a_copy_of_a_policy_gets_an_id_of_its_own() {
     let copy = create(&original).accepted();
     let id = |policy: &Value| policy["metadata"]["labels"][PROPAGATION_POLICY_ID_LABEL].clone();
     assert_ne!(id(&copy), id(&original));
-    assert_eq!(
-        copy["metadata"]["finalizers"],
-        original["metadata"]["finalizers"]
-    );
+    assert_eq!(copy["metadata"]["finalizers"], original["metadata"]["finalizers"]);
 }
 
 #[test]

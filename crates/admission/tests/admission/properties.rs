@@ -12,21 +12,8 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| flotilla_vectors::load("adm
 
 /// A recorded object with one value, at any depth, swapped for an odd one.
 fn damaged_object() -> impl Strategy<Value = Value> {
-    let odd = json!([
-        null,
-        true,
-        -1,
-        0,
-        0.5,
-        i32::MAX,
-        u64::MAX,
-        "",
-        "é/\n",
-        "1e999",
-        [],
-        [null],
-        {}
-    ]);
+    let odd =
+        json!([null, true, -1, 0, 0.5, i32::MAX, u64::MAX, "", "é/\n", "1e999", [], [null], {}]);
     let odd = prop::sample::select(odd.as_array().unwrap().clone());
     let steps = prop::collection::vec(any::<Index>(), 1..8);
     (any::<Index>(), steps, odd).prop_map(|(case, steps, odd)| {
@@ -51,10 +38,7 @@ fn descend<'a>(value: &'a mut Value, steps: &[Index]) -> &'a mut Value {
 fn scheduled(schedule: &str, zone: &str) -> Outcome {
     let rule = json!({"name": "a", "schedule": schedule, "timeZone": zone, "targetReplicas": 1});
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
-    create(&object(
-        "CronFederatedHPA",
-        json!({"scaleTargetRef": target, "rules": [rule]}),
-    ))
+    create(&object("CronFederatedHPA", json!({"scaleTargetRef": target, "rules": [rule]})))
 }
 
 #[test]

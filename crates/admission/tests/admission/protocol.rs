@@ -9,11 +9,7 @@ use serde_json::{Value, json};
 use crate::{SmallFleet, create, mutation, policy, post, review, update, with};
 
 fn configurations() -> Value {
-    json!(flotilla_admission::webhook_configurations(
-        "https://localhost:9443",
-        "PEM",
-        "hub"
-    ))
+    json!(flotilla_admission::webhook_configurations("https://localhost:9443", "PEM", "hub"))
 }
 
 #[test]
@@ -22,10 +18,7 @@ fn a_malformed_review_is_told_why() {
         ("", "EOF"),
         ("{}", "missing field `request`"),
         (r#"{"request": {}}"#, "missing field `uid`"),
-        (
-            &format!(r#"{{"request": {{"object": {}"#, "[".repeat(100_000)),
-            "recursion limit",
-        ),
+        (&format!(r#"{{"request": {{"object": {}"#, "[".repeat(100_000)), "recursion limit"),
     ] {
         let (status, message) = post("validate", Arc::new(SmallFleet), body.to_owned().into());
         assert_eq!(status, StatusCode::BAD_REQUEST);
@@ -71,10 +64,7 @@ fn a_patch_adds_defaults_and_nothing_else() {
 fn what_does_not_decode_is_refused_by_its_field_but_can_be_deleted() {
     let object = policy(json!({"priority": 1_u64 << 40}));
     assert_eq!(create(&object).faults(), ["spec.priority"]);
-    let held = with(
-        &object,
-        json!({"metadata": {"finalizers": ["example.com/hold"]}}),
-    );
+    let held = with(&object, json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     assert_eq!(update(&held, &object).accepted(), object);
 }
 
@@ -95,9 +85,7 @@ fn only_the_protection_label_stops_a_deletion() {
 #[test]
 fn every_crd_is_validated() {
     let configurations = configurations();
-    let rules = configurations[1]["webhooks"][0]["rules"]
-        .as_array()
-        .unwrap();
+    let rules = configurations[1]["webhooks"][0]["rules"].as_array().unwrap();
     let name = |rule: &Value| {
         format!("{}.{}", rule["resources"][0], rule["apiGroups"][0]).replace('"', "")
     };
@@ -118,26 +106,15 @@ fn every_webhook_fails_closed_and_only_for_what_is_ours_or_protected() {
     {
         assert_eq!(webhook["failurePolicy"], "Fail");
         assert_eq!(webhook["sideEffects"], "None");
-        let is_ours = |rule: &Value| {
-            rule["apiGroups"][0]
-                .as_str()
-                .unwrap()
-                .ends_with(".karmada.io")
-        };
+        let is_ours =
+            |rule: &Value| rule["apiGroups"][0].as_str().unwrap().ends_with(".karmada.io");
         assert!(
             webhook["rules"].as_array().unwrap().iter().all(is_ours)
                 || webhook["objectSelector"]["matchLabels"][DELETION_PROTECTED_LABEL] == "Always"
         );
         let route = webhook["clientConfig"]["url"].as_str().unwrap();
-        let route = route
-            .strip_prefix("https://localhost:9443/admission/")
-            .unwrap();
-        let response = review(
-            route,
-            Arc::new(SmallFleet),
-            &Value::Null,
-            &json!({"kind": "Pod"}),
-        );
+        let route = route.strip_prefix("https://localhost:9443/admission/").unwrap();
+        let response = review(route, Arc::new(SmallFleet), &Value::Null, &json!({"kind": "Pod"}));
         assert_eq!(response["allowed"], true);
     }
 }

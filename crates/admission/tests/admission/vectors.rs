@@ -46,13 +46,9 @@ fn recorded(case: &Case, outcome: &Outcome) -> Value {
         return json!({"allowed": false, "errors": errors});
     }
     let metadata = &outcome.object["metadata"];
-    let labels = metadata["labels"]
-        .as_object()
-        .into_iter()
-        .flat_map(Map::keys);
-    let added: Vec<_> = labels
-        .filter(|key| case.input["object"]["metadata"]["labels"][key].is_null())
-        .collect();
+    let labels = metadata["labels"].as_object().into_iter().flat_map(Map::keys);
+    let added: Vec<_> =
+        labels.filter(|key| case.input["object"]["metadata"]["labels"][key].is_null()).collect();
     json!({
         "allowed": true,
         "spec": outcome.object["spec"],
@@ -90,25 +86,15 @@ fn vectors_get_the_same_answer_with_no_cluster() {
     flotilla_vectors::compare(FILE, |case| {
         let object = &case.input["object"];
         let verdict = flotilla_admission::check(object).unwrap();
-        let offline: Vec<_> = verdict
-            .faults
-            .iter()
-            .map(|fault| fault.path.to_string())
-            .collect();
+        let offline: Vec<_> = verdict.faults.iter().map(|fault| fault.path.to_string()).collect();
         let online = crate::create(object);
-        (
-            offline,
-            online.faults().into_iter().map(String::from).collect(),
-        )
+        (offline, online.faults().into_iter().map(String::from).collect())
     });
 }
 
 #[test]
 fn suspect_vectors_get_the_right_answer() {
-    for case in flotilla_vectors::load(FILE)
-        .iter()
-        .filter(|case| case.is_suspect())
-    {
+    for case in flotilla_vectors::load(FILE).iter().filter(|case| case.is_suspect()) {
         let outcome = run(case);
         let category = case.name.split('/').next().unwrap();
         let field = match category.trim_start_matches("suspect-") {

@@ -57,9 +57,7 @@ fn a_selector_that_matches_no_cluster_is_named() {
         json!({"affinityName": region, "fieldSelector": {"matchExpressions": [expression]}})
     };
     assert_eq!(
-        warnings(&placed(
-            json!({"clusterAffinities": [term("east"), term("west")]})
-        )),
+        warnings(&placed(json!({"clusterAffinities": [term("east"), term("west")]}))),
         ["spec.placement.clusterAffinities[1]: matches no cluster"]
     );
 }
@@ -90,10 +88,7 @@ fn a_setting_that_the_strategy_ignores_is_named() {
             "replicaScheduling.weightPreference.staticWeightList",
         ),
     ] {
-        assert_eq!(
-            fields(&placed(placement)),
-            [format!("spec.placement.{field}")]
-        );
+        assert_eq!(fields(&placed(placement)), [format!("spec.placement.{field}")]);
     }
 }
 
@@ -107,12 +102,7 @@ fn what_is_not_acted_on_yet_is_named_when_it_is_asked_for() {
 #[test]
 fn an_override_of_the_name_or_namespace_is_named() {
     let replace = |path| json!({"path": path, "operator": "replace", "value": "x"});
-    let plaintext = [
-        "/metadata/name",
-        "/metadata/labels/name",
-        "/metadata/namespace",
-    ]
-    .map(replace);
+    let plaintext = ["/metadata/name", "/metadata/labels/name", "/metadata/namespace"].map(replace);
     let spec = json!({"overrideRules": [{"overriders": {"plaintext": plaintext}}]});
     assert_eq!(
         fields(&object("OverridePolicy", spec))[..2],
@@ -122,12 +112,8 @@ fn an_override_of_the_name_or_namespace_is_named() {
 
 #[test]
 fn a_work_that_can_reach_no_cluster_is_named() {
-    let work = |namespace| {
-        with(
-            &object("Work", json!({})),
-            json!({"metadata": {"namespace": namespace}}),
-        )
-    };
+    let work =
+        |namespace| with(&object("Work", json!({})), json!({"metadata": {"namespace": namespace}}));
     assert_eq!(fields(&work("karmada-es-member1")), [""; 0]);
     assert_eq!(fields(&work("karmada-es-member3")), ["metadata.namespace"]);
     assert_eq!(fields(&work("shop")), ["metadata.namespace"]);

@@ -19,14 +19,8 @@ fn a_work_keeps_one_id_for_life() {
     assert_eq!(create(&stored).accepted(), stored);
     assert_eq!(update(&stored, &manifest).accepted(), stored);
 
-    let other = with(
-        &stored,
-        json!({"metadata": {"labels": {WORK_ID_LABEL: "other"}}}),
-    );
-    assert_eq!(
-        update(&stored, &other).faults(),
-        [format!("metadata.labels[{WORK_ID_LABEL}]")]
-    );
+    let other = with(&stored, json!({"metadata": {"labels": {WORK_ID_LABEL: "other"}}}));
+    assert_eq!(update(&stored, &other).faults(), [format!("metadata.labels[{WORK_ID_LABEL}]")]);
 }
 
 #[test]
@@ -47,16 +41,10 @@ fn a_refused_manifest_is_never_quoted() {
     }));
     let outcome = create(&secret);
     let fields = ["apiVersion", "metadata.name", "metadata.annotations"];
-    assert_eq!(
-        outcome.faults(),
-        fields.map(|field| format!("spec.workload.manifests[0].{field}"))
-    );
+    assert_eq!(outcome.faults(), fields.map(|field| format!("spec.workload.manifests[0].{field}")));
     assert!(!outcome.response.to_string().contains("swordfish"));
 
-    let misplaced = object(
-        "Work",
-        json!({"workload": {"manifests": "password: swordfish"}}),
-    );
+    let misplaced = object("Work", json!({"workload": {"manifests": "password: swordfish"}}));
     for work in [secret, misplaced] {
         let verdict = flotilla_admission::check(&work).unwrap();
         assert!(!verdict.faults.is_empty());

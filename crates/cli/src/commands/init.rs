@@ -26,9 +26,6 @@ pub async fn run(arguments: Arguments) -> Result<()> {
          A hub needs an API server without workload controllers; pass --allow-nodes to use this one anyway"
     );
     install(&hub, &arguments.url).await?;
-    say(format_args!(
-        "Installed. The API server expects `flotilla hub` at {}.",
-        arguments.url
-    ));
+    say(format_args!("Installed. The API server expects `flotilla hub` at {}.", arguments.url));
     Ok(())
 }

@@ -27,18 +27,10 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let member = connect::config(
-        Some(&arguments.cluster_kubeconfig),
-        arguments.cluster_context.as_deref(),
-    )
-    .await?;
-    join(
-        &arguments.hub.client().await?,
-        &arguments.name,
-        member,
-        arguments.timeout,
-    )
-    .await?;
+    let member =
+        connect::config(Some(&arguments.cluster_kubeconfig), arguments.cluster_context.as_deref())
+            .await?;
+    join(&arguments.hub.client().await?, &arguments.name, member, arguments.timeout).await?;
     say(format_args!("{} has joined and is Ready.", arguments.name));
     Ok(())
 }

@@ -71,10 +71,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 fn cpu(text: &str) -> anyhow::Result<Quantity> {
     let cpu: Quantity = text.parse()?;
     let is_valid = cpu.is_positive() && Quantity::from_milli(cpu.milli_value()) == cpu;
-    anyhow::ensure!(
-        is_valid,
-        "must be a positive multiple of 1m, such as 16 or 500m"
-    );
+    anyhow::ensure!(is_valid, "must be a positive multiple of 1m, such as 16 or 500m");
     Ok(cpu)
 }
 
@@ -82,9 +79,6 @@ fn memory(text: &str) -> anyhow::Result<Quantity> {
     let memory: Quantity = text.parse()?;
     // Rounding would turn the slip `64m` into a node with one byte.
     let is_valid = memory.is_positive() && Quantity::from(memory.value()) == memory;
-    anyhow::ensure!(
-        is_valid,
-        "must be a positive, whole number of bytes, such as 64Gi"
-    );
+    anyhow::ensure!(is_valid, "must be a positive, whole number of bytes, such as 64Gi");
     Ok(memory)
 }

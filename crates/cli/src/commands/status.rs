@@ -24,11 +24,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    show(
-        &arguments.hub.client().await?,
-        arguments.namespace.as_deref(),
-    )
-    .await
+    show(&arguments.hub.client().await?, arguments.namespace.as_deref()).await
 }
 
 pub(super) async fn show(hub: &Client, namespace: Option<&str>) -> Result<()> {
@@ -39,17 +35,11 @@ pub(super) async fn show(hub: &Client, namespace: Option<&str>) -> Result<()> {
         listed => listed.context("cannot list the clusters")?,
     };
     let failed = "cannot list the bindings";
-    let mut bindings = Endpoint::of::<ResourceBinding>(hub)
-        .list(namespace)
-        .await
-        .context(failed)?;
+    let mut bindings =
+        Endpoint::of::<ResourceBinding>(hub).list(namespace).await.context(failed)?;
     if namespace.is_none() {
-        bindings.extend(
-            Endpoint::of::<ClusterResourceBinding>(hub)
-                .list(None)
-                .await
-                .context(failed)?,
-        );
+        bindings
+            .extend(Endpoint::of::<ClusterResourceBinding>(hub).list(None).await.context(failed)?);
     }
     say(render(&clusters, &bindings));
     Ok(())
@@ -57,11 +47,8 @@ pub(super) async fn show(hub: &Client, namespace: Option<&str>) -> Result<()> {
 
 fn render(clusters: &[Cluster], bindings: &[ResourceBinding]) -> String {
     let mut sections = vec![
-        table(
-            ["CLUSTER", "READY", "VERSION", "MODE", "NODES"],
-            clusters.iter().map(cluster_row),
-        )
-        .unwrap_or_else(|| "No cluster has joined. Add one with `flotilla join`.".to_owned()),
+        table(["CLUSTER", "READY", "VERSION", "MODE", "NODES"], clusters.iter().map(cluster_row))
+            .unwrap_or_else(|| "No cluster has joined. Add one with `flotilla join`.".to_owned()),
         table(
             ["NAMESPACE", "WORKLOAD", "POLICY", "READY", "PLACEMENT"],
             bindings.iter().map(binding_row),
@@ -82,15 +69,11 @@ fn render(clusters: &[Cluster], bindings: &[ResourceBinding]) -> String {
         .map(|cluster| cluster.metadata.name())
         .collect();
     if !simulated.is_empty() {
-        sections.push(format!(
-            "Pods are simulated on {}: no container runs.",
-            simulated.join(", ")
-        ));
+        sections
+            .push(format!("Pods are simulated on {}: no container runs.", simulated.join(", ")));
     }
     // Messages come from members, which must not be able to drive the terminal.
-    sections
-        .join("\n\n")
-        .replace(|c: char| c.is_control() && c != '\n', " ")
+    sections.join("\n\n").replace(|c: char| c.is_control() && c != '\n', " ")
 }
 
 fn table<const N: usize>(
@@ -110,17 +93,10 @@ fn cluster_row(cluster: &Cluster) -> [String; 5] {
     let nodes = status.node_summary.unwrap_or_default();
     [
         cluster.metadata.name().to_owned(),
-        cluster
-            .readiness()
-            .map_or("Unknown", |condition| &condition.status)
-            .to_owned(),
+        cluster.readiness().map_or("Unknown", |condition| &condition.status).to_owned(),
         status.kubernetes_version.unwrap_or_else(|| "-".to_owned()),
         format!("{:?}", cluster.spec.sync_mode),
-        format!(
-            "{}/{}",
-            nodes.ready_num.unwrap_or_default(),
-            nodes.total_num.unwrap_or_default()
-        ),
+        format!("{}/{}", nodes.ready_num.unwrap_or_default(), nodes.total_num.unwrap_or_default()),
     ]
 }
 
@@ -128,10 +104,7 @@ fn cluster_row(cluster: &Cluster) -> [String; 5] {
 fn binding_row(binding: &ResourceBinding) -> [String; 5] {
     let spec = &binding.spec;
     let progress = |target: &TargetCluster| -> (i64, i64) {
-        let mut items = binding
-            .status
-            .iter()
-            .flat_map(|status| &status.aggregated_status);
+        let mut items = binding.status.iter().flat_map(|status| &status.aggregated_status);
         let item = items.find(|item| item.cluster_name == target.name);
         if spec.replicas.is_some() {
             let status = item.and_then(|item| item.status.as_ref());
@@ -142,10 +115,7 @@ fn binding_row(binding: &ResourceBinding) -> [String; 5] {
                 target.replicas.into(),
             )
         } else {
-            (
-                item.is_some_and(|item| item.applied == Some(true)).into(),
-                1,
-            )
+            (item.is_some_and(|item| item.applied == Some(true)).into(), 1)
         }
     };
     let (mut ready, mut placed, mut shares) = (0_i64, 0_i64, Vec::new());
@@ -163,46 +133,21 @@ fn binding_row(binding: &ResourceBinding) -> [String; 5] {
         .or(annotation(keys::CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION));
     let wanted = placed.max(spec.replicas.unwrap_or_default().into());
     [
-        binding
-            .metadata
-            .namespace
-            .clone()
-            .unwrap_or_else(|| "-".to_owned()),
+        binding.metadata.namespace.clone().unwrap_or_else(|| "-".to_owned()),
         workload(binding),
         policy.unwrap_or("<none>").to_owned(),
-        format!(
-            "{ready}/{wanted}{}",
-            if spec.replicas.is_some() {
-                ""
-            } else {
-                " copies"
-            }
-        ),
-        if shares.is_empty() {
-            "<none>".to_owned()
-        } else {
-            shares.join(", ")
-        },
+        format!("{ready}/{wanted}{}", if spec.replicas.is_some() { "" } else { " copies" }),
+        if shares.is_empty() { "<none>".to_owned() } else { shares.join(", ") },
     ]
 }
 
 fn cluster_problem(cluster: &Cluster) -> Option<String> {
-    let condition = cluster
-        .readiness()
-        .filter(|condition| !conditions::holds(condition))?;
-    Some(format!(
-        "{} is not Ready: {}",
-        cluster.metadata.name(),
-        condition.message
-    ))
+    let condition = cluster.readiness().filter(|condition| !conditions::holds(condition))?;
+    Some(format!("{} is not Ready: {}", cluster.metadata.name(), condition.message))
 }
 
 fn binding_problem(binding: &ResourceBinding) -> Option<String> {
-    let failed = |type_| {
-        binding
-            .condition(type_)
-            .filter(|condition| !conditions::holds(condition))
-    };
+    let failed = |type_| binding.condition(type_).filter(|condition| !conditions::holds(condition));
     let condition =
         failed(keys::SCHEDULED_CONDITION).or_else(|| failed(keys::FULLY_APPLIED_CONDITION))?;
     let place = binding
@@ -211,19 +156,11 @@ fn binding_problem(binding: &ResourceBinding) -> Option<String> {
         .as_ref()
         .map(|namespace| format!(" in {namespace}"))
         .unwrap_or_default();
-    Some(format!(
-        "{}{place} is not {}: {}",
-        workload(binding),
-        condition.type_,
-        condition.message
-    ))
+    Some(format!("{}{place} is not {}: {}", workload(binding), condition.type_, condition.message))
 }
 
 fn workload(binding: &ResourceBinding) -> String {
-    format!(
-        "{}/{}",
-        binding.spec.resource.kind, binding.spec.resource.name
-    )
+    format!("{}/{}", binding.spec.resource.kind, binding.spec.resource.name)
 }
 
 fn is_simulated(cluster: &Cluster) -> bool {

@@ -35,13 +35,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     };
     let name = &arguments.name;
     say(
-        match unjoin(
-            &arguments.hub.client().await?,
-            name,
-            member.as_ref(),
-            arguments.timeout,
-        )
-        .await?
+        match unjoin(&arguments.hub.client().await?, name, member.as_ref(), arguments.timeout)
+            .await?
         {
             Departure::Emptied => format!("{name} has left."),
             Departure::Abandoned => {

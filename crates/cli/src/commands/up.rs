@@ -43,18 +43,12 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     );
     let mut interrupted = pin!(flotilla_runtime::shutdown_signal()?);
     let options = Options {
-        dir: arguments
-            .dir
-            .clone()
-            .map_or_else(flotilla_local::default_dir, Ok)?,
+        dir: arguments.dir.clone().map_or_else(flotilla_local::default_dir, Ok)?,
         members: arguments.members,
         nodes: arguments.nodes,
         flotilla_exe: flotilla_exe()?,
     };
-    say(format_args!(
-        "Starting the fleet in {}",
-        options.dir.display()
-    ));
+    say(format_args!("Starting the fleet in {}", options.dir.display()));
     let fleet = tokio::select! {
         fleet = Fleet::start(options) => fleet?,
         () = &mut interrupted => bail!("interrupted before the fleet was ready"),
@@ -72,13 +66,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     }
 
     if arguments.detach {
-        let dir = arguments
-            .dir
-            .map(|_| format!(" --dir {}", quoted(fleet.dir().display())));
-        say(format_args!(
-            "Stop it with: flotilla down{}",
-            dir.unwrap_or_default()
-        ));
+        let dir = arguments.dir.map(|_| format!(" --dir {}", quoted(fleet.dir().display())));
+        say(format_args!("Stop it with: flotilla down{}", dir.unwrap_or_default()));
         fleet.detach();
         return Ok(());
     }
@@ -114,11 +103,7 @@ async fn federate(fleet: &Fleet, arguments: &Arguments) -> Result<()> {
         let config = connect::config(Some(&member.kubeconfig), None).await?;
         let log = fleet.log(HUB);
         (join(&hub, &member.name, config, PATIENCE).await).with_context(|| {
-            format!(
-                "{} did not join; the hub's log is {}",
-                member.name,
-                log.display()
-            )
+            format!("{} did not join; the hub's log is {}", member.name, log.display())
         })
     });
     futures::future::try_join_all(joins).await?;
@@ -128,12 +113,7 @@ async fn federate(fleet: &Fleet, arguments: &Arguments) -> Result<()> {
         say("\nApplying docs/examples/weighted.yaml: six replicas, divided two to one.\n");
         kubectl(fleet, &["apply", "--filename=-"], DEMO).await?;
         let timeout = format!("--timeout={}s", PATIENCE.as_secs());
-        kubectl(
-            fleet,
-            &["rollout", "status", "deployment/nginx", &timeout],
-            "",
-        )
-        .await?;
+        kubectl(fleet, &["rollout", "status", "deployment/nginx", &timeout], "").await?;
         super::status::show(&hub, None).await?;
         say("");
     }
@@ -154,15 +134,9 @@ async fn kubectl(fleet: &Fleet, words: &[&str], input: &str) -> Result<()> {
         .spawn()
         .context("cannot run kubectl")?;
     if let Some(mut stdin) = child.stdin.take() {
-        stdin
-            .write_all(input.as_bytes())
-            .await
-            .context("cannot write to kubectl")?;
+        stdin.write_all(input.as_bytes()).await.context("cannot write to kubectl")?;
     }
-    let output = child
-        .wait_with_output()
-        .await
-        .context("cannot wait for kubectl")?;
+    let output = child.wait_with_output().await.context("cannot wait for kubectl")?;
     ensure!(
         output.status.success(),
         "`kubectl {}` failed: {}\nThe hub's log is {}",
@@ -179,26 +153,16 @@ fn flotilla_exe() -> Result<PathBuf> {
 
 fn describe(fleet: &Fleet, arguments: &Arguments) {
     let (members, nodes) = (fleet.members().len(), fleet.nodes());
-    if arguments
-        .members
-        .is_some_and(|asked| usize::from(asked) < members)
+    if arguments.members.is_some_and(|asked| usize::from(asked) < members)
         || arguments.nodes.is_some_and(|asked| asked < nodes)
     {
         say("A fleet never shrinks. For a smaller one, use another folder or purge this one.");
     }
-    say(format_args!(
-        "The fleet is up. Members: {members}. Nodes on each: {nodes}."
-    ));
+    say(format_args!("The fleet is up. Members: {members}. Nodes on each: {nodes}."));
     say("Pods are simulated: they are scheduled and reported Running, but no container runs.\n");
-    say(format_args!(
-        "  export KUBECONFIG={}",
-        quoted(fleet.hub_kubeconfig().display())
-    ));
+    say(format_args!("  export KUBECONFIG={}", quoted(fleet.hub_kubeconfig().display())));
     if let Some(bin) = fleet.kubectl().parent() {
-        say(format_args!(
-            "  export PATH={}:\"$PATH\"\n",
-            quoted(bin.display())
-        ));
+        say(format_args!("  export PATH={}:\"$PATH\"\n", quoted(bin.display())));
     }
     if members > 0 {
         say("Each member's kubeconfig is next to the hub's, such as member1.kubeconfig.");
@@ -215,10 +179,7 @@ async fn stop(fleet: Fleet, reason: Result<()>) -> Result<()> {
 /// A word that a shell reads as it is written.
 fn quoted(word: impl Display) -> String {
     let word = word.to_string();
-    if word
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
-    {
+    if word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
         word
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
@@ -231,10 +192,7 @@ mod tests {
 
     #[test]
     fn paths_are_quoted_only_when_a_shell_would_misread_them() {
-        assert_eq!(
-            quoted("/srv/my-fleet/hub.kubeconfig"),
-            "/srv/my-fleet/hub.kubeconfig"
-        );
+        assert_eq!(quoted("/srv/my-fleet/hub.kubeconfig"), "/srv/my-fleet/hub.kubeconfig");
         assert_eq!(quoted("/srv/it's $5"), r"'/srv/it'\''s $5'");
     }
 }

@@ -85,12 +85,7 @@ impl Report {
                 finding(path, manifest.line, "error", format!("{subject}: {fault}"))?;
             }
             for warning in &verdict.warnings {
-                finding(
-                    path,
-                    manifest.line,
-                    "warning",
-                    format!("{subject}: {warning}"),
-                )?;
+                finding(path, manifest.line, "warning", format!("{subject}: {warning}"))?;
             }
         }
         Ok(())

@@ -55,30 +55,23 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     });
     let (wake, watcher) = (queue.clone(), hub.clone());
     hub.bindings.subscribe(move |change| {
-        let kinds = change
-            .states()
-            .map(|binding| TemplateKey::of(&binding.spec.resource).kind);
+        let kinds = change.states().map(|binding| TemplateKey::of(&binding.spec.resource).kind);
         if change.new.is_none()
-            || kinds
-                .into_iter()
-                .any(|kind| watcher.templates.kind(&kind).is_none())
+            || kinds.into_iter().any(|kind| watcher.templates.kind(&kind).is_none())
         {
             wake.add(ALL, Priority::Routine);
         }
     });
-    let definitions = Store::<IgnoredAny>::new(
-        Endpoint::of::<CustomResourceDefinition>(&hub.client),
-        Vec::new(),
-    );
+    let definitions =
+        Store::<IgnoredAny>::new(Endpoint::of::<CustomResourceDefinition>(&hub.client), Vec::new());
     let (wake, unsettled) = (queue.clone(), controller.clone());
     definitions.subscribe(move |_| {
         *unsettled.settled_at.lock() = Instant::now() + SETTLING;
         wake.add(ALL, Priority::Edit);
     });
 
-    let run = super::run(hub.clone(), "kinds", 1, queue, move |_, _| {
-        controller.clone().reconcile()
-    });
+    let run =
+        super::run(hub.clone(), "kinds", 1, queue, move |_, _| controller.clone().reconcile());
     async move {
         tokio::join!(definitions.follow(Selection::default()), run);
     }
@@ -105,11 +98,7 @@ impl Controller {
         let Some(fetched_at) = *self.fetched_at.lock() else {
             return Duration::ZERO;
         };
-        let interval = if fetched_at < *self.settled_at.lock() {
-            WHILE_SETTLING
-        } else {
-            PERIOD
-        };
+        let interval = if fetched_at < *self.settled_at.lock() { WHILE_SETTLING } else { PERIOD };
         interval.saturating_sub(fetched_at.elapsed())
     }
 
@@ -136,10 +125,8 @@ impl Controller {
 
     fn watch(&self, kind: &GroupKind, served: &ServedKind, catalog: &Catalog) -> WatchedKind {
         tracing::info!(%kind, version = served.resource.version, "watching templates");
-        let store = Store::new(
-            Endpoint::new(self.hub.client.clone(), served.resource.clone()),
-            Vec::new(),
-        );
+        let store =
+            Store::new(Endpoint::new(self.hub.client.clone(), served.resource.clone()), Vec::new());
         let (queue, changed) = (self.hub.propagation.clone(), kind.clone());
         store.subscribe(move |change| {
             if !change.initial {
@@ -165,16 +152,10 @@ impl Controller {
                 .list()
                 .into_iter()
                 .map(|binding| TemplateKey::of(&binding.spec.resource));
-            hub.propagation.add_all(
-                present.chain(bound.filter(|key| key.kind == backlog)),
-                Priority::Backlog,
-            );
+            hub.propagation
+                .add_all(present.chain(bound.filter(|key| key.kind == backlog)), Priority::Backlog);
         });
-        WatchedKind {
-            store,
-            api_versions: api_versions(catalog, kind),
-            _tasks: tasks,
-        }
+        WatchedKind { store, api_versions: api_versions(catalog, kind), _tasks: tasks }
     }
 }
 
@@ -236,29 +217,13 @@ mod tests {
         let choose = |selected: &[&str], bound: &[&str]| -> Vec<String> {
             let set = |names: &[&str]| names.iter().map(ToString::to_string).collect();
             let chosen = choose_versions(&catalog, &set(selected), &set(bound));
-            chosen
-                .values()
-                .map(|served| served.resource.version.clone())
-                .collect()
+            chosen.values().map(|served| served.resource.version.clone()).collect()
         };
-        assert_eq!(
-            choose(&["example.io/v1 Widget", "example.io/v2 Widget"], &[]),
-            ["v2"]
-        );
-        assert_eq!(
-            choose(&["example.io/v1 Widget"], &["example.io/v2 Widget"]),
-            ["v1"]
-        );
+        assert_eq!(choose(&["example.io/v1 Widget", "example.io/v2 Widget"], &[]), ["v2"]);
+        assert_eq!(choose(&["example.io/v1 Widget"], &["example.io/v2 Widget"]), ["v1"]);
         assert!(
-            choose(
-                &[
-                    "example.io/v1 Review",
-                    "work.karmada.io/v1alpha1 Work",
-                    "v1 Missing"
-                ],
-                &[]
-            )
-            .is_empty()
+            choose(&["example.io/v1 Review", "work.karmada.io/v1alpha1 Work", "v1 Missing"], &[])
+                .is_empty()
         );
     }
 }

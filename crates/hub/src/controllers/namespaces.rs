@@ -28,10 +28,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let queue = Queue::default();
     let wake = queue.clone();
     hub.namespaces.subscribe(move |change| {
-        wake.add(
-            change.key.clone(),
-            Priority::Edit.unless_initial(change.initial),
-        );
+        wake.add(change.key.clone(), Priority::Edit.unless_initial(change.initial));
     });
     let (wake, namespaces) = (queue.clone(), hub.namespaces.clone());
     hub.clusters.subscribe(move |change| {
@@ -41,11 +38,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     });
     let (wake, events) = (queue.clone(), hub.events.clone());
     hub.works.subscribe(move |change| {
-        let Some(owner) = change
-            .states()
-            .find_map(namespace_of)
-            .filter(|_| !change.initial)
-        else {
+        let Some(owner) = change.states().find_map(namespace_of).filter(|_| !change.initial) else {
             return;
         };
         if change.affects(|work| work.metadata.generation) {
@@ -73,18 +66,12 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         }
     });
     let shared = hub.clone();
-    super::run(hub.clone(), "namespaces", 4, queue, move |key, _| {
-        reconcile(shared.clone(), key)
-    })
+    super::run(hub.clone(), "namespaces", 4, queue, move |key, _| reconcile(shared.clone(), key))
 }
 
 /// The namespace that a Work carries, if it follows by itself.
 pub(super) fn namespace_of(work: &Work) -> Option<&OwnerReference> {
-    work.metadata
-        .owner_references
-        .iter()
-        .flatten()
-        .find(|owner| owner.kind == "Namespace")
+    work.metadata.owner_references.iter().flatten().find(|owner| owner.kind == "Namespace")
 }
 
 async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {
@@ -100,9 +87,7 @@ async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {
     let owned = hub.works.find(&WORKS_BY_OWNER, namespace.metadata().uid());
     let clusters = hub.clusters.list(None);
     let clusters: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
-    let plans = hub
-        .planner
-        .plan_namespace(&namespace, &owned, &clusters, &*hub)?;
+    let plans = hub.planner.plan_namespace(&namespace, &owned, &clusters, &*hub)?;
     for written in join_all(plans.iter().map(|plan| hub.store_work(plan))).await {
         written?;
     }

@@ -19,18 +19,12 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let queue = Queue::default();
     let wake = queue.clone();
     hub.policies.subscribe(move |change| {
-        if change
-            .new
-            .as_ref()
-            .is_some_and(|policy| policy.metadata.is_deleting())
-        {
+        if change.new.as_ref().is_some_and(|policy| policy.metadata.is_deleting()) {
             wake.add(change.key.clone(), Priority::Edit);
         }
     });
     let shared = hub.clone();
-    super::run(hub.clone(), "policies", 4, queue, move |key, _| {
-        reconcile(shared.clone(), key)
-    })
+    super::run(hub.clone(), "policies", 4, queue, move |key, _| reconcile(shared.clone(), key))
 }
 
 async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, RequestError> {
@@ -47,14 +41,9 @@ async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, RequestError> 
         return Ok(Next::After(POLL));
     }
     for binding in claimed {
-        let released = Binding {
-            metadata: marked(&binding.metadata, None),
-            ..Binding::clone(&binding)
-        };
-        hub.bindings
-            .store(&binding.metadata)
-            .replace(&released)
-            .await?;
+        let released =
+            Binding { metadata: marked(&binding.metadata, None), ..Binding::clone(&binding) };
+        hub.bindings.store(&binding.metadata).replace(&released).await?;
     }
     hub.policies
         .store(&policy.metadata)

@@ -38,10 +38,7 @@ pub(super) async fn create(
         "subjects": [{"kind": "ServiceAccount", "namespace": CLUSTER_NAMESPACE, "name": account}],
     });
     let objects = [
-        (
-            Endpoint::of::<Namespace>(member),
-            json!({"metadata": metadata(None, CLUSTER_NAMESPACE)}),
-        ),
+        (Endpoint::of::<Namespace>(member), json!({"metadata": metadata(None, CLUSTER_NAMESPACE)})),
         (
             Endpoint::of::<ClusterRole>(member),
             json!({"metadata": metadata(None, &role), "rules": rules}),
@@ -54,14 +51,9 @@ pub(super) async fn create(
             .await
             .map_err(Error::cannot("grant the hub its rights on the member"))?;
     }
-    let (controller, impersonator) = tokio::try_join!(
-        token(member, &account, deadline),
-        token(member, IMPERSONATOR, deadline)
-    )?;
-    Ok(Tokens {
-        controller,
-        impersonator,
-    })
+    let (controller, impersonator) =
+        tokio::try_join!(token(member, &account, deadline), token(member, IMPERSONATOR, deadline))?;
+    Ok(Tokens { controller, impersonator })
 }
 
 /// Removes what [`create`] made, except the namespace and what other hubs still use. Returns
@@ -78,10 +70,7 @@ pub(super) async fn remove(member: &Client, cluster: &str) -> Result<bool, Reque
         .iter()
         .map(|account| account.metadata.name())
         .any(|name| name.starts_with("karmada-") && name != own && name != IMPERSONATOR);
-    for name in [Some(own.as_str()), (!shared).then_some(IMPERSONATOR)]
-        .into_iter()
-        .flatten()
-    {
+    for name in [Some(own.as_str()), (!shared).then_some(IMPERSONATOR)].into_iter().flatten() {
         let key = ObjectKey::namespaced(CLUSTER_NAMESPACE, name);
         found |= remove_if_present(&Endpoint::of::<Secret>(member), &key).await?;
         found |= remove_if_present(&accounts, &key).await?;
@@ -100,9 +89,7 @@ pub(super) async fn remove_if_present(
     else {
         return Ok(false);
     };
-    endpoint
-        .delete(key, object["metadata"]["uid"].as_str().unwrap_or_default())
-        .await?;
+    endpoint.delete(key, object["metadata"]["uid"].as_str().unwrap_or_default()).await?;
     Ok(true)
 }
 
@@ -118,9 +105,7 @@ pub(super) fn metadata(namespace: Option<&str>, name: &str) -> Value {
 /// Creates an account with a token that does not expire, and waits for the member to issue it.
 async fn token(member: &Client, account: &str, deadline: Instant) -> Result<Vec<u8>, Error> {
     let mut metadata = metadata(Some(CLUSTER_NAMESPACE), account);
-    (Endpoint::of::<ServiceAccount>(member)
-        .apply(&json!({"metadata": metadata}))
-        .await)
+    (Endpoint::of::<ServiceAccount>(member).apply(&json!({"metadata": metadata})).await)
         .map_err(Error::cannot("create a ServiceAccount on the member"))?;
     metadata["annotations"] = json!({"kubernetes.io/service-account.name": account});
     let secret = json!({"metadata": metadata, "type": "kubernetes.io/service-account-token"});
@@ -132,19 +117,13 @@ async fn token(member: &Client, account: &str, deadline: Instant) -> Result<Vec<
             .await
             .and_then(|stored| Ok(serde_json::from_value::<Secret>(stored)?));
         let stored = stored.map_err(Error::cannot("request a token on the member"))?;
-        Ok(
-            match stored
-                .data
-                .unwrap_or_default()
-                .remove(keys::SECRET_TOKEN_KEY)
-            {
-                Some(token) => Poll::Ready(token.0),
-                None => Poll::Pending(
-                    "the member has issued no token; is its kube-controller-manager running?"
-                        .to_owned(),
-                ),
-            },
-        )
+        Ok(match stored.data.unwrap_or_default().remove(keys::SECRET_TOKEN_KEY) {
+            Some(token) => Poll::Ready(token.0),
+            None => Poll::Pending(
+                "the member has issued no token; is its kube-controller-manager running?"
+                    .to_owned(),
+            ),
+        })
     })
     .await
 }

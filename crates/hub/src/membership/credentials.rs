@@ -59,11 +59,7 @@ impl Credentials {
     }
 
     pub(crate) fn client(&self) -> Result<Client, Error> {
-        let endpoint = self
-            .endpoint
-            .parse()
-            .ok()
-            .filter(|url: &http::Uri| url.scheme().is_some());
+        let endpoint = self.endpoint.parse().ok().filter(|url: &http::Uri| url.scheme().is_some());
         let mut config = Config::new(endpoint.ok_or(Error::Unusable("spec.apiEndpoint"))?);
         config.proxy_url = self
             .proxy
@@ -76,9 +72,8 @@ impl Credentials {
             str::from_utf8(&self.token).map_err(|_| Error::Unusable("the Secret's token"))?;
         config.auth_info.token = Some(token.trim().into());
         if !self.authorities.is_empty() {
-            let blocks = pem::parse_many(&self.authorities)
-                .ok()
-                .filter(|blocks| !blocks.is_empty());
+            let blocks =
+                pem::parse_many(&self.authorities).ok().filter(|blocks| !blocks.is_empty());
             let blocks = blocks.ok_or(Error::Unusable("the Secret's caBundle"))?;
             config.root_cert = Some(blocks.into_iter().map(pem::Pem::into_contents).collect());
         }

@@ -28,10 +28,7 @@ pub async fn join(
         return Err(Error::Name(name.to_owned()));
     }
     let deadline = Instant::now() + timeout;
-    let (clusters, client) = (
-        Endpoint::of::<Cluster>(hub),
-        connect::client(member.clone())?,
-    );
+    let (clusters, client) = (Endpoint::of::<Cluster>(hub), connect::client(member.clone())?);
     let id = cluster_id(&client).await?;
     wait(deadline, || check_vacancy(&clusters, name, id.as_deref())).await?;
     if id.is_some() && id == cluster_id(hub).await? {
@@ -65,10 +62,7 @@ pub async fn join(
                 (keys::SECRET_CA_BUNDLE_KEY, &credentials.authorities),
             ],
         ),
-        secret(
-            &impersonator,
-            &[(keys::SECRET_TOKEN_KEY, &tokens.impersonator)],
-        ),
+        secret(&impersonator, &[(keys::SECRET_TOKEN_KEY, &tokens.impersonator)]),
     ];
     store(hub, &secrets).await?;
     let cluster = json!({"metadata": {"name": name}, "spec": {
@@ -84,9 +78,9 @@ pub async fn join(
     json_patch::merge(&mut without_nulls, &cluster);
     let stored = wait(deadline, || async {
         let stored = clusters.apply(&without_nulls).await;
-        stored.map(Poll::Ready).map_err(Error::cannot(
-            "register the Cluster; is `flotilla hub` running?",
-        ))
+        stored
+            .map(Poll::Ready)
+            .map_err(Error::cannot("register the Cluster; is `flotilla hub` running?"))
     })
     .await?;
 
@@ -161,17 +155,14 @@ async fn store(hub: &Client, secrets: &[Value]) -> Result<(), Error> {
 }
 
 async fn readiness(clusters: &Endpoint, name: &str) -> Result<Poll<()>, Error> {
-    let cluster: Option<Cluster> = clusters
-        .get(&ObjectKey::global(name))
-        .await
-        .map_err(Error::cannot("read the Cluster"))?;
+    let cluster: Option<Cluster> =
+        clusters.get(&ObjectKey::global(name)).await.map_err(Error::cannot("read the Cluster"))?;
     let cluster = cluster.ok_or_else(|| Error::NotJoined(name.to_owned()))?;
     Ok(match cluster.readiness() {
         _ if cluster.is_ready() => Poll::Ready(()),
-        Some(condition) => Poll::Pending(format!(
-            "{name} is registered but not Ready: {}",
-            condition.message
-        )),
+        Some(condition) => {
+            Poll::Pending(format!("{name} is registered but not Ready: {}", condition.message))
+        }
         None => Poll::Pending(format!(
             "{name} is registered but was never probed; is `flotilla hub` running?"
         )),

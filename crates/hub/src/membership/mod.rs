@@ -95,9 +95,8 @@ where
 
 /// A cluster is known by the UID of its `kube-system` namespace, which lasts as long as it does.
 async fn cluster_id(member: &Client) -> Result<Option<String>, Error> {
-    let namespace: Option<Namespace> = (Endpoint::of::<Namespace>(member)
-        .get(&ObjectKey::global("kube-system"))
-        .await)
-        .map_err(Error::cannot("identify the cluster"))?;
+    let namespace: Option<Namespace> =
+        (Endpoint::of::<Namespace>(member).get(&ObjectKey::global("kube-system")).await)
+            .map_err(Error::cannot("identify the cluster"))?;
     Ok(namespace.and_then(|namespace| namespace.metadata.uid))
 }

@@ -48,40 +48,26 @@ pub async fn unjoin(
             .map_err(Error::cannot("delete the Cluster"))?;
         let was_ready = parking_lot::Mutex::new(cluster.is_ready());
         wait(Instant::now() + timeout, || async {
-            Ok(
-                match read()
-                    .await?
-                    .filter(|now| now.metadata.uid == cluster.metadata.uid)
-                {
-                    Some(leaving) => {
-                        *was_ready.lock() &= leaving.is_ready();
-                        Poll::Pending(format!(
-                            "the hub is still removing {name}; is `flotilla hub` running?"
-                        ))
-                    }
-                    None => Poll::Ready(()),
-                },
-            )
+            Ok(match read().await?.filter(|now| now.metadata.uid == cluster.metadata.uid) {
+                Some(leaving) => {
+                    *was_ready.lock() &= leaving.is_ready();
+                    Poll::Pending(format!(
+                        "the hub is still removing {name}; is `flotilla hub` running?"
+                    ))
+                }
+                None => Poll::Ready(()),
+            })
         })
         .await?;
-        departure = if was_ready.into_inner() {
-            Departure::Emptied
-        } else {
-            Departure::Abandoned
-        };
+        departure = if was_ready.into_inner() { Departure::Emptied } else { Departure::Abandoned };
 
         // The garbage collector would follow, but a new `join` could then lose its Secrets to it.
-        for secret in [
-            cluster.spec.secret_ref,
-            cluster.spec.impersonator_secret_ref,
-        ]
-        .iter()
-        .flatten()
+        for secret in
+            [cluster.spec.secret_ref, cluster.spec.impersonator_secret_ref].iter().flatten()
         {
             let key = ObjectKey::namespaced(&secret.namespace, &secret.name);
-            (account::remove_if_present(&Endpoint::of::<Secret>(hub), &key).await).map_err(
-                Error::cannot("delete the member's credentials from the hub"),
-            )?;
+            (account::remove_if_present(&Endpoint::of::<Secret>(hub), &key).await)
+                .map_err(Error::cannot("delete the member's credentials from the hub"))?;
         }
     }
     let had_account = match member {

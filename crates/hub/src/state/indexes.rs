@@ -11,11 +11,8 @@ pub(crate) const POLICIES_BY_SCOPE: Index<Policy> = Index {
         let selectors = policy.spec.resource_selectors.iter();
         selectors
             .map(|selector| {
-                let namespace = policy
-                    .metadata
-                    .namespace
-                    .as_deref()
-                    .or(selector.namespace.as_deref());
+                let namespace =
+                    policy.metadata.namespace.as_deref().or(selector.namespace.as_deref());
                 scope(
                     &GroupKind::new(&selector.api_version, &selector.kind),
                     namespace,
@@ -31,9 +28,7 @@ pub(crate) const POLICIES_BY_TYPE: Index<Policy> = Index {
     name: "type",
     values: |policy| {
         let selectors = policy.spec.resource_selectors.iter();
-        selectors
-            .map(|selector| type_name(&selector.api_version, &selector.kind))
-            .collect()
+        selectors.map(|selector| type_name(&selector.api_version, &selector.kind)).collect()
     },
 };
 
@@ -47,22 +42,14 @@ pub(crate) const BINDINGS_BY_TEMPLATE: Index<Binding> = Index {
 pub(crate) const BINDINGS_BY_TYPE: Index<Binding> = Index {
     name: "type",
     values: |binding| {
-        vec![type_name(
-            &binding.spec.resource.api_version,
-            &binding.spec.resource.kind,
-        )]
+        vec![type_name(&binding.spec.resource.api_version, &binding.spec.resource.kind)]
     },
 };
 
 /// By the permanent ID of their policy.
 pub(crate) const BINDINGS_BY_POLICY: Index<Binding> = Index {
     name: "policy",
-    values: |binding| {
-        claimant(&binding.metadata)
-            .into_iter()
-            .map(str::to_owned)
-            .collect()
-    },
+    values: |binding| claimant(&binding.metadata).into_iter().map(str::to_owned).collect(),
 };
 
 /// Those that could not be scheduled, all under the empty value.
@@ -86,12 +73,7 @@ pub(crate) const WORKS_BY_BINDING: Index<Work> = Index {
 pub(crate) const WORKS_BY_OWNER: Index<Work> = Index {
     name: "owner",
     values: |work| {
-        work.metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .map(|owner| owner.uid.clone())
-            .collect()
+        work.metadata.owner_references.iter().flatten().map(|owner| owner.uid.clone()).collect()
     },
 };
 
@@ -100,12 +82,7 @@ pub(super) fn of_policies() -> Vec<Index<Policy>> {
 }
 
 pub(super) fn of_bindings() -> Vec<Index<Binding>> {
-    vec![
-        BINDINGS_BY_TEMPLATE,
-        BINDINGS_BY_TYPE,
-        BINDINGS_BY_POLICY,
-        UNSCHEDULED_BINDINGS,
-    ]
+    vec![BINDINGS_BY_TEMPLATE, BINDINGS_BY_TYPE, BINDINGS_BY_POLICY, UNSCHEDULED_BINDINGS]
 }
 
 pub(super) fn of_works() -> Vec<Index<Work>> {
@@ -128,9 +105,5 @@ pub(crate) fn scopes_of(key: &TemplateKey) -> Vec<String> {
 }
 
 fn scope(kind: &GroupKind, namespace: Option<&str>, name: Option<&str>) -> String {
-    format!(
-        "{kind}/{}/{}",
-        namespace.unwrap_or_default(),
-        name.unwrap_or_default()
-    )
+    format!("{kind}/{}/{}", namespace.unwrap_or_default(), name.unwrap_or_default())
 }

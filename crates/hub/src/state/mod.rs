@@ -46,10 +46,7 @@ impl Hub {
         let (events, event_writer) = Recorder::new(&client);
         tasks.spawn(event_writer);
         Self {
-            planner: Planner {
-                on_no_fit: options.on_no_fit,
-                ..Planner::default()
-            },
+            planner: Planner { on_no_fit: options.on_no_fit, ..Planner::default() },
             probing: options.probing,
             metrics: Metrics::default(),
             events,
@@ -74,12 +71,7 @@ impl Hub {
         tasks.spawn(self.customizations.follow(Selection::default()));
         tasks.spawn(self.namespaces.follow(Selection::default()));
         tasks.spawn(self.works.follow(Selection::default()));
-        for (policies, bindings) in self
-            .policies
-            .stores()
-            .into_iter()
-            .zip(self.bindings.stores())
-        {
+        for (policies, bindings) in self.policies.stores().into_iter().zip(self.bindings.stores()) {
             tasks.spawn(policies.follow(Selection::default()));
             tasks.spawn(bindings.follow(Selection::default()));
         }
@@ -93,12 +85,7 @@ impl Hub {
             self.namespaces.synced(),
             self.works.synced()
         );
-        for (policies, bindings) in self
-            .policies
-            .stores()
-            .into_iter()
-            .zip(self.bindings.stores())
-        {
+        for (policies, bindings) in self.policies.stores().into_iter().zip(self.bindings.stores()) {
             tokio::join!(policies.synced(), bindings.synced());
         }
     }
@@ -121,21 +108,9 @@ impl Hub {
         let mut fields = vec![("/spec", serde_json::to_value(&plan.desired.spec)?)];
         let metadata = [
             ("/metadata/labels", json!(old.labels), json!(new.labels)),
-            (
-                "/metadata/annotations",
-                json!(old.annotations),
-                json!(new.annotations),
-            ),
-            (
-                "/metadata/finalizers",
-                json!(old.finalizers),
-                json!(new.finalizers),
-            ),
-            (
-                "/metadata/ownerReferences",
-                json!(old.owner_references),
-                json!(new.owner_references),
-            ),
+            ("/metadata/annotations", json!(old.annotations), json!(new.annotations)),
+            ("/metadata/finalizers", json!(old.finalizers), json!(new.finalizers)),
+            ("/metadata/ownerReferences", json!(old.owner_references), json!(new.owner_references)),
         ];
         fields.extend(
             metadata
@@ -144,10 +119,7 @@ impl Hub {
                 .map(|(path, _, new)| (path, new)),
         );
         self.works
-            .edit(
-                &ObjectKey::of(old),
-                Edit::Set(old.uid.as_deref().unwrap_or_default(), fields),
-            )
+            .edit(&ObjectKey::of(old), Edit::Set(old.uid.as_deref().unwrap_or_default(), fields))
             .await
     }
 }
@@ -158,10 +130,7 @@ impl Stored for Hub {
     }
 
     fn work(&self, cluster: &str, name: &str) -> Option<Arc<Work>> {
-        self.works.get(&ObjectKey::namespaced(
-            &names::execution_namespace(cluster),
-            name,
-        ))
+        self.works.get(&ObjectKey::namespaced(&names::execution_namespace(cluster), name))
     }
 
     fn works_of(&self, binding_id: &str) -> Vec<Arc<Work>> {

@@ -148,9 +148,7 @@ impl Fleet {
 
     /// Stops every child, clients first and etcd last. The data stays.
     pub async fn stop(self) -> Result<(), Error> {
-        process::stop_all_in_background(&self.folder)
-            .await
-            .map(drop)
+        process::stop_all_in_background(&self.folder).await.map(drop)
     }
 
     /// Lets go of the fleet and leaves it running, for [`down`](crate::down) to stop.
@@ -167,10 +165,8 @@ impl Fleet {
         check_size(options.members, options.nodes)?;
         let folder = Folder::at(&options.dir)?;
         folder::create_private(folder.root())?;
-        let already_running = || Error::AlreadyRunning {
-            dir: folder.root().to_owned(),
-            logs: folder.logs(),
-        };
+        let already_running =
+            || Error::AlreadyRunning { dir: folder.root().to_owned(), logs: folder.logs() };
         let lock = folder.try_lock()?.ok_or_else(already_running)?;
         let state = State::resume(State::load(&folder)?, options.members, options.nodes);
         check_size(Some(state.members), Some(state.nodes))?;
@@ -181,10 +177,9 @@ impl Fleet {
         state.save(&folder)?;
         folder::remove(&folder.run())?;
         folder.furnish()?;
-        let members = cluster_names(state.members).skip(1).map(|name| Member {
-            kubeconfig: folder.kubeconfig(&name),
-            name,
-        });
+        let members = cluster_names(state.members)
+            .skip(1)
+            .map(|name| Member { kubeconfig: folder.kubeconfig(&name), name });
         Ok(Self {
             members: members.collect(),
             folder,
@@ -247,9 +242,7 @@ impl Fleet {
             name,
         };
         let url = loopback_url(cluster.port);
-        cluster
-            .pki
-            .write_kubeconfig(&cluster.kubeconfig, &cluster.name, &url)?;
+        cluster.pki.write_kubeconfig(&cluster.kubeconfig, &cluster.name, &url)?;
         let server = cluster.api_server(programs, etcd);
         let probe = Probe::new(&server.name, format!("{url}/readyz"), &cluster.pki, "admin")?;
         self.launch(server)?;
@@ -271,11 +264,7 @@ impl Fleet {
     fn check(&self) -> Result<(), Error> {
         self.check_stop_request()?;
         // In order of starting, so that a dead server is blamed before the clients it took along.
-        let crash = self
-            .children
-            .lock()
-            .iter_mut()
-            .find_map(|child| child.crash(&self.folder));
+        let crash = self.children.lock().iter_mut().find_map(|child| child.crash(&self.folder));
         crash.map_or(Ok(()), Err)
     }
 
@@ -301,10 +290,9 @@ impl Drop for Fleet {
 }
 
 fn check_size(members: Option<u16>, nodes: Option<u16>) -> Result<(), Error> {
-    for (count, limit, what) in [
-        (members, MAX_MEMBERS, "members"),
-        (nodes, MAX_NODES, "nodes a member"),
-    ] {
+    for (count, limit, what) in
+        [(members, MAX_MEMBERS, "members"), (nodes, MAX_NODES, "nodes a member")]
+    {
         if count > Some(limit) {
             return Err(Error::TooMany { what, limit });
         }

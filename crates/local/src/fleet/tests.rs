@@ -6,12 +6,7 @@ use super::*;
 use crate::down;
 
 fn options(dir: &Path) -> Options {
-    Options {
-        dir: dir.to_owned(),
-        members: None,
-        nodes: None,
-        flotilla_exe: "flotilla".into(),
-    }
+    Options { dir: dir.to_owned(), members: None, nodes: None, flotilla_exe: "flotilla".into() }
 }
 
 fn sleeping_fleet(dir: &Path) -> Fleet {
@@ -27,12 +22,8 @@ fn running(dir: &Path) -> usize {
 #[tokio::test]
 async fn a_folder_has_one_fleet_at_a_time_whether_held_or_detached() {
     let dir = tempfile::tempdir().unwrap();
-    let is_refused = || {
-        matches!(
-            Fleet::open(&options(dir.path())),
-            Err(Error::AlreadyRunning { .. })
-        )
-    };
+    let is_refused =
+        || matches!(Fleet::open(&options(dir.path())), Err(Error::AlreadyRunning { .. }));
     let fleet = sleeping_fleet(dir.path());
     assert!(is_refused());
     fleet.detach();
@@ -76,10 +67,7 @@ fn a_child_needs_a_plain_unused_name_and_a_program() {
     let dir = tempfile::tempdir().unwrap();
     let fleet = sleeping_fleet(dir.path());
     for name in ["", "../escape", "sleeper"] {
-        assert!(matches!(
-            fleet.spawn(name, "sleep", ["60"]),
-            Err(Error::ProcessName(_))
-        ));
+        assert!(matches!(fleet.spawn(name, "sleep", ["60"]), Err(Error::ProcessName(_))));
     }
     let missing = fleet.spawn("ghost", dir.path().join("missing"), ["60"]);
     assert!(matches!(missing, Err(Error::Spawn { .. })));
@@ -89,14 +77,8 @@ fn a_child_needs_a_plain_unused_name_and_a_program() {
 async fn someone_elses_folder_is_neither_used_nor_purged() {
     let dir = tempfile::tempdir().unwrap();
     fs::create_dir(dir.path().join("logs")).unwrap();
-    assert!(matches!(
-        Fleet::open(&options(dir.path())),
-        Err(Error::NotAFleet(_))
-    ));
-    assert!(matches!(
-        down(dir.path(), true).await,
-        Err(Error::NotAFleet(_))
-    ));
+    assert!(matches!(Fleet::open(&options(dir.path())), Err(Error::NotAFleet(_))));
+    assert!(matches!(down(dir.path(), true).await, Err(Error::NotAFleet(_))));
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
 }
 
@@ -112,10 +94,8 @@ async fn purging_removes_the_folder_but_never_the_users_files() {
     drop(sleeping_fleet(&dir));
     fs::write(dir.join("app.yaml"), "mine").unwrap();
     assert!(!down(&dir, true).await.unwrap().unwrap().folder_removed);
-    let left: Vec<_> = fs::read_dir(&dir)
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name())
-        .collect();
+    let left: Vec<_> =
+        fs::read_dir(&dir).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(left, ["app.yaml"]);
 }
 
@@ -124,27 +104,16 @@ fn an_empty_folder_is_taken_over_and_closed_to_others() {
     let dir = tempfile::tempdir().unwrap();
     fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o755)).unwrap();
     let fleet = Fleet::open(&options(dir.path())).unwrap();
-    assert_eq!(
-        fs::metadata(dir.path()).unwrap().permissions().mode() & 0o777,
-        0o700
-    );
+    assert_eq!(fs::metadata(dir.path()).unwrap().permissions().mode() & 0o777, 0o700);
     let port = fleet.port("hub").unwrap();
-    assert_eq!(
-        State::load(&fleet.folder).unwrap().unwrap().ports["hub"],
-        port
-    );
+    assert_eq!(State::load(&fleet.folder).unwrap().unwrap().ports["hub"], port);
 }
 
 #[test]
 fn an_oversized_fleet_is_refused_before_anything_is_written() {
     let parent = tempfile::tempdir().unwrap();
-    let oversized = Options {
-        members: Some(MAX_MEMBERS + 1),
-        ..options(&parent.path().join("fleet"))
-    };
-    assert!(matches!(
-        Fleet::open(&oversized),
-        Err(Error::TooMany { .. })
-    ));
+    let oversized =
+        Options { members: Some(MAX_MEMBERS + 1), ..options(&parent.path().join("fleet")) };
+    assert!(matches!(Fleet::open(&oversized), Err(Error::TooMany { .. })));
     assert!(!oversized.dir.exists());
 }

@@ -43,11 +43,7 @@ impl Child {
         let log_start = stdout.metadata().map_err(Error::io("open", &log))?.len();
 
         let mut command = Command::new(&launch.program);
-        command
-            .args(&launch.args)
-            .stdin(Stdio::null())
-            .stdout(stdout)
-            .stderr(stderr);
+        command.args(&launch.args).stdin(Stdio::null()).stdout(stdout).stderr(stderr);
         // Out of reach of Ctrl-C, which would stop etcd along with its clients.
         command.process_group(0);
         for (variable, _) in std::env::vars_os().filter(|(name, _)| would_interfere(name)) {
@@ -65,16 +61,8 @@ impl Child {
             let _ = process.kill().and_then(|()| process.wait());
             return Err(error);
         }
-        folder.note(format_args!(
-            "started {} as process {}",
-            launch.name,
-            process.id()
-        ));
-        Ok(Self {
-            name: launch.name,
-            process,
-            log_start,
-        })
+        folder.note(format_args!("started {} as process {}", launch.name, process.id()));
+        Ok(Self { name: launch.name, process, log_start })
     }
 
     /// Reaps the process if it has ended, and describes the end as a crash.
@@ -119,10 +107,7 @@ fn last_words(log: &Path, start: u64) -> io::Result<String> {
     let mut tail = Vec::new();
     file.take(BYTES).read_to_end(&mut tail)?;
     let tail = String::from_utf8_lossy(&tail);
-    let lines: Vec<_> = tail
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .collect();
+    let lines: Vec<_> = tail.lines().filter(|line| !line.trim().is_empty()).collect();
     let last = lines.iter().skip(lines.len().saturating_sub(LINES));
     Ok(last.flat_map(|line| ["\n  ", line]).collect())
 }

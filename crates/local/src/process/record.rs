@@ -78,11 +78,7 @@ pub(crate) fn running(folder: &Folder) -> Result<Vec<Record>, Error> {
 pub(crate) fn stop_all(folder: &Folder) -> Result<usize, Error> {
     let records = running(folder)?;
     for tier in [Tier::Client, Tier::Server, Tier::Store] {
-        let left = || {
-            records
-                .iter()
-                .filter(|record| record.tier == tier && record.is_running())
-        };
+        let left = || records.iter().filter(|record| record.tier == tier && record.is_running());
         for signal in [Signal::TERM, Signal::KILL] {
             left().for_each(|record| record.signal(signal));
             let deadline = Instant::now() + GRACE;
@@ -93,10 +89,7 @@ pub(crate) fn stop_all(folder: &Folder) -> Result<usize, Error> {
     }
     for record in &records {
         if record.is_running() {
-            return Err(Error::Unstoppable {
-                name: record.name.clone(),
-                pid: record.pid,
-            });
+            return Err(Error::Unstoppable { name: record.name.clone(), pid: record.pid });
         }
         folder.note(format_args!("stopped {}", record.name));
         remove(&path(folder, &record.name))?;

@@ -31,21 +31,14 @@ fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
 }
 
 fn await_output(folder: &Folder, name: &str) {
-    eventually(|| {
-        fs::read(folder.log(name))
-            .ok()
-            .filter(|log| !log.is_empty())
-    });
+    eventually(|| fs::read(folder.log(name)).ok().filter(|log| !log.is_empty()));
 }
 
 #[test]
 fn clients_stop_first_and_the_store_last() {
     let (dir, folder) = folder();
-    for (name, tier) in [
-        ("store", Tier::Store),
-        ("client", Tier::Client),
-        ("server", Tier::Server),
-    ] {
+    for (name, tier) in [("store", Tier::Store), ("client", Tier::Client), ("server", Tier::Server)]
+    {
         let script = format!(
             r#"trap 'echo {name} >> "$0/order"; exit' TERM; echo up; while :; do sleep 0.05; done"#
         );
@@ -61,19 +54,10 @@ fn clients_stop_first_and_the_store_last() {
 #[test]
 fn a_child_that_ignores_sigterm_is_killed() {
     let (_dir, folder) = folder();
-    let mut child = shell(
-        &folder,
-        "deaf",
-        Tier::Client,
-        "trap '' TERM; echo up; exec sleep 60",
-    );
+    let mut child = shell(&folder, "deaf", Tier::Client, "trap '' TERM; echo up; exec sleep 60");
     await_output(&folder, "deaf");
     assert_eq!(stop_all(&folder).unwrap(), 1);
-    assert!(
-        eventually(|| child.crash(&folder))
-            .to_string()
-            .contains("SIGKILL")
-    );
+    assert!(eventually(|| child.crash(&folder)).to_string().contains("SIGKILL"));
 }
 
 #[test]
@@ -82,10 +66,7 @@ fn a_stranger_with_a_recorded_id_is_left_alone() {
     let mut child = shell(&folder, "sleeper", Tier::Client, "exec sleep 60");
     let path = folder.run().join("sleeper.json");
     let record: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-    for (field, value) in [
-        ("start_ticks", json!(0)),
-        ("boot_id", json!("an earlier boot")),
-    ] {
+    for (field, value) in [("start_ticks", json!(0)), ("boot_id", json!("an earlier boot"))] {
         let mut stale = record.clone();
         stale[field] = value;
         fs::write(&path, stale.to_string()).unwrap();

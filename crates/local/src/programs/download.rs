@@ -48,9 +48,7 @@ pub(super) async fn fetch(
 ) -> Result<(), DownloadError> {
     let mut progress = Progress::start(package.file, package.bytes);
     let response = client()?.get(url).send().await;
-    let mut response = response
-        .and_then(reqwest::Response::error_for_status)
-        .map_err(transfer)?;
+    let mut response = response.and_then(reqwest::Response::error_for_status).map_err(transfer)?;
     let mut digest = Context::new(&SHA256);
     let mut received = 0;
     while let Some(chunk) = response.chunk().await.map_err(transfer)? {
@@ -64,10 +62,7 @@ pub(super) async fn fetch(
     }
     let actual = hex::encode(digest.finish());
     if actual != package.sha256 {
-        return Err(DownloadError::Checksum {
-            expected: package.sha256,
-            actual,
-        });
+        return Err(DownloadError::Checksum { expected: package.sha256, actual });
     }
     Ok(())
 }
@@ -84,11 +79,7 @@ fn client() -> Result<reqwest::Client, DownloadError> {
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(STALL_TIMEOUT);
     // No proxy could reach the tests' loopback server.
-    let builder = if cfg!(test) {
-        builder.no_proxy()
-    } else {
-        builder
-    };
+    let builder = if cfg!(test) { builder.no_proxy() } else { builder };
     builder.build().map_err(transfer)
 }
 

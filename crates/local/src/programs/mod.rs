@@ -92,12 +92,7 @@ impl Programs {
         let config = ChannelConfig::default_with_root_dir(PathBuf::new());
         let channel = Channel::from_name("conda-forge", &config);
         let source = format!("{}linux-64/", channel.base_url.as_str());
-        Self::cached(
-            cache.join("flotilla").join(package::RELEASE),
-            &source,
-            &LINUX_X86_64,
-        )
-        .await
+        Self::cached(cache.join("flotilla").join(package::RELEASE), &source, &LINUX_X86_64).await
     }
 
     /// The absolute path of one of the programs.
@@ -108,10 +103,7 @@ impl Programs {
     fn provided(dir: &Path) -> Result<Self, ProgramsError> {
         let dir = std::path::absolute(dir).map_err(unusable(dir))?;
         let programs = Self { dir };
-        match LINUX_X86_64
-            .iter()
-            .find_map(|package| programs.missing_from(package))
-        {
+        match LINUX_X86_64.iter().find_map(|package| programs.missing_from(package)) {
             Some(path) => Err(ProgramsError::NotExecutable(path)),
             None => Ok(programs),
         }
@@ -123,11 +115,7 @@ impl Programs {
         packages: &[Package],
     ) -> Result<Self, ProgramsError> {
         let programs = Self { dir };
-        let wanted = || {
-            packages
-                .iter()
-                .filter(|package| programs.missing_from(package).is_some())
-        };
+        let wanted = || packages.iter().filter(|package| programs.missing_from(package).is_some());
         if wanted().next().is_some() {
             let _lock = programs.lock().await.map_err(unusable(&programs.dir))?;
             // Asked again, since the lock's last holder may have fetched them.
@@ -183,10 +171,7 @@ impl Programs {
 }
 
 fn unusable(path: &Path) -> impl FnOnce(io::Error) -> ProgramsError {
-    move |source| ProgramsError::Folder {
-        path: path.to_owned(),
-        source,
-    }
+    move |source| ProgramsError::Folder { path: path.to_owned(), source }
 }
 
 #[cfg(test)]

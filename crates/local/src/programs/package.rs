@@ -29,11 +29,7 @@ pub(super) const LINUX_X86_64: [Package; 3] = [
         file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
         bytes: 62_080_794,
         sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
-        programs: &[
-            "kube-apiserver",
-            "kube-controller-manager",
-            "kube-scheduler",
-        ],
+        programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
     },
 ];
 
@@ -57,10 +53,7 @@ impl Package {
         if self.file.ends_with(".tar.bz2") {
             self.copy_programs(stream_tar_bz2(archive), dir)
         } else {
-            self.copy_programs(
-                stream_conda_content(archive).map_err(io::Error::other)?,
-                dir,
-            )
+            self.copy_programs(stream_conda_content(archive).map_err(io::Error::other)?, dir)
         }
     }
 
@@ -69,9 +62,7 @@ impl Package {
         for entry in archive.entries()? {
             let mut entry = entry?;
             let path = entry.path()?;
-            if let Some(index) = wanted
-                .iter()
-                .position(|name| path == Path::new("bin").join(name))
+            if let Some(index) = wanted.iter().position(|name| path == Path::new("bin").join(name))
             {
                 write_program(&mut entry, dir, wanted.remove(index))?;
             }
@@ -87,11 +78,7 @@ impl Package {
 pub(super) fn discard_partial_files(dir: &Path) -> io::Result<()> {
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
-        if entry
-            .file_name()
-            .to_string_lossy()
-            .starts_with(PARTIAL_PREFIX)
-        {
+        if entry.file_name().to_string_lossy().starts_with(PARTIAL_PREFIX) {
             fs::remove_file(entry.path())?;
         }
     }

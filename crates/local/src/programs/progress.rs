@@ -19,11 +19,7 @@ impl Progress {
         if let Ok(style) = ProgressStyle::with_template(TEMPLATE) {
             bar.set_style(style.progress_chars("=> "));
         }
-        Self {
-            bar,
-            total,
-            quarters_shown: 0,
-        }
+        Self { bar, total, quarters_shown: 0 }
     }
 
     pub fn advance_to(&mut self, received: u64) {

@@ -27,17 +27,8 @@ fn package(file: &'static str) -> (Package, Vec<u8>) {
     if file.ends_with(".tar.bz2") {
         write_tar_bz2_package(&mut archive, dir.path(), &paths, level, None, None).unwrap();
     } else {
-        write_conda_package(
-            &mut archive,
-            dir.path(),
-            &paths,
-            level,
-            None,
-            "tool",
-            None,
-            None,
-        )
-        .unwrap();
+        write_conda_package(&mut archive, dir.path(), &paths, level, None, "tool", None, None)
+            .unwrap();
     }
     let archive = archive.into_inner();
     let package = Package {
@@ -50,11 +41,7 @@ fn package(file: &'static str) -> (Package, Vec<u8>) {
 }
 
 fn response(status: &str, length: usize, body: &[u8]) -> Vec<u8> {
-    [
-        format!("HTTP/1.1 {status}\r\ncontent-length: {length}\r\n\r\n").as_bytes(),
-        body,
-    ]
-    .concat()
+    [format!("HTTP/1.1 {status}\r\ncontent-length: {length}\r\n\r\n").as_bytes(), body].concat()
 }
 
 /// Gives every request the same answer, and counts them. An empty answer never comes.
@@ -66,12 +53,7 @@ async fn serve(answer: Vec<u8>) -> (String, Arc<AtomicUsize>) {
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = listener.accept().await {
             let mut head = BufReader::new(&mut stream).lines();
-            while head
-                .next_line()
-                .await
-                .unwrap()
-                .is_some_and(|line| !line.is_empty())
-            {}
+            while head.next_line().await.unwrap().is_some_and(|line| !line.is_empty()) {}
             counter.fetch_add(1, Ordering::SeqCst);
             if answer.is_empty() {
                 std::future::pending::<()>().await;
@@ -83,10 +65,7 @@ async fn serve(answer: Vec<u8>) -> (String, Arc<AtomicUsize>) {
 }
 
 fn files(dir: &Path) -> Vec<std::ffi::OsString> {
-    fs::read_dir(dir)
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name())
-        .collect()
+    fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().file_name()).collect()
 }
 
 #[tokio::test]
@@ -103,10 +82,7 @@ async fn callers_at_once_share_one_download_in_either_format() {
         ensure().await.unwrap();
         assert_eq!(requests.load(Ordering::SeqCst), 1);
         assert_eq!(files(cache.path()), ["tool"]);
-        assert_eq!(
-            fs::read_to_string(first.path("tool")).unwrap(),
-            "#!/bin/sh\n"
-        );
+        assert_eq!(fs::read_to_string(first.path("tool")).unwrap(), "#!/bin/sh\n");
     }
 }
 
@@ -116,27 +92,16 @@ async fn a_broken_download_names_its_cause_and_leaves_nothing() {
     let size = archive.len();
     for (answer, cause) in [
         (response("404 Not Found", 0, b""), "404 Not Found"),
-        (
-            response("200 OK", size, &archive[..size / 2]),
-            "end of file",
-        ),
+        (response("200 OK", size, &archive[..size / 2]), "end of file"),
         (response("200 OK", size, &vec![0; size]), "not the pinned"),
-        (
-            response("200 OK", size + 1, &vec![0; size + 1]),
-            "more than the expected",
-        ),
+        (response("200 OK", size + 1, &vec![0; size + 1]), "more than the expected"),
         (Vec::new(), "timed out"),
     ] {
         let cache = tempfile::tempdir().unwrap();
         let (url, _) = serve(answer).await;
-        let error = Programs::cached(cache.path().to_owned(), &url, &[package])
-            .await
-            .unwrap_err();
+        let error = Programs::cached(cache.path().to_owned(), &url, &[package]).await.unwrap_err();
         let message = with_causes(&error);
-        assert!(
-            message.contains(cause) && message.contains(&url),
-            "{message}"
-        );
+        assert!(message.contains(cause) && message.contains(&url), "{message}");
         assert!(files(cache.path()).is_empty());
     }
 }
@@ -147,9 +112,7 @@ async fn a_package_without_its_program_is_an_error() {
     let (mut package, archive) = package("tool.conda");
     package.programs = &["absent"];
     let (url, _) = serve(response("200 OK", archive.len(), &archive)).await;
-    let error = Programs::cached(cache.path().to_owned(), &url, &[package])
-        .await
-        .unwrap_err();
+    let error = Programs::cached(cache.path().to_owned(), &url, &[package]).await.unwrap_err();
     assert!(with_causes(&error).ends_with("it lacks absent"));
 }
 

@@ -83,10 +83,7 @@ fn scan(text: &str) -> Result<(), Stop> {
             TokenType::BlockEntry => {
                 let line = gap.rsplit('\n').next().unwrap_or_default();
                 let rest = line.trim_start_matches(['-', ' ']);
-                refuse_tab(
-                    previous_end,
-                    rest.starts_with('\t').then_some(gap.len() - rest.len()),
-                )?;
+                refuse_tab(previous_end, rest.starts_with('\t').then_some(gap.len() - rest.len()))?;
             }
             TokenType::BlockMappingStart | TokenType::BlockSequenceStart => {
                 indents.push(span.start.col());

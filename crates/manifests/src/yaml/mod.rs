@@ -23,11 +23,7 @@ pub(crate) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(ignored: &'a mut Vec<Ignored>) -> Self {
-        Self {
-            ignored,
-            copied_bytes: 0,
-            dialect: dialect::Dialect::default(),
-        }
+        Self { ignored, copied_bytes: 0, dialect: dialect::Dialect::default() }
     }
 
     /// The first document in `text`, which starts on `first_line` of its file.
@@ -123,8 +119,7 @@ impl<'t> Builder<'_, '_, 't> {
             _ => return Err(Problem::Syntax("expected a value".to_owned())),
         };
         if anchor != 0 {
-            self.anchors
-                .insert(anchor, self.reader.copy(&value, depth)?);
+            self.anchors.insert(anchor, self.reader.copy(&value, depth)?);
         }
         Ok(value)
     }
@@ -158,9 +153,7 @@ impl<'t> Builder<'_, '_, 't> {
                 _ => return Err(Problem::UnusableKey),
             };
             if !written.insert(key.clone()) {
-                self.ignore(format!(
-                    "the key {key:?} is repeated; only its last value counts"
-                ));
+                self.ignore(format!("the key {key:?} is repeated; only its last value counts"));
             }
             fields.insert(key, self.value(depth)?);
         }

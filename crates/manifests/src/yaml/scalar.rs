@@ -13,9 +13,7 @@ pub(super) fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Resu
             _ => Ok(text.into()),
         };
     };
-    let name = tag
-        .suffix_in_namespace("tag:yaml.org,2002:")
-        .unwrap_or_default();
+    let name = tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default();
     let wrong_tag = || Problem::WrongTag(name.to_string());
     let has_type: fn(&Value) -> bool = match &*name {
         "bool" => Value::is_boolean,

@@ -49,12 +49,9 @@ impl Shared {
             Ok(found) => found,
             Err(error) => return Finding::unknown(id, Some(error)),
         };
-        record
-            .written
-            .take_if(|written| written.generation != work.metadata.generation);
-        let is_ours = live
-            .as_ref()
-            .is_some_and(|live| ownership::owns(work, live, record.uid.as_deref()));
+        record.written.take_if(|written| written.generation != work.metadata.generation);
+        let is_ours =
+            live.as_ref().is_some_and(|live| ownership::owns(work, live, record.uid.as_deref()));
         let needs_write = match &live {
             _ if work.spec.suspend_dispatching == Some(true) => Ok(false),
             Some(live) if is_ours && is_current(work, live, &manifest, record) => Ok(false),
@@ -102,16 +99,9 @@ impl Shared {
         let presence = copy.map_or(Presence::Absent, |copy| {
             record.uid = copy["metadata"]["uid"].as_str().map(str::to_owned);
             let version = watched.store.endpoint().resource().version.clone();
-            Presence::Present {
-                version,
-                report: self.interpreter.report(&copy),
-            }
+            Presence::Present { version, report: self.interpreter.report(&copy) }
         });
-        Finding {
-            id,
-            presence,
-            error,
-        }
+        Finding { id, presence, error }
     }
 
     /// The object under the manifest's name, whoever owns it. The manifest gains the fields that
@@ -133,16 +123,11 @@ impl Shared {
         let mut live = match watched.store.get(&id.key) {
             Some(managed) => Some(managed.json.to_value()),
             // The watch does not show objects without our label.
-            None => endpoint
-                .get(&id.key)
-                .await
-                .map_err(Error::request("read", id))?,
+            None => endpoint.get(&id.key).await.map_err(Error::request("read", id))?,
         };
         if let Some(live) = &mut live {
             endpoint.add_type(live);
-            self.interpreter
-                .retain(manifest, live)
-                .map_err(Error::Interpret)?;
+            self.interpreter.retain(manifest, live).map_err(Error::Interpret)?;
         }
         Ok((watched, live))
     }
@@ -173,10 +158,7 @@ impl Shared {
 /// Only an apply removes a field, so each generation needs one even if the object contains it.
 fn is_current(work: &Work, live: &Value, manifest: &Value, record: &Record) -> bool {
     let is_as_admitted = || {
-        let result = record
-            .written
-            .as_ref()
-            .and_then(|written| written.altered.as_deref());
+        let result = record.written.as_ref().and_then(|written| written.altered.as_deref());
         result.is_some_and(|result| !needs_update(result, &metadata(live), &Version::of(result)))
     };
     (record.written.is_some() || work.is_applied())

@@ -7,17 +7,15 @@ use serde_json::Value;
 pub(super) fn contains(live: &Value, desired: &Value) -> bool {
     match (live, desired) {
         (_, Value::Null) => true,
-        (Value::Null | Value::Object(_), Value::Object(fields)) => fields
-            .iter()
-            .all(|(name, value)| contains(&live[name], value)),
+        (Value::Null | Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(name, value)| contains(&live[name], value))
+        }
         (Value::Null, Value::Array(wanted)) => wanted.is_empty(),
         (Value::Array(present), Value::Array(wanted)) => {
             let may_grow = wanted.iter().all(|item| item["name"].is_string());
             let mut rest = present.iter();
             (present.len() == wanted.len() || may_grow)
-                && wanted
-                    .iter()
-                    .all(|item| rest.any(|candidate| contains(candidate, item)))
+                && wanted.iter().all(|item| rest.any(|candidate| contains(candidate, item)))
         }
         _ => live == desired,
     }
@@ -34,20 +32,14 @@ mod tests {
         let desired =
             json!({"resources": {}, "ports": [], "containers": [{"name": "app", "image": "a"}]});
         let containers = json!([{"name": "sidecar"}, {"name": "app", "image": "a", "tty": true}]);
-        assert!(contains(
-            &json!({"containers": containers, "paused": true}),
-            &desired
-        ));
+        assert!(contains(&json!({"containers": containers, "paused": true}), &desired));
     }
 
     #[test]
     fn changed_and_removed_values_are_drift() {
         let desired = json!({"replicas": 0, "data": {"empty": ""}});
         assert!(contains(&desired, &desired));
-        assert!(!contains(
-            &json!({"replicas": 1, "data": {"empty": ""}}),
-            &desired
-        ));
+        assert!(!contains(&json!({"replicas": 1, "data": {"empty": ""}}), &desired));
         assert!(!contains(&json!({"replicas": 0}), &desired));
     }
 

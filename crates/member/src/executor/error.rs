@@ -37,12 +37,7 @@ pub(super) enum Error {
     #[error("{0} is being deleted on the cluster, and returns once its finalizers let it go")]
     Terminating(ObjectId),
     #[error("cannot {verb} {object}: {cause}")]
-    Request {
-        verb: &'static str,
-        object: ObjectId,
-        cause: String,
-        may_pass: bool,
-    },
+    Request { verb: &'static str, object: ObjectId, cause: String, may_pass: bool },
     #[error(transparent)]
     Interpret(flotilla_interpreter::Error),
     #[error("cannot update the Work: {}", with_causes(.0))]
@@ -71,12 +66,7 @@ impl Error {
                 }
                 _ => with_causes(&error),
             };
-            Self::Request {
-                verb,
-                object: object.clone(),
-                cause,
-                may_pass,
-            }
+            Self::Request { verb, object: object.clone(), cause, may_pass }
         }
     }
 
@@ -106,15 +96,10 @@ mod tests {
         let message = |kind: &str| {
             let object =
                 ObjectId::of(&json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a"}}));
-            let refusal = Status::failure("hunter2 is too weak", "Invalid")
-                .with_code(422)
-                .boxed();
+            let refusal = Status::failure("hunter2 is too weak", "Invalid").with_code(422).boxed();
             Error::request("apply", &object)(RequestError::Refused(refusal)).to_string()
         };
-        assert_eq!(
-            message("ConfigMap"),
-            "cannot apply ConfigMap a: hunter2 is too weak"
-        );
+        assert_eq!(message("ConfigMap"), "cannot apply ConfigMap a: hunter2 is too weak");
         assert!(message("Secret").starts_with("cannot apply Secret a: HTTP 422 Invalid"));
         assert!(!message("Secret").contains("hunter2"));
     }

@@ -31,10 +31,7 @@ pub(super) struct Managed {
 
 impl From<Value> for Managed {
     fn from(object: Value) -> Self {
-        Self {
-            work: ownership::named_work(&object),
-            json: RawJson::new(&object),
-        }
+        Self { work: ownership::named_work(&object), json: RawJson::new(&object) }
     }
 }
 
@@ -76,43 +73,27 @@ impl Kinds {
         if let Some(watched) = self.watched.lock().get(&name).and_then(Weak::upgrade) {
             return Ok(watched);
         }
-        let catalog = self
-            .catalog(|catalog| catalog.find(api_version, kind).is_some())
-            .await?;
+        let catalog = self.catalog(|catalog| catalog.find(api_version, kind).is_some()).await?;
         let Some(served) = catalog.find(api_version, kind) else {
-            return Err(Error::NotServed {
-                api_version: name.0,
-                kind: name.1,
-            });
+            return Err(Error::NotServed { api_version: name.0, kind: name.1 });
         };
 
         let mut by_kind = self.watched.lock();
         if let Some(watched) = by_kind.get(&name).and_then(Weak::upgrade) {
             return Ok(watched);
         }
-        let store = Store::new(
-            Endpoint::new(self.client.clone(), served.resource.clone()),
-            Vec::new(),
-        );
+        let store =
+            Store::new(Endpoint::new(self.client.clone(), served.resource.clone()), Vec::new());
         let (queue, namespace) = (self.queue.clone(), self.work_namespace.clone());
         store.subscribe(move |change| {
-            let works = change
-                .states()
-                .filter_map(|object: &Managed| object.work.clone());
+            let works = change.states().filter_map(|object: &Managed| object.work.clone());
             let ours = works.filter(|work| work.namespace.as_ref() == Some(&namespace));
             queue.add_all(ours, Priority::Routine.unless_initial(change.initial));
         });
         let mut watch = JoinSet::new();
         let labels = Some(format!("{}=true", keys::MANAGED_LABEL));
-        watch.spawn(store.follow(Selection {
-            labels,
-            ..Selection::default()
-        }));
-        let watched = Arc::new(Watched {
-            store,
-            namespaced: served.namespaced,
-            _watch: watch,
-        });
+        watch.spawn(store.follow(Selection { labels, ..Selection::default() }));
+        let watched = Arc::new(Watched { store, namespaced: served.namespaced, _watch: watch });
         by_kind.insert(name, Arc::downgrade(&watched));
         Ok(watched)
     }
@@ -151,11 +132,7 @@ impl Kinds {
         {
             return Ok(catalog.clone());
         }
-        let catalog = Arc::new(
-            Catalog::fetch(&self.client)
-                .await
-                .map_err(Error::Discovery)?,
-        );
+        let catalog = Arc::new(Catalog::fetch(&self.client).await.map_err(Error::Discovery)?);
         *cached = Some((Instant::now(), catalog.clone()));
         Ok(catalog)
     }
@@ -165,11 +142,8 @@ impl Watched {
     /// Waits until absence from the store means something.
     pub(super) async fn listed(&self) -> Result<(), Error> {
         let listed = tokio::time::timeout(LIST_PATIENCE, self.store.listed()).await;
-        listed
-            .unwrap_or_else(|_| Err("the list is slow to arrive".to_owned()))
-            .map_err(|cause| Error::Watch {
-                kind: self.store.endpoint().resource().kind.clone(),
-                cause,
-            })
+        listed.unwrap_or_else(|_| Err("the list is slow to arrive".to_owned())).map_err(|cause| {
+            Error::Watch { kind: self.store.endpoint().resource().kind.clone(), cause }
+        })
     }
 }

@@ -79,10 +79,7 @@ impl Executor {
                 &work.metadata.finalizers,
             )
         }) {
-            self.0.queue.add(
-                change.key.clone(),
-                Priority::Edit.unless_initial(change.initial),
-            );
+            self.0.queue.add(change.key.clone(), Priority::Edit.unless_initial(change.initial));
         }
     }
 
@@ -91,18 +88,12 @@ impl Executor {
         let shared = &self.0;
         shared.works.synced().await;
         for work in shared.works.list(Some(&shared.namespace)) {
-            let priority = if work.is_applied() {
-                Priority::Backlog
-            } else {
-                Priority::Edit
-            };
+            let priority = if work.is_applied() { Priority::Backlog } else { Priority::Edit };
             shared.queue.add(ObjectKey::of(&work.metadata), priority);
         }
         shared
             .queue
-            .run(metrics, WORKERS, |key, failures| {
-                shared.clone().reconcile(key, failures)
-            })
+            .run(metrics, WORKERS, |key, failures| shared.clone().reconcile(key, failures))
             .await;
     }
 }
@@ -113,11 +104,9 @@ impl Shared {
         let Some(work) = self.works.get(&key) else {
             return Ok(Next::Idle);
         };
-        let mut memory = memory
-            .filter(|memory| memory.work_uid == work.metadata.uid())
-            .unwrap_or_else(|| Memory {
-                work_uid: work.metadata.uid().to_owned(),
-                ..Memory::default()
+        let mut memory =
+            memory.filter(|memory| memory.work_uid == work.metadata.uid()).unwrap_or_else(|| {
+                Memory { work_uid: work.metadata.uid().to_owned(), ..Memory::default() }
             });
         let outcome = if work.metadata.is_deleting() {
             self.finalize(&work, &mut memory, failures).await
@@ -125,10 +114,7 @@ impl Shared {
             self.synchronize(&work, &mut memory, failures).await
         } else {
             // Ownership is recorded before the member is written. The write brings the next pass.
-            self.works
-                .add_finalizer(&work.metadata, keys::WORK_FINALIZER)
-                .await
-                .map_err(Error::Hub)
+            self.works.add_finalizer(&work.metadata, keys::WORK_FINALIZER).await.map_err(Error::Hub)
         };
         self.memories.lock().insert(key, memory);
         outcome.map(|()| Next::Idle)
@@ -157,23 +143,13 @@ impl Shared {
             }
         }
 
-        self.report(
-            work,
-            &status::of(work, &findings, failures, Timestamp::now()),
-        )
-        .await?;
-        findings
-            .into_iter()
-            .find_map(|finding| finding.error)
-            .map_or(Ok(()), Err)
+        self.report(work, &status::of(work, &findings, failures, Timestamp::now())).await?;
+        findings.into_iter().find_map(|finding| finding.error).map_or(Ok(()), Err)
     }
 
     async fn report(&self, work: &Work, status: &WorkStatus) -> Result<(), Error> {
         if work.status.as_ref().unwrap_or(&status::EMPTY) != status {
-            self.works
-                .set_status(&work.metadata, status)
-                .await
-                .map_err(Error::Hub)?;
+            self.works.set_status(&work.metadata, status).await.map_err(Error::Hub)?;
         }
         Ok(())
     }
@@ -185,31 +161,19 @@ impl Shared {
         }
         for id in known_objects(work, memory) {
             if let Err(error) = self.withdraw(work, &id, memory).await {
-                self.report(
-                    work,
-                    &status::of_deletion(work, &error, failures, Timestamp::now()),
-                )
-                .await?;
+                self.report(work, &status::of_deletion(work, &error, failures, Timestamp::now()))
+                    .await?;
                 return Err(error);
             }
         }
-        self.works
-            .remove_finalizer(&work.metadata, keys::WORK_FINALIZER)
-            .await
-            .map_err(Error::Hub)
+        self.works.remove_finalizer(&work.metadata, keys::WORK_FINALIZER).await.map_err(Error::Hub)
     }
 }
 
 /// Every object that the Work may have on the member: wanted now, reported before, or attempted.
 fn known_objects(work: &Work, memory: &Memory) -> Vec<ObjectId> {
-    let wanted = work
-        .manifests()
-        .iter()
-        .map(|manifest| ObjectId::of(&manifest.to_value()));
-    let reported = work
-        .status
-        .iter()
-        .flat_map(|status| &status.manifest_statuses);
+    let wanted = work.manifests().iter().map(|manifest| ObjectId::of(&manifest.to_value()));
+    let reported = work.status.iter().flat_map(|status| &status.manifest_statuses);
     let mut objects: Vec<ObjectId> = wanted
         .chain(reported.map(|entry| status::object_id(&entry.identifier)))
         .chain(memory.objects.keys().cloned())

@@ -73,10 +73,7 @@ fn template_uid(object: &Value) -> Option<&str> {
 /// that it follows again if its cluster returns.
 pub(super) fn release_patch(object: &Value) -> Value {
     let removals = |field: &str| -> Map<String, Value> {
-        let present = object["metadata"][field]
-            .as_object()
-            .into_iter()
-            .flat_map(Map::keys);
+        let present = object["metadata"][field].as_object().into_iter().flat_map(Map::keys);
         present
             .filter(|key| MARK_PREFIXES.iter().any(|prefix| key.starts_with(prefix)))
             .filter(|key| object["kind"] != "Namespace" || *key != keys::TEMPLATE_UID_ANNOTATION)

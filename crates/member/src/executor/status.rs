@@ -14,10 +14,8 @@ use super::{Error, ObjectId};
 /// A failure that may pass is reported only after this many others, about half a second.
 const UNREPORTED_FAILURES: u32 = 3;
 
-pub(super) static EMPTY: WorkStatus = WorkStatus {
-    conditions: Vec::new(),
-    manifest_statuses: Vec::new(),
-};
+pub(super) static EMPTY: WorkStatus =
+    WorkStatus { conditions: Vec::new(), manifest_statuses: Vec::new() };
 
 /// What a pass learnt of one object.
 pub(super) struct Finding {
@@ -39,27 +37,19 @@ pub(super) enum Presence {
 
 impl Finding {
     pub(super) fn unknown(id: ObjectId, error: Option<Error>) -> Self {
-        Self {
-            id,
-            presence: Presence::Unknown,
-            error,
-        }
+        Self { id, presence: Presence::Unknown, error }
     }
 }
 
 /// `findings` begins with the Work's manifests, in order.
 pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestamp) -> WorkStatus {
     let stored = work.status.as_ref().unwrap_or(&EMPTY);
-    let errors: Vec<&Error> = findings
-        .iter()
-        .filter_map(|finding| finding.error.as_ref())
-        .collect();
+    let errors: Vec<&Error> =
+        findings.iter().filter_map(|finding| finding.error.as_ref()).collect();
     let may_pass = failures < UNREPORTED_FAILURES && errors.iter().all(|error| error.may_pass());
     // A member that cannot be reached has not lost what it was given.
-    let unreachable = work.is_applied()
-        && errors
-            .iter()
-            .all(|error| matches!(error, Error::Discovery(_)));
+    let unreachable =
+        work.is_applied() && errors.iter().all(|error| matches!(error, Error::Discovery(_)));
     if !errors.is_empty() && (may_pass || unreachable) {
         return stored.clone();
     }
@@ -67,13 +57,7 @@ pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestam
     let mut conditions = stored.conditions.clone();
     let mut set = |type_, holds, reason, message: &str, observed_generation| {
         let condition = conditions::new(type_, holds, reason, message, now);
-        conditions::set(
-            &mut conditions,
-            Condition {
-                observed_generation,
-                ..condition
-            },
-        );
+        conditions::set(&mut conditions, Condition { observed_generation, ..condition });
     };
     let generation = work.metadata.generation;
     if work.spec.suspend_dispatching == Some(true) {
@@ -102,23 +86,14 @@ pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestam
             );
         } else {
             let causes: Vec<String> = errors.iter().map(ToString::to_string).collect();
-            set(
-                keys::APPLIED_CONDITION,
-                false,
-                "AppliedFailed",
-                &causes.join("; "),
-                generation,
-            );
+            set(keys::APPLIED_CONDITION, false, "AppliedFailed", &causes.join("; "), generation);
         }
     }
     let manifest_statuses = (0..)
         .zip(findings)
         .filter_map(|(ordinal, finding)| entry(ordinal, finding, stored))
         .collect();
-    WorkStatus {
-        conditions,
-        manifest_statuses,
-    }
+    WorkStatus { conditions, manifest_statuses }
 }
 
 /// The status of a Work whose deletion `error` holds up.
@@ -134,10 +109,7 @@ pub(super) fn of_deletion(work: &Work, error: &Error, failures: u32, now: Timest
         );
         conditions::set(
             &mut status.conditions,
-            Condition {
-                observed_generation: work.metadata.generation,
-                ..failed
-            },
+            Condition { observed_generation: work.metadata.generation, ..failed },
         );
     }
     status
@@ -197,30 +169,13 @@ mod tests {
     }
 
     fn applied() -> Work {
-        let report = Report {
-            status: None,
-            health: ResourceHealth::Healthy,
-        };
-        let presence = Presence::Present {
-            version: "v1".into(),
-            report,
-        };
-        after(
-            Work::default(),
-            Finding {
-                id: id(),
-                presence,
-                error: None,
-            },
-            0,
-        )
+        let report = Report { status: None, health: ResourceHealth::Healthy };
+        let presence = Presence::Present { version: "v1".into(), report };
+        after(Work::default(), Finding { id: id(), presence, error: None }, 0)
     }
 
     fn unreachable() -> Finding {
-        Finding::unknown(
-            id(),
-            Some(Error::Discovery(RequestError::TimedOut(Duration::ZERO))),
-        )
+        Finding::unknown(id(), Some(Error::Discovery(RequestError::TimedOut(Duration::ZERO))))
     }
 
     #[test]
@@ -236,27 +191,15 @@ mod tests {
         assert!(after(edited.clone(), unreachable(), 0).outcome().is_none());
         let reported = after(edited, unreachable(), UNREPORTED_FAILURES);
         assert_eq!(reported.outcome().unwrap().reason, "AppliedFailed");
-        assert_eq!(
-            reported.status.unwrap().manifest_statuses.len(),
-            1,
-            "the last report stands"
-        );
+        assert_eq!(reported.status.unwrap().manifest_statuses.len(), 1, "the last report stands");
     }
 
     #[test]
     fn a_foreign_object_is_reported_at_once_and_its_status_never() {
-        let finding = Finding {
-            id: id(),
-            presence: Presence::Absent,
-            error: Some(Error::Foreign(id())),
-        };
+        let finding =
+            Finding { id: id(), presence: Presence::Absent, error: Some(Error::Foreign(id())) };
         let work = after(applied(), finding, 0);
-        assert!(
-            work.outcome()
-                .unwrap()
-                .message
-                .contains("conflictResolution: Overwrite")
-        );
+        assert!(work.outcome().unwrap().message.contains("conflictResolution: Overwrite"));
         assert!(work.status.unwrap().manifest_statuses.is_empty());
     }
 }

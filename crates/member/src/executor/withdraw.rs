@@ -19,10 +19,7 @@ impl Shared {
         // Asked before the namespace is read: a Work that has gone by then has marked it.
         let preserve =
             preserves(work) || (id.is_namespace() && self.preserves_any_in(&id.key.name));
-        let written_uid = memory
-            .objects
-            .get(id)
-            .and_then(|record| record.uid.as_deref());
+        let written_uid = memory.objects.get(id).and_then(|record| record.uid.as_deref());
         if let Some((endpoint, live)) = self.read(id).await?
             && ownership::owns(work, &live, written_uid)
         {
@@ -31,10 +28,7 @@ impl Shared {
                 self.keep_namespace_of(id).await?;
                 let edit =
                     Edit::Merge(metadata("resourceVersion"), ownership::release_patch(&live));
-                endpoint
-                    .edit(&id.key, edit)
-                    .await
-                    .map_err(Error::request("release", id))?;
+                endpoint.edit(&id.key, edit).await.map_err(Error::request("release", id))?;
             } else if metadata("deletionTimestamp").is_empty() {
                 endpoint
                     .delete(&id.key, metadata("uid"))
@@ -48,11 +42,7 @@ impl Shared {
 
     /// Asks the member itself, because a deletion must not rest on a cache.
     async fn read(&self, id: &ObjectId) -> Result<Option<(Endpoint, Value)>, Error> {
-        let Some(endpoint) = self
-            .kinds
-            .endpoint(id)
-            .await?
-            .filter(|_| !id.key.name.is_empty())
+        let Some(endpoint) = self.kinds.endpoint(id).await?.filter(|_| !id.key.name.is_empty())
         else {
             return Ok(None);
         };
@@ -80,24 +70,18 @@ impl Shared {
             {
                 let patch =
                     json!({"metadata": {"annotations": {keys::KEEP_NAMESPACE_ANNOTATION: "true"}}});
-                let version = live["metadata"]["resourceVersion"]
-                    .as_str()
-                    .unwrap_or_default();
+                let version = live["metadata"]["resourceVersion"].as_str().unwrap_or_default();
                 namespaces.edit(&key, Edit::Merge(version, patch)).await?;
             }
             Ok(())
         };
-        marking
-            .await
-            .map_err(Error::request("keep the namespace of", id))
+        marking.await.map_err(Error::request("keep the namespace of", id))
     }
 
     fn preserves_any_in(&self, namespace: &str) -> bool {
         let works = self.works.list(Some(&self.namespace));
-        let mut manifests = works
-            .iter()
-            .filter(|work| preserves(work))
-            .flat_map(|work| work.manifests());
+        let mut manifests =
+            works.iter().filter(|work| preserves(work)).flat_map(|work| work.manifests());
         manifests.any(|manifest| manifest.to_value()["metadata"]["namespace"] == namespace)
     }
 }

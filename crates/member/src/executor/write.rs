@@ -32,9 +32,7 @@ pub(super) async fn write(
         // Apply keeps what somebody put in place of our value, and the two together may be invalid:
         // a probe with two handlers, say. If the manifest itself is at fault, both writes fail.
         Err(RequestError::Refused(answer)) if answer.is_invalid() && live.is_some() => {
-            write_whole(store, manifest, live)
-                .await
-                .map_err(|_| RequestError::Refused(answer))?
+            write_whole(store, manifest, live).await.map_err(|_| RequestError::Refused(answer))?
         }
         outcome => outcome?,
     };
@@ -51,20 +49,14 @@ async fn write_whole(
         Some(live) => {
             store
                 .endpoint()
-                .replace(&merged(
-                    json!({"metadata": others_metadata(live)}),
-                    manifest,
-                ))
+                .replace(&merged(json!({"metadata": others_metadata(live)}), manifest))
                 .await?
         }
         None => store.endpoint().create(manifest).await?,
     };
     let metadata = &written["metadata"];
     let patch = json!({"metadata": {"managedFields": as_applied(&metadata["managedFields"])}});
-    let edit = Edit::Merge(
-        metadata["resourceVersion"].as_str().unwrap_or_default(),
-        patch,
-    );
+    let edit = Edit::Merge(metadata["resourceVersion"].as_str().unwrap_or_default(), patch);
     store.edit(&ObjectKey::of_json(&written), edit).await
 }
 
@@ -75,9 +67,7 @@ fn others_metadata(live: &Value) -> Value {
         ("labels", keys::MANAGED_LABELS_ANNOTATION),
         ("annotations", keys::MANAGED_ANNOTATIONS_ANNOTATION),
     ] {
-        let ours = live["metadata"]["annotations"][list]
-            .as_str()
-            .unwrap_or_default();
+        let ours = live["metadata"]["annotations"][list].as_str().unwrap_or_default();
         if let Some(Value::Object(entries)) = metadata.get_mut(field) {
             entries.retain(|key, _| ours.split(',').all(|own| own != key));
         }
@@ -90,9 +80,7 @@ fn as_applied(managed_fields: &Value) -> Vec<Value> {
     let entries = managed_fields.as_array().into_iter().flatten().cloned();
     let (ours, mut entries): (Vec<Value>, Vec<Value>) = entries
         .partition(|entry| entry["manager"] == FIELD_MANAGER && entry["subresource"].is_null());
-    let united = ours
-        .into_iter()
-        .reduce(|united, entry| merged(united, &entry));
+    let united = ours.into_iter().reduce(|united, entry| merged(united, &entry));
     entries.extend(united.map(|entry| merged(entry, &json!({"operation": "Apply"}))));
     entries
 }

@@ -49,16 +49,8 @@ impl Inventory {
         let pods = notifying(Endpoint::of::<Pod>(client), &changed);
         let fields = Some("status.phase!=Succeeded,status.phase!=Failed".to_owned());
         watches.spawn(nodes.follow(Selection::default()));
-        watches.spawn(pods.follow(Selection {
-            fields,
-            ..Selection::default()
-        }));
-        Self {
-            nodes,
-            pods,
-            changed,
-            _watches: watches,
-        }
+        watches.spawn(pods.follow(Selection { fields, ..Selection::default() }));
+        Self { nodes, pods, changed, _watches: watches }
     }
 
     /// Waits until both first lists have succeeded or failed.
@@ -87,25 +79,16 @@ impl Inventory {
                 .ok()
                 .filter(|count| *count > 0)
         };
-        status.node_summary = Some(NodeSummary {
-            total_num: count(|_| true),
-            ready_num: count(|node| node.ready),
-        });
+        status.node_summary =
+            Some(NodeSummary { total_num: count(|_| true), ready_num: count(|node| node.ready) });
         status.resource_summary = Some(summarize(&nodes, &self.pods.list(None), models));
         if count(|node| node.simulated).is_some() {
             let message = "Pods on some nodes are simulated: no container runs.";
-            let condition = conditions::new(
-                keys::SIMULATED_CONDITION,
-                true,
-                "SimulatedNodes",
-                message,
-                now,
-            );
+            let condition =
+                conditions::new(keys::SIMULATED_CONDITION, true, "SimulatedNodes", message, now);
             conditions::set(&mut status.conditions, condition);
         } else {
-            status
-                .conditions
-                .retain(|condition| condition.type_ != keys::SIMULATED_CONDITION);
+            status.conditions.retain(|condition| condition.type_ != keys::SIMULATED_CONDITION);
         }
     }
 }
@@ -138,19 +121,12 @@ fn summarize(
             add_list(&mut allocating, &pod.requests);
         }
     }
-    let mut modelings: Vec<_> = models
-        .iter()
-        .map(|model| AllocatableModeling {
-            grade: model.grade,
-            count: 0,
-        })
-        .collect();
+    let mut modelings: Vec<_> =
+        models.iter().map(|model| AllocatableModeling { grade: model.grade, count: 0 }).collect();
     for node in nodes {
         add_list(&mut allocatable, &node.allocatable);
         let amount = |list: Option<&ResourceList>, name: &str| {
-            list.and_then(|list| list.get(name))
-                .copied()
-                .unwrap_or_default()
+            list.and_then(|list| list.get(name)).copied().unwrap_or_default()
         };
         let free = |name: &str| {
             amount(Some(&node.allocatable), name) - amount(used.get(node.name.as_str()), name)
@@ -161,10 +137,7 @@ fn summarize(
                 Quantity::try_from(&range.min).is_ok_and(|min| free(&range.name) >= min)
             })
         };
-        let grades = models
-            .iter()
-            .zip(&mut modelings)
-            .filter(|(model, _)| reaches(model));
+        let grades = models.iter().zip(&mut modelings).filter(|(model, _)| reaches(model));
         if free(PODS).is_positive()
             && let Some((_, modeling)) = grades.max_by_key(|(model, _)| model.grade)
         {
@@ -199,10 +172,7 @@ impl From<Pod> for Demand {
         let mut requests = lifted::pods::requests(&spec).unwrap_or_default();
         requests.retain(|_, amount| amount.is_positive());
         requests.insert(PODS.to_owned(), Quantity::from(1));
-        Self {
-            node: spec.node_name,
-            requests,
-        }
+        Self { node: spec.node_name, requests }
     }
 }
 
@@ -233,20 +203,10 @@ mod tests {
             json!(summary.allocatable),
             json!({"cpu": "32", "memory": "128Gi", "pods": "220"})
         );
-        assert_eq!(
-            json!(summary.allocated),
-            json!({"cpu": "100m", "memory": "64Mi", "pods": "1"})
-        );
+        assert_eq!(json!(summary.allocated), json!({"cpu": "100m", "memory": "64Mi", "pods": "1"}));
         assert_eq!(summary.allocating, summary.allocated);
-        let counts: Vec<_> = summary
-            .allocatable_modelings
-            .iter()
-            .map(|modeling| modeling.count)
-            .collect();
-        assert_eq!(
-            counts,
-            [0, 0, 0, 1, 1, 0, 0, 0, 0],
-            "64Mi short of 64Gi is a grade lower"
-        );
+        let counts: Vec<_> =
+            summary.allocatable_modelings.iter().map(|modeling| modeling.count).collect();
+        assert_eq!(counts, [0, 0, 0, 1, 1, 0, 0, 0, 0], "64Mi short of 64Gi is a grade lower");
     }
 }

@@ -122,11 +122,7 @@ impl Health {
             apis::describe(status, catalog, now);
         }
         let (ready, reason, message) = match &self.failing {
-            None => (
-                true,
-                "ClusterReady",
-                "The API server is healthy.".to_owned(),
-            ),
+            None => (true, "ClusterReady", "The API server is healthy.".to_owned()),
             Some((since, _)) if was_ready && since.elapsed() < probing.failure_threshold => return,
             Some((_, cause @ (RequestError::TimedOut(_) | RequestError::Transport(_)))) => {
                 (false, "ClusterNotReachable", with_causes(cause))
@@ -151,15 +147,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_ready_cluster_stays_so_until_the_threshold() {
-        let probing = Probing {
-            period: Duration::ZERO,
-            failure_threshold: Duration::from_secs(30),
-        };
+        let probing =
+            Probing { period: Duration::ZERO, failure_threshold: Duration::from_secs(30) };
         let failing = Some((Instant::now(), RequestError::TimedOut(PROBE_DEADLINE)));
-        let health = Health {
-            failing,
-            ..Health::default()
-        };
+        let health = Health { failing, ..Health::default() };
         let verdict = |was_ready| {
             let mut status = ClusterStatus::default();
             health.describe(&mut status, was_ready, probing, Timestamp::UNIX_EPOCH);

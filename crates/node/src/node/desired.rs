@@ -21,47 +21,21 @@ const KUBELET_VERSION: &str = concat!("v1.34.0+flotilla.", env!("CARGO_PKG_VERSI
 
 /// Type, status, reason and message. The reasons are the kubelet's, which tools look for.
 const HEALTHY: [[&str; 4]; 4] = [
-    [
-        "MemoryPressure",
-        "False",
-        "KubeletHasSufficientMemory",
-        "memory is not short",
-    ],
-    [
-        "DiskPressure",
-        "False",
-        "KubeletHasNoDiskPressure",
-        "disk space is not short",
-    ],
-    [
-        "PIDPressure",
-        "False",
-        "KubeletHasSufficientPID",
-        "process IDs are not short",
-    ],
-    [
-        "Ready",
-        "True",
-        "KubeletReady",
-        "the node agent is accepting pods",
-    ],
+    ["MemoryPressure", "False", "KubeletHasSufficientMemory", "memory is not short"],
+    ["DiskPressure", "False", "KubeletHasNoDiskPressure", "disk space is not short"],
+    ["PIDPressure", "False", "KubeletHasSufficientPID", "process IDs are not short"],
+    ["Ready", "True", "KubeletReady", "the node agent is accepting pods"],
 ];
 
 /// Refuses a Node that another kind of runtime serves, whose pods we would misreport.
 pub(crate) fn check_ownership(host: &Host, node: &Node) -> Result<(), Error> {
-    let info = node
-        .status
-        .as_ref()
-        .and_then(|status| status.node_info.as_ref());
+    let info = node.status.as_ref().and_then(|status| status.node_info.as_ref());
     let theirs = info.map_or("", |info| &info.container_runtime_version);
     if theirs.is_empty() || theirs.split("://").next() == host.runtime.version().split("://").next()
     {
         return Ok(());
     }
-    Err(Error::ForeignNode {
-        name: host.name.clone(),
-        runtime: theirs.to_owned(),
-    })
+    Err(Error::ForeignNode { name: host.name.clone(), runtime: theirs.to_owned() })
 }
 
 pub(super) fn new_node(host: &Host, now: &Time) -> Node {
@@ -106,14 +80,8 @@ pub(crate) fn allocatable(host: &Host, node: &Node) -> ResourceList {
 pub(super) fn status_update(host: &Host, node: &Node, now: &Time) -> Option<NodeStatus> {
     let mut status = node.status.clone().unwrap_or_default();
     let capacity = host.container_manager.capacity();
-    status
-        .capacity
-        .get_or_insert_default()
-        .extend(format_list(&capacity));
-    status
-        .allocatable
-        .get_or_insert_default()
-        .extend(format_list(&allocatable(host, node)));
+    status.capacity.get_or_insert_default().extend(format_list(&capacity));
+    status.allocatable.get_or_insert_default().extend(format_list(&allocatable(host, node)));
 
     let info = status.node_info.get_or_insert_default();
     architecture().clone_into(&mut info.architecture);
@@ -146,10 +114,7 @@ fn set_condition(conditions: &mut Vec<NodeCondition>, wanted: [&str; 4], now: &T
         last_transition_time: Some(now.clone()),
         last_heartbeat_time: None,
     };
-    let Some(old) = conditions
-        .iter_mut()
-        .find(|old| old.type_ == condition.type_)
-    else {
+    let Some(old) = conditions.iter_mut().find(|old| old.type_ == condition.type_) else {
         return conditions.push(condition);
     };
     if old.status == condition.status {
@@ -227,10 +192,7 @@ mod tests {
     #[test]
     fn a_new_capacity_is_reported_at_once() {
         let status = status_update(&host(8), &new_node(&host(4), &at(0)), &at(1));
-        assert_eq!(
-            to_value(status).unwrap()["allocatable"],
-            json!({"cpu": "8"})
-        );
+        assert_eq!(to_value(status).unwrap()["allocatable"], json!({"cpu": "8"}));
     }
 
     #[test]
@@ -242,16 +204,10 @@ mod tests {
         }});
         let status = status_update(&host(4), &from_value(node).unwrap(), &at(60));
         let status = to_value(status).unwrap();
-        assert_eq!(
-            status["allocatable"],
-            json!({"cpu": "4", "example.com/gpu": "2"})
-        );
+        assert_eq!(status["allocatable"], json!({"cpu": "4", "example.com/gpu": "2"}));
         assert_eq!(status["conditions"][0], theirs);
         assert_eq!(status["conditions"][1]["status"], "True");
-        assert_eq!(
-            status["conditions"][1]["lastTransitionTime"],
-            "1970-01-01T00:01:00Z"
-        );
+        assert_eq!(status["conditions"][1]["lastTransitionTime"], "1970-01-01T00:01:00Z");
     }
 
     #[test]

@@ -39,14 +39,7 @@ impl Ledger {
     ) {
         let mut earlier = mem::take(&mut self.0);
         let mut pods: Vec<_> = (pods.filter(|pod| !is_finished(pod)))
-            .map(|pod| {
-                (
-                    has_started(pod)
-                        .then_some(Ok(()))
-                        .or(earlier.remove(uid(pod))),
-                    pod,
-                )
-            })
+            .map(|pod| (has_started(pod).then_some(Ok(())).or(earlier.remove(uid(pod))), pod))
             .filter(|(verdict, pod)| verdict.is_some() || pod.metadata.deletion_timestamp.is_none())
             .collect();
         pods.sort_by_key(|(verdict, pod)| (verdict.is_none(), &pod.metadata.creation_timestamp));
@@ -71,12 +64,7 @@ impl Ledger {
 
 /// The pod's requests, and its slot.
 fn demand(pod: &Pod) -> Result<ResourceList, ListError> {
-    let mut demand = pod
-        .spec
-        .as_ref()
-        .map(pods::requests)
-        .transpose()?
-        .unwrap_or_default();
+    let mut demand = pod.spec.as_ref().map(pods::requests).transpose()?.unwrap_or_default();
     demand.insert("pods".to_owned(), 1.into());
     Ok(demand)
 }
@@ -86,10 +74,7 @@ fn fit(
     used: &ResourceList,
     allocatable: &ResourceList,
 ) -> Result<(), Refusal> {
-    for resource in CHECKED_FIRST
-        .into_iter()
-        .chain(demand.keys().map(String::as_str))
-    {
+    for resource in CHECKED_FIRST.into_iter().chain(demand.keys().map(String::as_str)) {
         let [wanted, used, total] =
             [demand, used, allocatable].map(|list| list.get(resource).copied().unwrap_or_default());
         if wanted.is_positive() && used + wanted > total {
@@ -141,10 +126,7 @@ mod tests {
     #[test]
     fn the_oldest_pods_get_the_room_and_a_refused_one_takes_none() {
         let pods = [new(3, "500m"), new(2, "1"), new(1, "1500m")];
-        assert_eq!(
-            review(&mut Ledger::default(), &pods),
-            ["admitted", "OutOfcpu", "admitted"]
-        );
+        assert_eq!(review(&mut Ledger::default(), &pods), ["admitted", "OutOfcpu", "admitted"]);
     }
 
     #[test]
@@ -152,24 +134,15 @@ mod tests {
         let asking = |requests| [pod(1, &requests, &json!({}))];
         let reason = |pods: &[Pod]| review(&mut Ledger::default(), pods).pop().unwrap();
         assert_eq!(reason(&asking(json!({"memory": "1025Mi"}))), "OutOfmemory");
-        assert_eq!(
-            reason(&asking(json!({"example.com/gpu": "1"}))),
-            "OutOfexample.com/gpu"
-        );
-        assert_eq!(
-            reason(&[1, 2, 3, 4].map(|created| new(created, "0"))),
-            "OutOfpods"
-        );
+        assert_eq!(reason(&asking(json!({"example.com/gpu": "1"}))), "OutOfexample.com/gpu");
+        assert_eq!(reason(&[1, 2, 3, 4].map(|created| new(created, "0"))), "OutOfpods");
     }
 
     #[test]
     fn an_admitted_pod_keeps_its_place_from_an_older_one_bound_later() {
         let mut ledger = Ledger::default();
         review(&mut ledger, &[new(2, "2")]);
-        assert_eq!(
-            review(&mut ledger, &[new(1, "2"), new(2, "2")]),
-            ["OutOfcpu", "admitted"]
-        );
+        assert_eq!(review(&mut ledger, &[new(1, "2"), new(2, "2")]), ["OutOfcpu", "admitted"]);
         assert_eq!(review(&mut ledger, &[new(3, "2")]), ["admitted"]);
     }
 
@@ -180,10 +153,7 @@ mod tests {
             pod(created, &json!({"cpu": cpu}), &status)
         };
         let pods = [new(1, "1"), with(2, "3", "Running")];
-        assert_eq!(
-            review(&mut Ledger::default(), &pods),
-            ["OutOfcpu", "admitted"]
-        );
+        assert_eq!(review(&mut Ledger::default(), &pods), ["OutOfcpu", "admitted"]);
         let pods = [with(1, "2", "Succeeded"), new(2, "2")];
         assert_eq!(review(&mut Ledger::default(), &pods), ["none", "admitted"]);
     }

@@ -16,10 +16,8 @@ use crate::agent::{Agent, REQUEST_DEADLINE, now, unless_outdated, write_status};
 use crate::{Error, Host, node};
 use admission::{Ledger, Refusal};
 
-pub(crate) const BY_NODE: Index<Pod> = Index {
-    name: "node",
-    values: |pod| node_name(pod).into_iter().map(str::to_owned).collect(),
-};
+pub(crate) const BY_NODE: Index<Pod> =
+    Index { name: "node", values: |pod| node_name(pod).into_iter().map(str::to_owned).collect() };
 
 /// What the pod workers remember between passes.
 #[derive(Default)]
@@ -86,23 +84,18 @@ impl Worker<'_> {
         match self.admission(node) {
             Some(Ok(())) => {}
             Some(Err(refusal)) => {
-                self.report(&status::refused(self.pod, &refusal, &now()))
-                    .await?;
+                self.report(&status::refused(self.pod, &refusal, &now())).await?;
                 return Ok(Next::Idle);
             }
             // It has gone or finished since this pass began, and another pass follows.
             None => return Ok(Next::Idle),
         }
-        let resident = Resident {
-            uid: uid(self.pod).to_owned(),
-            node: self.host.name.clone(),
-        };
+        let resident = Resident { uid: uid(self.pod).to_owned(), node: self.host.name.clone() };
         (self.agent.workers.residents.lock()).insert(self.key.clone(), resident);
 
         self.host.container_manager.prepare_pod(self.pod).await?;
         let state = self.host.runtime.sync_pod(self.pod).await?;
-        self.report(&status::observed(self.pod, &state, &now()))
-            .await?;
+        self.report(&status::observed(self.pod, &state, &now())).await?;
         Ok(state.recheck_after.map_or(Next::Idle, Next::After))
     }
 
@@ -115,10 +108,7 @@ impl Worker<'_> {
         let ledger = ledgers.entry(self.host.name.clone()).or_default();
         if ledger.verdict(self.pod).is_none() {
             let pods = self.agent.pods.find(&BY_NODE, &self.host.name);
-            ledger.review(
-                pods.iter().map(Arc::as_ref),
-                &node::allocatable(self.host, node),
-            );
+            ledger.review(pods.iter().map(Arc::as_ref), &node::allocatable(self.host, node));
         }
         ledger.verdict(self.pod)
     }
@@ -126,8 +116,7 @@ impl Worker<'_> {
     /// Reports a final phase before the Pod goes, as Jobs expect. That brings the next pass.
     async fn stop(&self) -> Result<Next, Error> {
         let state = self.host.runtime.stop_pod(self.pod).await?;
-        self.report(&status::observed(self.pod, &state, &now()))
-            .await?;
+        self.report(&status::observed(self.pod, &state, &now())).await?;
         Ok(state.recheck_after.map_or(Next::Idle, Next::After))
     }
 
@@ -137,10 +126,7 @@ impl Worker<'_> {
         if self.pod.metadata.deletion_grace_period_seconds != Some(0) {
             let parameters = DeleteParams::default()
                 .grace_period(0)
-                .preconditions(Preconditions {
-                    uid: self.pod.uid(),
-                    resource_version: None,
-                });
+                .preconditions(Preconditions { uid: self.pod.uid(), resource_version: None });
             let request = self.api.delete(&self.key.name, &parameters);
             unless_outdated(within(REQUEST_DEADLINE, request).await)?;
         }
@@ -175,9 +161,6 @@ fn has_started(pod: &Pod) -> bool {
 }
 
 fn is_finished(pod: &Pod) -> bool {
-    let phase = pod
-        .status
-        .as_ref()
-        .and_then(|status| status.phase.as_deref());
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     matches!(phase, Some(status::SUCCEEDED | status::FAILED))
 }

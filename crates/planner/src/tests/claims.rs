@@ -1,10 +1,7 @@
 use super::*;
 
 fn selecting(name: &str, selector: &Value) -> Policy {
-    let selector = merged(
-        json!({"apiVersion": "apps/v1", "kind": "Deployment"}),
-        selector,
-    );
+    let selector = merged(json!({"apiVersion": "apps/v1", "kind": "Deployment"}), selector);
     policy(name, &json!({"spec": {"resourceSelectors": [selector]}}))
 }
 
@@ -20,10 +17,7 @@ fn scope_then_priority_then_specificity_then_name_decides() {
             "y-by-name",
             &json!({"name": "nginx", "labelSelector": {"matchLabels": {"ignored": "yes"}}}),
         ),
-        selecting(
-            "x-by-label",
-            &json!({"labelSelector": {"matchLabels": {"app": "nginx"}}}),
-        ),
+        selecting("x-by-label", &json!({"labelSelector": {"matchLabels": {"app": "nginx"}}})),
         policy("v-by-kind", &json!({})),
         policy("w-by-kind", &json!({})),
         policy(
@@ -33,10 +27,7 @@ fn scope_then_priority_then_specificity_then_name_decides() {
     ];
     for first in 0..best_first.len() {
         let rest: Vec<_> = best_first[first..].iter().rev().collect();
-        assert_eq!(
-            winner(&template(&json!({})), &rest),
-            Some(best_first[first].metadata.name())
-        );
+        assert_eq!(winner(&template(&json!({})), &rest), Some(best_first[first].metadata.name()));
     }
 }
 
@@ -44,22 +35,13 @@ fn scope_then_priority_then_specificity_then_name_decides() {
 fn a_policy_that_does_not_select_the_template_never_wins() {
     let misses = [
         selecting("name", &json!({"name": "other"})),
-        selecting(
-            "labels",
-            &json!({"labelSelector": {"matchLabels": {"app": "other"}}}),
-        ),
+        selecting("labels", &json!({"labelSelector": {"matchLabels": {"app": "other"}}})),
         selecting("version", &json!({"apiVersion": "apps/v1beta1"})),
         selecting("namespace", &json!({"namespace": "other"})),
         policy("elsewhere", &json!({"metadata": {"namespace": "other"}})),
-        policy(
-            "leaving",
-            &json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}),
-        ),
+        policy("leaving", &json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})),
     ];
-    assert_eq!(
-        winner(&template(&json!({})), &misses.iter().collect::<Vec<_>>()),
-        None
-    );
+    assert_eq!(winner(&template(&json!({})), &misses.iter().collect::<Vec<_>>()), None);
 }
 
 #[test]
@@ -68,22 +50,10 @@ fn the_holder_yields_only_to_a_higher_policy_that_preempts() {
     let held =
         template(&json!({"metadata": marked(&template(&json!({})).metadata, Some(&holder))}));
     let rival = |spec: Value| policy("a-rival", &json!({"spec": spec}));
+    assert_eq!(winner(&held, &[&rival(json!({"priority": 5})), &holder]), Some("holder"));
+    assert_eq!(winner(&held, &[&rival(json!({"preemption": "Always"})), &holder]), Some("holder"));
     assert_eq!(
-        winner(&held, &[&rival(json!({"priority": 5})), &holder]),
-        Some("holder")
-    );
-    assert_eq!(
-        winner(&held, &[&rival(json!({"preemption": "Always"})), &holder]),
-        Some("holder")
-    );
-    assert_eq!(
-        winner(
-            &held,
-            &[
-                &rival(json!({"priority": 5, "preemption": "Always"})),
-                &holder
-            ]
-        ),
+        winner(&held, &[&rival(json!({"priority": 5, "preemption": "Always"})), &holder]),
         Some("a-rival")
     );
     assert_eq!(winner(&held, &[&rival(json!({}))]), Some("a-rival"));
@@ -93,19 +63,12 @@ fn the_holder_yields_only_to_a_higher_policy_that_preempts() {
 fn nothing_leaves_a_reserved_namespace() {
     let everything = policy("all", &json!({"metadata": {"namespace": null}}));
     let from = |namespace: &str| {
-        winner(
-            &template(&json!({"metadata": {"namespace": namespace}})),
-            &[&everything],
-        )
+        winner(&template(&json!({"metadata": {"namespace": namespace}})), &[&everything])
     };
     assert_eq!(from("shop"), Some("all"));
-    for namespace in [
-        "karmada-cluster",
-        "karmada-es-a",
-        "karmada-system",
-        "flotilla-system",
-        "kube-system",
-    ] {
+    for namespace in
+        ["karmada-cluster", "karmada-es-a", "karmada-system", "flotilla-system", "kube-system"]
+    {
         assert_eq!(from(namespace), None, "{namespace}");
     }
 }
@@ -114,10 +77,8 @@ fn nothing_leaves_a_reserved_namespace() {
 fn a_new_policy_replaces_the_marks_of_the_old() {
     let original = template(&json!({})).metadata;
     let namespaced = marked(&original, Some(&policy("old", &json!({}))));
-    let cluster_wide = marked(
-        &namespaced,
-        Some(&policy("new", &json!({"metadata": {"namespace": null}}))),
-    );
+    let cluster_wide =
+        marked(&namespaced, Some(&policy("new", &json!({"metadata": {"namespace": null}}))));
     assert_eq!(claimant(&cluster_wide), Some("new-id"));
     assert_eq!(
         json!(cluster_wide.annotations),

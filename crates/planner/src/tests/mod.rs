@@ -62,10 +62,7 @@ struct Hub {
 
 impl Stored for Hub {
     fn binding(&self, _: Option<&str>, name: &str) -> Option<Arc<Binding>> {
-        self.bindings
-            .iter()
-            .find(|binding| binding.metadata.name() == name)
-            .cloned()
+        self.bindings.iter().find(|binding| binding.metadata.name() == name).cloned()
     }
 
     fn work(&self, cluster: &str, name: &str) -> Option<Arc<Work>> {
@@ -76,21 +73,14 @@ impl Stored for Hub {
     }
 
     fn works_of(&self, id: &str) -> Vec<Arc<Work>> {
-        self.works
-            .iter()
-            .filter(|work| binding_of(work) == Some(id))
-            .cloned()
-            .collect()
+        self.works.iter().filter(|work| binding_of(work) == Some(id)).cloned().collect()
     }
 }
 
 impl Hub {
     fn with(clusters: &[(&str, u32)]) -> Self {
         Self {
-            clusters: clusters
-                .iter()
-                .map(|&(name, free)| cluster(name, free))
-                .collect(),
+            clusters: clusters.iter().map(|&(name, free)| cluster(name, free)).collect(),
             ..Self::default()
         }
     }
@@ -118,63 +108,37 @@ impl Hub {
         let plan = self.plan(template, policy);
         let mut deliveries = Vec::new();
         self.works.retain(|work| !plan.obsolete.contains(work));
-        for WorkPlan {
-            cluster,
-            current,
-            mut desired,
-        } in plan.works
-        {
-            let applied = conditions::new(
-                keys::APPLIED_CONDITION,
-                true,
-                "Done",
-                "",
-                Timestamp::UNIX_EPOCH,
-            );
-            desired.status = Some(WorkStatus {
-                conditions: vec![applied],
-                ..Default::default()
-            });
+        for WorkPlan { cluster, current, mut desired } in plan.works {
+            let applied =
+                conditions::new(keys::APPLIED_CONDITION, true, "Done", "", Timestamp::UNIX_EPOCH);
+            desired.status = Some(WorkStatus { conditions: vec![applied], ..Default::default() });
             let work = Arc::new(desired);
             self.works.retain(|stored| Some(stored) != current.as_ref());
             self.works.push(work.clone());
-            deliveries.push(Delivery {
-                cluster,
-                work: Some(work),
-                obstacle: None,
-            });
+            deliveries.push(Delivery { cluster, work: Some(work), obstacle: None });
         }
         let mut binding = plan.binding;
         let report = |binding: &Binding, now| {
-            self.planner
-                .report(template, binding, &plan.scheduling, &deliveries, now)
-                .binding
+            self.planner.report(template, binding, &plan.scheduling, &deliveries, now).binding
         };
         binding.status = Some(report(&binding, Timestamp::UNIX_EPOCH));
         assert_eq!(Some(report(&binding, Timestamp::MAX)), binding.status);
-        self.bindings
-            .retain(|stored| stored.metadata.name != binding.metadata.name);
+        self.bindings.retain(|stored| stored.metadata.name != binding.metadata.name);
         self.bindings.push(Arc::new(binding.clone()));
 
         let again = self.plan(template, policy);
         assert_eq!(again.binding, binding);
         assert!(again.obsolete.is_empty());
-        assert!(
-            again
-                .works
-                .iter()
-                .all(|work| work.current.as_deref() == Some(&work.desired))
-        );
+        assert!(again.works.iter().all(|work| work.current.as_deref() == Some(&work.desired)));
         binding
     }
 
     /// Settles a Deployment of this size under this placement, and gives its shares as `a=4 b=2`.
     fn place(&mut self, replicas: i32, placement: &Value) -> String {
         let template = template(&json!({"spec": {"replicas": replicas}}));
-        shares(&self.settle(
-            &template,
-            Some(&policy("p", &json!({"spec": {"placement": placement}}))),
-        ))
+        shares(
+            &self.settle(&template, Some(&policy("p", &json!({"spec": {"placement": placement}})))),
+        )
     }
 }
 

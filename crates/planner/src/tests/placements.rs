@@ -28,11 +28,7 @@ fn removal_on_no_fit_can_be_asked_for() {
     let mut hub = Hub::with(&[("a", 8)]);
     hub.planner.on_no_fit = OnNoFit::Remove;
     assert_eq!(hub.place(6, &dynamic(&[])), "a=6");
-    assert_eq!(
-        hub.place(600, &dynamic(&[])),
-        "a=6",
-        "a lack of room is not a lack of fit"
-    );
+    assert_eq!(hub.place(600, &dynamic(&[])), "a=6", "a lack of room is not a lack of fit");
     assert_eq!(hub.place(6, &dynamic(&["typo"])), "");
     assert!(hub.works.is_empty());
 }
@@ -42,10 +38,7 @@ fn scaling_to_zero_keeps_the_copies_and_adds_none() {
     let mut hub = Hub::with(&[("a", 8), ("b", 4), ("c", 0)]);
     assert_eq!(hub.place(6, &dynamic(&[])), "a=4 b=2");
     assert_eq!(hub.place(0, &dynamic(&[])), "a=0 b=0");
-    assert_eq!(
-        hub.works[0].manifests()[0].to_value()["spec"]["replicas"],
-        0
-    );
+    assert_eq!(hub.works[0].manifests()[0].to_value()["spec"]["replicas"], 0);
 }
 
 #[test]
@@ -61,10 +54,7 @@ fn a_workload_without_requests_gains_no_copies_at_zero_either() {
 
 #[test]
 fn a_duplicated_workload_is_placed_even_with_no_replicas() {
-    assert_eq!(
-        Hub::with(&[("a", 8), ("b", 8)]).place(0, &json!({})),
-        "a=0 b=0"
-    );
+    assert_eq!(Hub::with(&[("a", 8), ("b", 8)]).place(0, &json!({})), "a=0 b=0");
 }
 
 #[test]
@@ -102,10 +92,7 @@ fn capacity_that_is_not_yet_reported_as_used_is_not_spent_again() {
         &json!({"clusterAffinity": null, "clusterAffinities": [
         {"affinityName": "main", "clusterNames": ["a"], "overflowAffinities": overflow}]}),
     );
-    assert_eq!(
-        Hub::with(&[("a", 4), ("b", 8)]).place(6, &placement),
-        "a=4 b=2"
-    );
+    assert_eq!(Hub::with(&[("a", 4), ("b", 8)]).place(6, &placement), "a=4 b=2");
 }
 
 #[test]
@@ -114,17 +101,10 @@ fn a_released_template_is_frozen_where_it_is() {
     hub.place(6, &dynamic(&[]));
     let works = hub.works.clone();
     let binding = hub.settle(&template(&json!({"spec": {"replicas": 1}})), None);
-    assert_eq!(
-        (shares(&binding).as_str(), claimant(&binding.metadata)),
-        ("a=4 b=2", None)
-    );
+    assert_eq!((shares(&binding).as_str(), claimant(&binding.metadata)), ("a=4 b=2", None));
     assert_eq!(hub.works, works);
     let message = |binding: &Binding| {
-        binding
-            .condition(keys::FULLY_APPLIED_CONDITION)
-            .unwrap()
-            .message
-            .clone()
+        binding.condition(keys::FULLY_APPLIED_CONDITION).unwrap().message.clone()
     };
     assert!(message(&binding).contains("No policy claims"));
 

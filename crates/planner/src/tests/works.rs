@@ -1,12 +1,7 @@
 use super::*;
 
 fn keys_of(map: &Value) -> String {
-    map.as_object()
-        .unwrap()
-        .keys()
-        .cloned()
-        .collect::<Vec<_>>()
-        .join(",")
+    map.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(",")
 }
 
 #[test]
@@ -16,10 +11,7 @@ fn a_work_has_karmadas_name_and_marks() {
     assert_eq!(binding.metadata.name(), "nginx-deployment");
     let work = &hub.works[0];
     assert_eq!(work.metadata.name(), "nginx-687f7fb96f");
-    assert_eq!(
-        work.metadata.namespace.as_deref(),
-        Some("karmada-es-member1")
-    );
+    assert_eq!(work.metadata.namespace.as_deref(), Some("karmada-es-member1"));
 
     let metadata = work.manifests()[0].to_value()["metadata"].take();
     let annotations = &metadata["annotations"];
@@ -28,14 +20,8 @@ fn a_work_has_karmadas_name_and_marks() {
         "app,karmada.io/managed,propagationpolicy.karmada.io/permanent-id,\
          resourcebinding.karmada.io/permanent-id,work.karmada.io/permanent-id"
     );
-    assert_eq!(
-        annotations[keys::MANAGED_LABELS_ANNOTATION],
-        keys_of(&metadata["labels"])
-    );
-    assert_eq!(
-        annotations[keys::MANAGED_ANNOTATIONS_ANNOTATION],
-        keys_of(annotations)
-    );
+    assert_eq!(annotations[keys::MANAGED_LABELS_ANNOTATION], keys_of(&metadata["labels"]));
+    assert_eq!(annotations[keys::MANAGED_ANNOTATIONS_ANNOTATION], keys_of(annotations));
     assert_eq!(annotations[keys::TEMPLATE_GENERATION_ANNOTATION], "2");
     assert_eq!(annotations[keys::CONFLICT_RESOLUTION_ANNOTATION], "abort");
 }
@@ -48,10 +34,7 @@ fn kinds_of_one_name_in_two_groups_get_their_own_objects() {
     hub.settle(&template(&json!({})), Some(&policy));
     let second = hub.settle(&custom, Some(&policy));
     assert_eq!((hub.bindings.len(), hub.works.len()), (2, 2));
-    assert_eq!(
-        second.metadata.name(),
-        names::with_group_suffix("nginx-deployment", "example.io")
-    );
+    assert_eq!(second.metadata.name(), names::with_group_suffix("nginx-deployment", "example.io"));
 
     // The plain names fall free, and the stored ones stay.
     hub.bindings.remove(0);
@@ -68,17 +51,8 @@ fn a_work_left_by_an_earlier_binding_is_inherited_with_its_id() {
     hub.settle(&template(&json!({})), Some(&policy));
     let id = hub.works[0].permanent_id().to_owned();
     hub.bindings.clear();
-    hub.settle(
-        &template(&json!({"metadata": {"uid": "reborn"}})),
-        Some(&policy),
-    );
-    assert_eq!(
-        hub.works
-            .iter()
-            .map(|work| work.permanent_id())
-            .collect::<Vec<_>>(),
-        [id]
-    );
+    hub.settle(&template(&json!({"metadata": {"uid": "reborn"}})), Some(&policy));
+    assert_eq!(hub.works.iter().map(|work| work.permanent_id()).collect::<Vec<_>>(), [id]);
 }
 
 #[test]
@@ -86,10 +60,7 @@ fn a_new_template_version_alone_does_not_touch_the_binding() {
     let mut hub = Hub::with(&[("a", 8)]);
     let at = |version: &str| template(&json!({"metadata": {"resourceVersion": version}}));
     let policy = policy("p", &json!({}));
-    assert_eq!(
-        hub.settle(&at("1"), Some(&policy)),
-        hub.settle(&at("2"), Some(&policy))
-    );
+    assert_eq!(hub.settle(&at("1"), Some(&policy)), hub.settle(&at("2"), Some(&policy)));
 }
 
 #[test]
@@ -108,11 +79,8 @@ fn status_waits_for_slow_clusters_but_not_for_failed_ones() {
     };
     assert!(report(&[]).can_wait);
 
-    let failed = report(&[Delivery {
-        cluster: "b".into(),
-        work: None,
-        obstacle: Some("too large".into()),
-    }]);
+    let failed =
+        report(&[Delivery { cluster: "b".into(), work: None, obstacle: Some("too large".into()) }]);
     assert!(!failed.can_wait);
     let applied =
         conditions::find(&failed.binding.conditions, keys::FULLY_APPLIED_CONDITION).unwrap();

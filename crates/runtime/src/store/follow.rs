@@ -21,10 +21,7 @@ use serde_json::Value;
 use super::{Progress, Store, drop_managed_fields, version_of};
 use crate::{Backoff, ObjectKey, RequestError, mirror::Version, with_causes};
 
-const RETRY: Backoff = Backoff {
-    first: Duration::from_millis(100),
-    limit: Duration::from_secs(5),
-};
+const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
 
 /// For one page of a list. A watch may be silent for longer, and kube bounds that itself.
 const PAGE_DEADLINE: Duration = Duration::from_mins(1);
@@ -70,10 +67,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
         let mut listing = false;
         loop {
             let event = if listing {
-                tokio::time::timeout(PAGE_DEADLINE, events.next())
-                    .await
-                    .ok()
-                    .flatten()
+                tokio::time::timeout(PAGE_DEADLINE, events.next()).await.ok().flatten()
             } else {
                 events.next().await
             };
@@ -129,9 +123,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
             tracing::warn!(kind = %self.endpoint().resource.kind, "cannot watch: {cause}");
         }
         if !self.is_synced() {
-            self.0
-                .progress
-                .send_replace(Progress::Failing(cause.to_owned()));
+            self.0.progress.send_replace(Progress::Failing(cause.to_owned()));
         }
     }
 }
@@ -181,11 +173,7 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Received<K> {
 
 impl<K> Clone for Received<K> {
     fn clone(&self) -> Self {
-        Self {
-            metadata: self.metadata.clone(),
-            version: self.version,
-            object: self.object.clone(),
-        }
+        Self { metadata: self.metadata.clone(), version: self.version, object: self.object.clone() }
     }
 }
 

@@ -74,11 +74,7 @@ fn by_strategy<'a>(
     };
     let counts = webster::divide(amount, &parties, tie_break);
     let shares = parties.iter().zip(counts);
-    Some(
-        shares
-            .map(|(party, count)| (party.name, party.kept + count))
-            .collect(),
-    )
+    Some(shares.map(|(party, count)| (party.name, party.kept + count)).collect())
 }
 
 fn by_rules<'a>(rules: &[StaticClusterWeight], clusters: &[Candidate<'a>]) -> Vec<Party<'a>> {
@@ -117,10 +113,7 @@ fn by_capacity<'a>(
     let (amount, mut parties) = if context.is_fresh() {
         (replicas, parties(|cluster| (cluster.room(), 0)))
     } else if let Some(added) = replicas.checked_sub(held) {
-        (
-            added,
-            parties(|cluster| (cluster.free.into(), cluster.held())),
-        )
+        (added, parties(|cluster| (cluster.free.into(), cluster.held())))
     } else {
         let mut parties = parties(|cluster| (cluster.held().into(), 0));
         // Ties follow the previous placement, which is stored in name order.

@@ -30,9 +30,7 @@ impl TieBreak {
 }
 
 fn fnv1a(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| {
-        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-    })
+    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
 /// Each party's count, as if `amount` were handed out one at a time to the strongest [`claim`].
@@ -69,12 +67,7 @@ fn claim<'a>(party: &Party<'a>, count: u32, tie_break: TieBreak) -> impl Ord + u
     let quotient = party.weight as f64 / (2.0 * f64::from(count) + 1.0);
     let greater_name = (tie_break == TieBreak::GreaterName).then_some(party.name);
     // Floats that are not negative sort as their bits do.
-    (
-        quotient.to_bits(),
-        Reverse(count),
-        greater_name,
-        Reverse(party.name),
-    )
+    (quotient.to_bits(), Reverse(count), greater_name, Reverse(party.name))
 }
 
 #[cfg(test)]
@@ -86,11 +79,7 @@ mod tests {
 
     fn parties(weights: &[u64]) -> Vec<Party<'static>> {
         (["d", "a", "f", "c", "b", "e"].into_iter().zip(weights))
-            .map(|(name, &weight)| Party {
-                name,
-                weight,
-                kept: 0,
-            })
+            .map(|(name, &weight)| Party { name, weight, kept: 0 })
             .collect()
     }
 

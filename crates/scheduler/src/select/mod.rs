@@ -55,10 +55,7 @@ struct Bounds {
 }
 
 impl Bounds {
-    const ANY: Self = Self {
-        min: 1,
-        max: usize::MAX,
-    };
+    const ANY: Self = Self { min: 1, max: usize::MAX };
 
     fn of(context: &Context<'_>, field: SpreadFieldValue) -> Option<Self> {
         let constraint = (context.placement().spread_constraints.iter())

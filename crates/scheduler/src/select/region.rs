@@ -156,11 +156,7 @@ mod tests {
         let weight = |set: &[usize]| set.iter().map(|&i| regions[i].1).sum::<u64>();
         let suffices = |set: &[usize]| set.len() >= bounds.min && clusters(set) >= min;
         (1_u32..1 << regions.len())
-            .map(|mask| {
-                (0..regions.len())
-                    .filter(|i| mask >> i & 1 == 1)
-                    .collect::<Vec<_>>()
-            })
+            .map(|mask| (0..regions.len()).filter(|i| mask >> i & 1 == 1).collect::<Vec<_>>())
             .filter(|set| set.len() <= bounds.max)
             .filter(|set| suffices(set) && !suffices(&set[..set.len() - 1]))
             .max_by_key(|set| (weight(set), clusters(set), Reverse(set.clone())))

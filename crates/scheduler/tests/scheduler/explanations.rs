@@ -17,37 +17,22 @@ fn every_cluster_gets_a_verdict() {
         "clusterAffinity": {"exclude": ["b"]},
         "replicaScheduling": {"replicaDivisionPreference": "Aggregated"},
     });
-    let clusters = [
-        cluster("c", "eu", 9),
-        cluster("b", "eu", 9),
-        cluster("a", "eu", 2),
-    ];
+    let clusters = [cluster("c", "eu", 9), cluster("b", "eu", 9), cluster("a", "eu", 2)];
     let decision = schedule(&deployment(4, &placement), &clusters);
     let verdicts: Vec<_> = decision.clusters.into_iter().map(|c| c.verdict).collect();
 
-    let feasible = |room, share| Verdict::Feasible {
-        score: 0,
-        room,
-        share,
-    };
+    let feasible = |room, share| Verdict::Feasible { score: 0, room, share };
     let excluded = Verdict::Rejected {
         plugin: "ClusterAffinity",
         rejection: Rejection::new("listed in exclude", "widen the policy's cluster affinity"),
     };
-    assert_eq!(
-        verdicts,
-        [feasible(2, None), excluded, feasible(9, Some(4))]
-    );
+    assert_eq!(verdicts, [feasible(2, None), excluded, feasible(9, Some(4))]);
 }
 
 #[test]
 fn no_fit_names_clusters_causes_and_remedies() {
     let spec = deployment(1, &json!({"clusterAffinity": {"clusterNames": ["c"]}}));
-    let clusters = [
-        tainted("a", "gpu"),
-        cluster("b", "eu", 9),
-        tainted("c", "gpu"),
-    ];
+    let clusters = [tainted("a", "gpu"), cluster("b", "eu", 9), tainted("c", "gpu")];
     assert_eq!(
         schedule(&spec, &clusters).outcome.unwrap_err().to_string(),
         "no cluster fits: a, b: not listed in clusterNames (widen the policy's cluster affinity); \
@@ -62,10 +47,7 @@ fn a_message_stays_short_in_a_large_fleet() {
         .collect();
     let failure = schedule(&deployment(1, &json!({})), &clusters).outcome;
     let message = failure.unwrap_err().to_string();
-    assert!(
-        message.len() < 1500 && message.ends_with("other causes: 45"),
-        "{message}"
-    );
+    assert!(message.len() < 1500 && message.ends_with("other causes: 45"), "{message}");
 }
 
 #[test]
@@ -93,16 +75,10 @@ fn the_requested_term_overrides_the_observed_one() {
         scheduler_observing_affinity_name: Some("primary".to_owned()),
         ..ResourceBindingStatus::default()
     };
-    let request = Request {
-        status: Some(&status),
-        affinity_term: Some("backup"),
-        ..request(&spec)
-    };
+    let request =
+        Request { status: Some(&status), affinity_term: Some("backup"), ..request(&spec) };
     let clusters = [&cluster("a", "eu", 9), &cluster("b", "eu", 9)];
-    assert_eq!(
-        names(Scheduler::default().schedule(&request, &clusters)),
-        ["b"]
-    );
+    assert_eq!(names(Scheduler::default().schedule(&request, &clusters)), ["b"]);
 }
 
 #[test]
@@ -125,8 +101,5 @@ fn a_profile_s_scorer_outranks_room() {
     let clusters = [&cluster("roomy", "us", 90), &cluster("small", "eu", 9)];
     let place = |profile| names(Scheduler::new(profile).schedule(&request(&spec), &clusters));
     assert_eq!(place(Profile::default()), ["roomy"]);
-    assert_eq!(
-        place(Profile::default().with_scorer(PreferEurope, 1)),
-        ["small"]
-    );
+    assert_eq!(place(Profile::default().with_scorer(PreferEurope, 1)), ["small"]);
 }

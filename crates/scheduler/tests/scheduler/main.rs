@@ -36,12 +36,7 @@ fn deployment(replicas: i32, placement: &Value) -> ResourceBindingSpec {
 }
 
 fn request(spec: &ResourceBindingSpec) -> Request<'_> {
-    Request {
-        spec,
-        status: None,
-        affinity_term: None,
-        keep_empty: false,
-    }
+    Request { spec, status: None, affinity_term: None, keep_empty: false }
 }
 
 fn schedule(spec: &ResourceBindingSpec, clusters: &[Cluster]) -> Decision {

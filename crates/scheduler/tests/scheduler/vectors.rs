@@ -37,11 +37,7 @@ fn advanced_placements_match() {
 }
 
 fn three_regions() -> [Cluster; 3] {
-    [
-        cluster("a", "eu", 9),
-        cluster("b", "us", 9),
-        cluster("c", "ap", 9),
-    ]
+    [cluster("a", "eu", 9), cluster("b", "us", 9), cluster("c", "ap", 9)]
 }
 
 #[test]

@@ -25,11 +25,7 @@ impl<'a> Slot<'a> {
         field: &'static str,
         source: Option<&'a impl Source>,
     ) -> Self {
-        Self {
-            metric_type,
-            field,
-            source: source.map(|source| source as _),
-        }
+        Self { metric_type, field, source: source.map(|source| source as _) }
     }
 }
 
@@ -39,11 +35,7 @@ pub(super) fn faults(metric: &MetricSpec, path: &Path, options: Options) -> Erro
         Slot::new("External", "external", metric.external.as_ref()),
         Slot::new("Pods", "pods", metric.pods.as_ref()),
         Slot::new("Resource", "resource", metric.resource.as_ref()),
-        Slot::new(
-            "ContainerResource",
-            "containerResource",
-            metric.container_resource.as_ref(),
-        ),
+        Slot::new("ContainerResource", "containerResource", metric.container_resource.as_ref()),
     ];
     slots.retain(|slot| options.allow_external_metrics || slot.metric_type != "External");
 
@@ -55,9 +47,7 @@ pub(super) fn faults(metric: &MetricSpec, path: &Path, options: Options) -> Erro
     errors.extend(one_of(&types, &metric.type_, path.child("type")));
 
     // Kubernetes looks inside the first source only, whichever the type selects.
-    let mut sources = slots
-        .iter()
-        .filter_map(|slot| Some((slot.field, slot.source?)));
+    let mut sources = slots.iter().filter_map(|slot| Some((slot.field, slot.source?)));
     if let Some((field, source)) = sources.next() {
         errors.extend(source.faults(&path.child(field)));
     }
@@ -67,10 +57,7 @@ pub(super) fn faults(metric: &MetricSpec, path: &Path, options: Options) -> Erro
         match (slot.metric_type == metric.type_, slot.source) {
             (true, None) => errors.push(Error::required(path, "the metric's type calls for it")),
             (false, Some(_)) if has_several => {
-                errors.push(Error::forbidden(
-                    path,
-                    "set only the source that the type names",
-                ));
+                errors.push(Error::forbidden(path, "set only the source that the type names"));
             }
             _ => {}
         }
@@ -98,10 +85,7 @@ impl Source for ExternalMetricSource {
         errors.extend(missing_value(&self.target, path));
         if self.target.value.is_some() && self.target.average_value.is_some() {
             let path = path.child("target").child("value");
-            errors.push(Error::forbidden(
-                path,
-                "set value or averageValue, not both",
-            ));
+            errors.push(Error::forbidden(path, "set value or averageValue, not both"));
         }
         errors
     }
@@ -112,10 +96,7 @@ impl Source for PodsMetricSource {
         let mut errors = named_metric_faults(&self.metric, &self.target, path);
         if self.target.average_value.is_none() {
             let path = path.child("target").child("averageValue");
-            errors.push(Error::required(
-                path,
-                "a metric of pods is averaged over them",
-            ));
+            errors.push(Error::required(path, "a metric of pods is averaged over them"));
         }
         errors
     }
@@ -131,10 +112,7 @@ impl Source for ContainerResourceMetricSource {
     fn faults(&self, path: &Path) -> ErrorList {
         let mut errors = resource_faults(&self.name, &self.target, path);
         if !self.name.is_empty() {
-            errors.extend(resources::validate_container_name(
-                &self.name,
-                &path.child("name"),
-            ));
+            errors.extend(resources::validate_container_name(&self.name, &path.child("name")));
         }
         errors.extend(required_name_fault(
             names::dns_label,
@@ -169,10 +147,7 @@ fn missing_value(target: &MetricTarget, source: &Path) -> Option<Error> {
 fn resource_faults(name: &str, target: &MetricTarget, source: &Path) -> ErrorList {
     let mut errors = ErrorList::new();
     if name.is_empty() {
-        errors.push(Error::required(
-            source.child("name"),
-            "name a resource, such as cpu",
-        ));
+        errors.push(Error::required(source.child("name"), "name a resource, such as cpu"));
     }
     let path = source.child("target");
     errors.extend(target_faults(target, &path));
@@ -194,10 +169,7 @@ fn target_faults(target: &MetricTarget, path: &Path) -> ErrorList {
         let detail = format!("use one of {}", TARGET_TYPES.join(", "));
         errors.push(Error::invalid(path.child("type"), &target.type_, detail));
     }
-    for (field, text) in [
-        ("value", &target.value),
-        ("averageValue", &target.average_value),
-    ] {
+    for (field, text) in [("value", &target.value), ("averageValue", &target.average_value)] {
         let Some(text) = text else { continue };
         let path = path.child(field);
         match quantity(text, &path) {

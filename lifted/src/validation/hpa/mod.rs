@@ -45,27 +45,14 @@ pub fn validate_spec_with(
     let mut errors = ErrorList::new();
     let min = spec.min_replicas.unwrap_or(1);
     errors.extend(at_least(1, min, path.child("minReplicas")));
-    errors.extend(at_least(
-        min.max(1),
-        spec.max_replicas,
-        path.child("maxReplicas"),
-    ));
-    errors.extend(validate_object_reference(
-        &spec.scale_target_ref,
-        &path.child("scaleTargetRef"),
-    ));
+    errors.extend(at_least(min.max(1), spec.max_replicas, path.child("maxReplicas")));
+    errors.extend(validate_object_reference(&spec.scale_target_ref, &path.child("scaleTargetRef")));
     for (index, metric) in spec.metrics.iter().flatten().enumerate() {
-        errors.extend(metrics::faults(
-            metric,
-            &path.child("metrics").index(index),
-            options,
-        ));
+        errors.extend(metrics::faults(metric, &path.child("metrics").index(index), options));
     }
     if let Some(behavior) = &spec.behavior {
-        for (field, rules) in [
-            ("scaleUp", &behavior.scale_up),
-            ("scaleDown", &behavior.scale_down),
-        ] {
+        for (field, rules) in [("scaleUp", &behavior.scale_up), ("scaleDown", &behavior.scale_down)]
+        {
             let path = path.child("behavior").child(field);
             errors.extend(rules.iter().flat_map(|rules| scaling_faults(rules, &path)));
         }
@@ -78,11 +65,7 @@ pub fn validate_spec_with(
 /// Upstream: the status checks of Karmada's `ValidateFederatedHPA`.
 pub fn validate_status(status: &HorizontalPodAutoscalerStatus, path: &Path) -> ErrorList {
     let faults = [
-        at_least(
-            0,
-            status.current_replicas.unwrap_or(0),
-            path.child("currentReplicas"),
-        ),
+        at_least(0, status.current_replicas.unwrap_or(0), path.child("currentReplicas")),
         at_least(0, status.desired_replicas, path.child("desiredReplicas")),
     ];
     faults.into_iter().flatten().collect()
@@ -111,18 +94,11 @@ fn scaling_faults(rules: &HPAScalingRules, path: &Path) -> ErrorList {
         errors.extend(within(STABILIZATION_SECONDS, seconds, path));
     }
     if let Some(choice) = &rules.select_policy {
-        errors.extend(one_of(
-            &["Disabled", "Max", "Min"],
-            choice,
-            path.child("selectPolicy"),
-        ));
+        errors.extend(one_of(&["Disabled", "Max", "Min"], choice, path.child("selectPolicy")));
     }
     let policies = rules.policies.as_deref().unwrap_or_default();
     if policies.is_empty() {
-        errors.push(Error::required(
-            path.child("policies"),
-            "list at least one policy",
-        ));
+        errors.push(Error::required(path.child("policies"), "list at least one policy"));
     }
     for (index, policy) in policies.iter().enumerate() {
         errors.extend(policy_faults(policy, &path.child("policies").index(index)));
@@ -141,11 +117,7 @@ fn policy_faults(policy: &HPAScalingPolicy, path: &Path) -> ErrorList {
     let faults = [
         one_of(&["Percent", "Pods"], &policy.type_, path.child("type")),
         at_least(1, policy.value, path.child("value")),
-        within(
-            PERIOD_SECONDS,
-            policy.period_seconds,
-            path.child("periodSeconds"),
-        ),
+        within(PERIOD_SECONDS, policy.period_seconds, path.child("periodSeconds")),
     ];
     faults.into_iter().flatten().collect()
 }
@@ -177,9 +149,7 @@ mod tests {
     fn faults(mut spec: Value) -> Vec<String> {
         spec["maxReplicas"] = json!(3);
         spec["scaleTargetRef"] = json!({"kind": "Deployment", "name": "web"});
-        let options = Options {
-            allow_external_metrics: true,
-        };
+        let options = Options { allow_external_metrics: true };
         validate_spec_with(&from_value(spec).unwrap(), &Path::default(), options)
             .iter()
             .map(|error| format!("{} {:?}", error.path, error.kind))

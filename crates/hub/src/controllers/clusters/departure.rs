@@ -34,14 +34,10 @@ pub(super) async fn proceed(hub: &Hub, cluster: &Cluster) -> Result<Next, Reques
     }
     // Waiting for the namespace to go lets the name be joined again at once.
     if let Some(json) = hub.namespaces.get(&ObjectKey::global(&namespace)) {
-        hub.namespaces
-            .delete(&Namespace::deserialize(json.to_value())?.metadata)
-            .await?;
+        hub.namespaces.delete(&Namespace::deserialize(json.to_value())?.metadata).await?;
         return Ok(Next::After(POLL));
     }
-    hub.clusters
-        .remove_finalizer(&cluster.metadata, keys::CLUSTER_FINALIZER)
-        .await?;
+    hub.clusters.remove_finalizer(&cluster.metadata, keys::CLUSTER_FINALIZER).await?;
     Ok(Next::Idle)
 }
 
@@ -49,19 +45,15 @@ async fn retire(hub: &Hub, work: &Work, abandon: bool) -> Result<(), RequestErro
     let metadata = &work.metadata;
     if metadata.is_deleting() {
         return if abandon {
-            hub.works
-                .remove_finalizer(metadata, keys::WORK_FINALIZER)
-                .await
+            hub.works.remove_finalizer(metadata, keys::WORK_FINALIZER).await
         } else {
             Ok(())
         };
     }
     // Deleting a namespace would take the member's own objects with it.
     if namespace_of(work).is_some() && work.spec.preserve_resources_on_deletion != Some(true) {
-        let preserve = Edit::Set(
-            metadata.uid(),
-            vec![("/spec/preserveResourcesOnDeletion", true.into())],
-        );
+        let preserve =
+            Edit::Set(metadata.uid(), vec![("/spec/preserveResourcesOnDeletion", true.into())]);
         hub.works.edit(&ObjectKey::of(metadata), preserve).await?;
     }
     hub.works.delete(metadata).await

@@ -48,10 +48,7 @@ struct Member {
 }
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
-    let controller = Arc::new(Controller {
-        hub: hub.clone(),
-        members: RwLock::default(),
-    });
+    let controller = Arc::new(Controller { hub: hub.clone(), members: RwLock::default() });
     let queue = Queue::default();
     let wake = queue.clone();
     hub.clusters.subscribe(move |change| {
@@ -68,10 +65,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     });
     let wake = queue.clone();
     hub.namespaces.subscribe(move |change| {
-        wake.add_all(
-            names::cluster_of(&change.key.name).map(str::to_owned),
-            Priority::Routine,
-        );
+        wake.add_all(names::cluster_of(&change.key.name).map(str::to_owned), Priority::Routine);
     });
     let router = controller.clone();
     hub.works.subscribe(move |change| {
@@ -80,9 +74,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
             member.executor.notice(change);
         }
     });
-    super::run(hub.clone(), "clusters", 8, queue, move |name, _| {
-        controller.clone().reconcile(name)
-    })
+    super::run(hub.clone(), "clusters", 8, queue, move |name, _| controller.clone().reconcile(name))
 }
 
 impl Controller {
@@ -104,9 +96,7 @@ impl Controller {
 
         if !cluster.metadata.has_finalizer(keys::CLUSTER_FINALIZER) {
             // The write brings the next pass, which sees its result.
-            hub.clusters
-                .add_finalizer(&cluster.metadata, keys::CLUSTER_FINALIZER)
-                .await?;
+            hub.clusters.add_finalizer(&cluster.metadata, keys::CLUSTER_FINALIZER).await?;
             return Ok(Next::Idle);
         }
         let namespace = names::execution_namespace(&name);
@@ -116,10 +106,7 @@ impl Controller {
         let connected = self.connect(&cluster).await;
         let taints = taints::wanted(&cluster, Timestamp::now());
         if taints != cluster.spec.taints {
-            let edit = Edit::Merge(
-                cluster.metadata.version(),
-                json!({"spec": {"taints": taints}}),
-            );
+            let edit = Edit::Merge(cluster.metadata.version(), json!({"spec": {"taints": taints}}));
             hub.clusters.edit(&ObjectKey::global(&name), edit).await?;
         }
         connected.map(|()| Next::After(CREDENTIALS_PERIOD))
@@ -157,12 +144,7 @@ impl Controller {
     }
 
     fn start(&self, name: &str, credentials: Credentials) -> Result<(), credentials::Error> {
-        if self
-            .members
-            .read()
-            .get(name)
-            .is_some_and(|member| member.credentials == credentials)
-        {
+        if self.members.read().get(name).is_some_and(|member| member.credentials == credentials) {
             return Ok(());
         }
         let (hub, client) = (&*self.hub, credentials.client()?);
@@ -173,20 +155,8 @@ impl Controller {
         members.remove(name);
         let mut tasks = JoinSet::new();
         tasks.spawn(executor.clone().run(hub.metrics.queue(&queue_name(name))));
-        tasks.spawn(monitor(
-            name.to_owned(),
-            client,
-            hub.clusters.clone(),
-            hub.probing,
-        ));
-        members.insert(
-            name.to_owned(),
-            Member {
-                credentials,
-                executor,
-                _tasks: tasks,
-            },
-        );
+        tasks.spawn(monitor(name.to_owned(), client, hub.clusters.clone(), hub.probing));
+        members.insert(name.to_owned(), Member { credentials, executor, _tasks: tasks });
         Ok(())
     }
 

@@ -20,12 +20,7 @@ impl Controller {
         } else {
             format!("Placed on {}.", shares.join(", "))
         };
-        self.record(
-            reference(template),
-            Severity::Normal,
-            "ScheduleBindingSucceed",
-            message,
-        );
+        self.record(reference(template), Severity::Normal, "ScheduleBindingSucceed", message);
     }
 
     /// Warns when a failure begins. While it lasts, the binding's conditions keep its latest cause.
@@ -45,18 +40,13 @@ impl Controller {
         {
             warn("ScheduleBindingFailed", scheduled.message.clone());
         }
-        let old_items = old
-            .status
-            .iter()
-            .flat_map(|status| &status.aggregated_status);
+        let old_items = old.status.iter().flat_map(|status| &status.aggregated_status);
         let failing: Vec<_> = old_items
             .filter(|item| item.applied_message.is_some())
             .map(|item| &item.cluster_name)
             .collect();
-        for item in new
-            .aggregated_status
-            .iter()
-            .filter(|item| !failing.contains(&&item.cluster_name))
+        for item in
+            new.aggregated_status.iter().filter(|item| !failing.contains(&&item.cluster_name))
         {
             if let Some(cause) = &item.applied_message {
                 warn("SyncFailed", format!("{}: {cause}", item.cluster_name));
@@ -71,12 +61,7 @@ impl Controller {
         reason: &'static str,
         message: String,
     ) {
-        self.hub.events.record(Event {
-            about,
-            severity,
-            reason,
-            message,
-        });
+        self.hub.events.record(Event { about, severity, reason, message });
     }
 }
 

@@ -52,10 +52,7 @@ struct Controller {
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     triggers::subscribe(hub);
-    let controller = Arc::new(Controller {
-        hub: hub.clone(),
-        pacing: Mutex::default(),
-    });
+    let controller = Arc::new(Controller { hub: hub.clone(), pacing: Mutex::default() });
     super::run(
         hub.clone(),
         "propagation",
@@ -66,11 +63,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
 }
 
 pub(super) fn template_key(kind: &GroupKind, object: ObjectKey) -> TemplateKey {
-    TemplateKey {
-        kind: kind.clone(),
-        namespace: object.namespace,
-        name: object.name,
-    }
+    TemplateKey { kind: kind.clone(), namespace: object.namespace, name: object.name }
 }
 
 fn object_key(key: &TemplateKey) -> ObjectKey {
@@ -79,20 +72,9 @@ fn object_key(key: &TemplateKey) -> ObjectKey {
 
 impl Controller {
     async fn reconcile(self: Arc<Self>, key: TemplateKey, failures: u32) -> Result<Next, Error> {
-        let kind = self
-            .hub
-            .templates
-            .kind(&key.kind)
-            .filter(|kind| kind.store.is_synced());
-        let template = kind
-            .as_ref()
-            .map(|kind| kind.get(&object_key(&key)))
-            .transpose()?
-            .flatten();
-        let bindings = self
-            .hub
-            .bindings
-            .find(&indexes::BINDINGS_BY_TEMPLATE, &key.to_string());
+        let kind = self.hub.templates.kind(&key.kind).filter(|kind| kind.store.is_synced());
+        let template = kind.as_ref().map(|kind| kind.get(&object_key(&key))).transpose()?.flatten();
+        let bindings = self.hub.bindings.find(&indexes::BINDINGS_BY_TEMPLATE, &key.to_string());
         let name_is_busy =
             removal::clear_out(&self.hub, &bindings, kind.as_deref(), template.as_ref()).await?;
         let (Some(kind), Some(template), false) = (kind, template, name_is_busy) else {
@@ -105,16 +87,9 @@ impl Controller {
             .into_iter()
             .max_by_key(|binding| binding.spec.resource.uid == template.metadata().uid);
         let reference = events::reference(&template);
-        let outcome = self
-            .propagate(&kind, template, binding.as_deref(), failures)
-            .await;
+        let outcome = self.propagate(&kind, template, binding.as_deref(), failures).await;
         if let (Err(error), UNREPORTED_FAILURES) = (&outcome, failures) {
-            self.record(
-                reference,
-                Severity::Warning,
-                "ApplyPolicyFailed",
-                with_causes(error),
-            );
+            self.record(reference, Severity::Warning, "ApplyPolicyFailed", with_causes(error));
         }
         outcome
     }
@@ -135,21 +110,14 @@ impl Controller {
             .iter()
             .flat_map(|scope| hub.policies.find(&indexes::POLICIES_BY_SCOPE, scope))
             .collect();
-        let policy = claim(
-            &template,
-            stored,
-            &policies.iter().map(Arc::as_ref).collect::<Vec<_>>(),
-        );
+        let policy =
+            claim(&template, stored, &policies.iter().map(Arc::as_ref).collect::<Vec<_>>());
         let template = record_claim(kind, template, policy).await?;
 
         let clusters = hub.clusters.list(None);
         let clusters: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
-        let snapshot = Snapshot {
-            template: &template,
-            binding: stored,
-            clusters: &clusters,
-            stored: hub,
-        };
+        let snapshot =
+            Snapshot { template: &template, binding: stored, clusters: &clusters, stored: hub };
         let plan = match (policy, stored) {
             (Some(policy), _) => hub.planner.plan(snapshot, policy)?,
             (None, Some(own)) if own.spec.resource.uid == template.metadata().uid => {
@@ -163,9 +131,7 @@ impl Controller {
         if delivered.is_err() && failures < UNREPORTED_FAILURES {
             return delivered.map(|()| Next::Idle);
         }
-        let next = self
-            .report(kind, &template, &binding, &plan.scheduling, &deliveries)
-            .await;
+        let next = self.report(kind, &template, &binding, &plan.scheduling, &deliveries).await;
         delivered.and(next)
     }
 
@@ -203,11 +169,7 @@ impl Controller {
                     (planned.current.clone(), Some(obstacle))
                 }
             };
-            deliveries.push(Delivery {
-                cluster: planned.cluster.clone(),
-                work,
-                obstacle,
-            });
+            deliveries.push(Delivery { cluster: planned.cluster.clone(), work, obstacle });
         }
         if outcome.is_ok() {
             outcome = removal::delete_works(&self.hub, &plan.obsolete).await;
@@ -238,11 +200,6 @@ async fn record_claim(
 
 /// The merge patch between two flat maps, either of which may be null.
 fn merge_patch(old: &Value, new: &Value) -> Map<String, Value> {
-    let keys = [old, new]
-        .into_iter()
-        .filter_map(Value::as_object)
-        .flat_map(Map::keys);
-    keys.filter(|key| old[key] != new[key])
-        .map(|key| (key.clone(), new[key].clone()))
-        .collect()
+    let keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+    keys.filter(|key| old[key] != new[key]).map(|key| (key.clone(), new[key].clone())).collect()
 }

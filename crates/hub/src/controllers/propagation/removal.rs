@@ -39,10 +39,7 @@ pub(super) async fn clear_out(
 
 pub(super) async fn delete_works(hub: &Hub, works: &[Arc<Work>]) -> Result<(), Error> {
     let deletions = works.iter().map(|work| hub.works.delete(&work.metadata));
-    try_join_all(deletions)
-        .await
-        .map(drop)
-        .map_err(Error::cannot("delete a Work"))
+    try_join_all(deletions).await.map(drop).map_err(Error::cannot("delete a Work"))
 }
 
 /// `kubectl delete --cascade=orphan` removes the owner reference, and then the copies stay.
@@ -59,12 +56,9 @@ async fn delete_if_abandoned(
     binding: &Binding,
 ) -> Result<(), Error> {
     let reference = &binding.spec.resource;
-    let live: Option<Value> = (kind
-        .store
-        .endpoint()
-        .get(&object_key(&TemplateKey::of(reference)))
-        .await)
-        .map_err(Error::cannot("confirm that the template is gone"))?;
+    let live: Option<Value> =
+        (kind.store.endpoint().get(&object_key(&TemplateKey::of(reference))).await)
+            .map_err(Error::cannot("confirm that the template is gone"))?;
     if live.is_some_and(|live| live["metadata"]["uid"].as_str() == reference.uid.as_deref()) {
         return Ok(());
     }
@@ -74,10 +68,9 @@ async fn delete_if_abandoned(
         .await
         .map_err(Error::cannot("read the binding"))?;
     match current {
-        Some(current) if current.spec.resource.uid == reference.uid && is_owned(&current) => store
-            .delete(&current.metadata)
-            .await
-            .map_err(Error::cannot("delete the binding")),
+        Some(current) if current.spec.resource.uid == reference.uid && is_owned(&current) => {
+            store.delete(&current.metadata).await.map_err(Error::cannot("delete the binding"))
+        }
         _ => Ok(()),
     }
 }
@@ -96,11 +89,8 @@ async fn finalize(hub: &Hub, binding: &Binding) -> Result<(), Error> {
             let key = TemplateKey::of(&binding.spec.resource);
             for name in key.work_names() {
                 let key = ObjectKey::namespaced(&names::execution_namespace(&target.name), &name);
-                let found = hub
-                    .works
-                    .refresh(&key)
-                    .await
-                    .map_err(Error::cannot("look for a Work"))?;
+                let found =
+                    hub.works.refresh(&key).await.map_err(Error::cannot("look for a Work"))?;
                 works.extend(found.filter(|work| binding_of(work) == Some(binding_id(binding))));
             }
         }

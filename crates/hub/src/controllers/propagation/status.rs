@@ -36,9 +36,7 @@ impl Controller {
         deliveries: &[Delivery],
     ) -> Result<Next, Error> {
         let report =
-            self.hub
-                .planner
-                .report(template, binding, scheduling, deliveries, Timestamp::now());
+            self.hub.planner.report(template, binding, scheduling, deliveries, Timestamp::now());
         let wait = self.remaining_wait(template.key(), report.can_wait);
         if wait.is_none() && binding.status.as_ref() != Some(&report.binding) {
             let store = self.hub.bindings.store(&binding.metadata);
@@ -52,11 +50,7 @@ impl Controller {
             Some(status) => self.write_template_status(kind, template, status).await?,
             None => None,
         };
-        Ok(wait
-            .into_iter()
-            .chain(pause)
-            .min()
-            .map_or(Next::Idle, Next::After))
+        Ok(wait.into_iter().chain(pause).min().map_or(Next::Idle, Next::After))
     }
 
     /// A cluster that never answers delays the status once, not at every change on the others.
@@ -77,15 +71,10 @@ impl Controller {
     ) -> Result<Option<Duration>, Error> {
         let now = Instant::now();
         let (turn, fight_began) = self.pace(template.key(), |pacing| {
-            let is_overwritten = pacing
-                .written
-                .is_some_and(|written| written != digest(template.status()));
+            let is_overwritten =
+                pacing.written.is_some_and(|written| written != digest(template.status()));
             let was_fight = pacing.contention.is_fight(now);
-            let turn = if is_overwritten {
-                pacing.contention.try_restore(now)
-            } else {
-                Ok(())
-            };
+            let turn = if is_overwritten { pacing.contention.try_restore(now) } else { Ok(()) };
             (turn, !was_fight && pacing.contention.is_fight(now))
         });
         if fight_began {
@@ -99,12 +88,8 @@ impl Controller {
         }
         if turn.is_ok() {
             let stored = kind.store.set_status(template.metadata(), status).await;
-            let stored = stored
-                .map_err(Error::cannot("write the template's status"))?
-                .to_value();
-            self.pace(template.key(), |pacing| {
-                pacing.written = Some(digest(&stored["status"]))
-            });
+            let stored = stored.map_err(Error::cannot("write the template's status"))?.to_value();
+            self.pace(template.key(), |pacing| pacing.written = Some(digest(&stored["status"])));
         }
         Ok(turn.err())
     }

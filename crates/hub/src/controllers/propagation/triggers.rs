@@ -17,15 +17,8 @@ pub(super) fn subscribe(hub: &Arc<Hub>) {
     let queue = hub.propagation.clone();
     hub.bindings.subscribe(move |change| {
         let edited = change.affects(|binding| binding.metadata.generation);
-        let priority = if edited {
-            Priority::Edit
-        } else {
-            Priority::Routine
-        };
-        queue.add_all(
-            change.states().map(template_of),
-            priority.unless_initial(change.initial),
-        );
+        let priority = if edited { Priority::Edit } else { Priority::Routine };
+        queue.add_all(change.states().map(template_of), priority.unless_initial(change.initial));
     });
 }
 
@@ -42,19 +35,10 @@ fn listener<K>(
 }
 
 fn policy_changed(hub: &Hub, change: &Change<Policy>) {
-    if !change.affects(|policy| {
-        (
-            &policy.spec,
-            policy_id(policy),
-            policy.metadata.is_deleting(),
-        )
-    }) {
+    if !change.affects(|policy| (&policy.spec, policy_id(policy), policy.metadata.is_deleting())) {
         return;
     }
-    for selector in change
-        .states()
-        .flat_map(|policy| &policy.spec.resource_selectors)
-    {
+    for selector in change.states().flat_map(|policy| &policy.spec.resource_selectors) {
         let kind = GroupKind::new(&selector.api_version, &selector.kind);
         let Some(watched) = hub.templates.kind(&kind) else {
             continue;
@@ -65,10 +49,7 @@ fn policy_changed(hub: &Hub, change: &Change<Policy>) {
             .as_deref()
             .or(selector.namespace.as_deref())
             .filter(|text| !text.is_empty());
-        let keys = match (
-            namespace,
-            selector.name.as_deref().filter(|text| !text.is_empty()),
-        ) {
+        let keys = match (namespace, selector.name.as_deref().filter(|text| !text.is_empty())) {
             (Some(namespace), Some(name)) => vec![ObjectKey::namespaced(namespace, name)],
             (_, name) => {
                 let mut keys = watched.store.keys(namespace);
@@ -76,43 +57,27 @@ fn policy_changed(hub: &Hub, change: &Change<Policy>) {
                 keys
             }
         };
-        hub.propagation.add_all(
-            keys.into_iter().map(|key| template_key(&kind, key)),
-            Priority::Edit,
-        );
+        hub.propagation
+            .add_all(keys.into_iter().map(|key| template_key(&kind, key)), Priority::Edit);
     }
 }
 
 /// What filters read can move any binding. Capacity can only help one that does not fit.
 fn cluster_changed(hub: &Hub, change: &Change<Cluster>) {
     let eligibility_changed = change.affects(|cluster| {
-        let apis = cluster
-            .status
-            .as_ref()
-            .map(|status| &status.api_enablements);
-        (
-            &cluster.metadata.labels,
-            cluster.metadata.is_deleting(),
-            &cluster.spec,
-            apis,
-        )
+        let apis = cluster.status.as_ref().map(|status| &status.api_enablements);
+        (&cluster.metadata.labels, cluster.metadata.is_deleting(), &cluster.spec, apis)
     });
     let bindings = if eligibility_changed {
         hub.bindings.list()
-    } else if change.affects(|cluster| {
-        cluster
-            .status
-            .as_ref()
-            .map(|status| &status.resource_summary)
-    }) {
+    } else if change
+        .affects(|cluster| cluster.status.as_ref().map(|status| &status.resource_summary))
+    {
         hub.bindings.find(&UNSCHEDULED_BINDINGS, "")
     } else {
         return;
     };
-    hub.propagation.add_all(
-        bindings.iter().map(|binding| template_of(binding)),
-        Priority::Routine,
-    );
+    hub.propagation.add_all(bindings.iter().map(|binding| template_of(binding)), Priority::Routine);
 }
 
 fn work_changed(hub: &Hub, change: &Change<Work>) {
@@ -121,14 +86,10 @@ fn work_changed(hub: &Hub, change: &Change<Work>) {
         let name = annotation(keys::RESOURCE_BINDING_NAME_ANNOTATION)
             .or(annotation(keys::CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION));
         let key = name.map(|name| {
-            ObjectKey::new(
-                annotation(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION),
-                name,
-            )
+            ObjectKey::new(annotation(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION), name)
         });
         if let Some(binding) = key.and_then(|key| hub.bindings.get(&key)) {
-            hub.propagation
-                .add(template_of(&binding), Priority::Routine);
+            hub.propagation.add(template_of(&binding), Priority::Routine);
         }
     }
 }

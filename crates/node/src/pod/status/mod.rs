@@ -49,10 +49,7 @@ pub(super) fn observed(pod: &Pod, state: &PodState, now: &Time) -> PodStatus {
     let conditions = status.conditions.get_or_insert_default();
     let containers_ready = containers_ready(spec, state, phase);
     let wanted = [
-        (
-            "PodReadyToStartContainers",
-            Finding::plain(state.sandbox_ready),
-        ),
+        ("PodReadyToStartContainers", Finding::plain(state.sandbox_ready)),
         ("Initialized", initialized(spec, state, phase)),
         ("Ready", ready(spec, &containers_ready, conditions)),
         ("ContainersReady", containers_ready),
@@ -134,11 +131,7 @@ fn ready(spec: &PodSpec, containers_ready: &Finding, conditions: &[PodCondition]
     }
     let closed = (spec.readiness_gates.iter().flatten())
         .map(|gate| gate.condition_type.as_str())
-        .filter(|gate| {
-            !conditions
-                .iter()
-                .any(|c| c.type_ == *gate && c.status == "True")
-        });
+        .filter(|gate| !conditions.iter().any(|c| c.type_ == *gate && c.status == "True"));
     Finding::unless_any("ReadinessGatesNotReady", "readiness gates", closed)
 }
 
@@ -181,18 +174,11 @@ struct Finding {
 
 impl Finding {
     fn plain(holds: bool) -> Self {
-        Self {
-            holds,
-            reason: None,
-            message: None,
-        }
+        Self { holds, reason: None, message: None }
     }
 
     fn because(holds: bool, reason: &'static str) -> Self {
-        Self {
-            reason: Some(reason),
-            ..Self::plain(holds)
-        }
+        Self { reason: Some(reason), ..Self::plain(holds) }
     }
 
     /// Holds unless something is `awaited`.

@@ -29,21 +29,12 @@ fn settle(pod: &mut Pod, second: i64) -> String {
 }
 
 fn condition<'a>(pod: &'a Pod, type_: &str) -> &'a PodCondition {
-    let mut conditions = pod
-        .status
-        .iter()
-        .flat_map(|status| status.conditions.iter().flatten());
-    conditions
-        .find(|condition| condition.type_ == type_)
-        .unwrap()
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.find(|condition| condition.type_ == type_).unwrap()
 }
 
 fn field(pod: &Pod, pointer: &str) -> Value {
-    to_value(&pod.status)
-        .unwrap()
-        .pointer(pointer)
-        .cloned()
-        .unwrap_or_default()
+    to_value(&pod.status).unwrap().pointer(pointer).cloned().unwrap_or_default()
 }
 
 #[test]
@@ -78,10 +69,7 @@ fn only_a_job_s_pod_completes_and_its_sidecar_with_it() {
 fn a_fake_image_never_starts_and_fails_on_deletion() {
     let mut pod = pod(&json!({"containers": app("fake")}));
     assert_eq!(settle(&mut pod, 0), "Pending ContainersNotReady");
-    assert_eq!(
-        field(&pod, "/containerStatuses/0/state/waiting/reason"),
-        "ErrImagePull"
-    );
+    assert_eq!(field(&pod, "/containerStatuses/0/state/waiting/reason"), "ErrImagePull");
     pod.metadata.deletion_timestamp = Some(at(90));
     assert_eq!(settle(&mut pod, 60), "Failed PodFailed");
 }
@@ -93,10 +81,7 @@ fn a_stuck_init_container_holds_the_others_back() {
     assert_eq!(settle(&mut pod, 0), "Pending ContainersNotReady");
     let message = condition(&pod, "Initialized").message.as_deref();
     assert_eq!(message, Some("waiting for init containers: second"));
-    assert_eq!(
-        field(&pod, "/containerStatuses/0/state/waiting/reason"),
-        "PodInitializing"
-    );
+    assert_eq!(field(&pod, "/containerStatuses/0/state/waiting/reason"), "PodInitializing");
 }
 
 #[test]
@@ -121,42 +106,20 @@ fn readiness_waits_for_a_gate_that_another_writer_opens() {
     assert_eq!(settle(&mut pod, 0), "Running ReadinessGatesNotReady");
 
     let open = from_value(json!({"type": "example.com/lb", "status": "True"})).unwrap();
-    pod.status
-        .as_mut()
-        .unwrap()
-        .conditions
-        .as_mut()
-        .unwrap()
-        .push(open);
+    pod.status.as_mut().unwrap().conditions.as_mut().unwrap().push(open);
     assert_eq!(settle(&mut pod, 60), "Running True");
     assert_eq!(condition(&pod, "Ready").last_transition_time, Some(at(60)));
-    assert_eq!(
-        condition(&pod, "ContainersReady").last_transition_time,
-        Some(at(0))
-    );
+    assert_eq!(condition(&pod, "ContainersReady").last_transition_time, Some(at(0)));
 }
 
 #[test]
 fn the_restart_policy_decides_what_an_exit_means() {
     let phase_after = |policy: &str, code: i32| {
         let exited = json!([{"name": "app", "state": {"terminated": {"exitCode": code}}}]);
-        let state = PodState {
-            containers: from_value(exited).unwrap(),
-            ..PodState::default()
-        };
-        phase(
-            &from_value(json!({"restartPolicy": policy})).unwrap(),
-            &state,
-            false,
-        )
+        let state = PodState { containers: from_value(exited).unwrap(), ..PodState::default() };
+        phase(&from_value(json!({"restartPolicy": policy})).unwrap(), &state, false)
     };
     let policies = ["Always", "OnFailure", "Never"];
-    assert_eq!(
-        policies.map(|policy| phase_after(policy, 0)),
-        [RUNNING, SUCCEEDED, SUCCEEDED]
-    );
-    assert_eq!(
-        policies.map(|policy| phase_after(policy, 137)),
-        [RUNNING, RUNNING, FAILED]
-    );
+    assert_eq!(policies.map(|policy| phase_after(policy, 0)), [RUNNING, SUCCEEDED, SUCCEEDED]);
+    assert_eq!(policies.map(|policy| phase_after(policy, 137)), [RUNNING, RUNNING, FAILED]);
 }
