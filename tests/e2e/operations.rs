@@ -89,6 +89,12 @@ fn the_hub_acts_as_its_own_account_and_serves_its_endpoints() {
     s.hub.apply(&[&config_map("a", "x"), &policy("all", &[&config_map("a", "")], on(&[]))]);
     s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedSuccess");
 
+    // So its own token serves as well as an administrator's kubeconfig.
+    let account = "system:serviceaccount:flotilla-system:flotilla-hub";
+    s.hub
+        .in_namespace("flotilla-system")
+        .kubectl(&format!("auth can-i impersonate serviceaccounts/flotilla-hub --as={account}"));
+
     s.hub.kubectl("create rolebinding viewer --clusterrole=view --user=viewer");
     eventually(true, || s.hub.try_kubectl("get rb --as=viewer", "").is_ok());
     assert!(!s.hub.kubectl("get clusterrole view -o yaml").contains("- works"));

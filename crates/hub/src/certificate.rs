@@ -122,7 +122,10 @@ impl Certificate {
             Ok(None) => {
                 return Err(crate::Error::NotInstalled(format!("no Secret {}", secret_key())));
             }
-            Err(RequestError::Refused(answer)) if answer.is_forbidden() => {
+            // A caller who may not impersonate is refused too, but then it is not about this Secret.
+            Err(RequestError::Refused(answer))
+                if answer.is_forbidden() && answer.message.contains(SECRET) =>
+            {
                 return Err(crate::Error::NotInstalled(
                     "its ServiceAccount has no rights".to_owned(),
                 ));

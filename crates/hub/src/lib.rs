@@ -47,7 +47,7 @@ pub enum Error {
     /// The hub's API server is unreachable or refuses us.
     #[error("cannot use the hub's API server")]
     Request(#[from] RequestError),
-    /// What `init` creates is missing, or the caller may not act as its ServiceAccount.
+    /// What `init` creates is missing.
     #[error("the hub is not installed on this API server ({0}); run `flotilla init` first")]
     NotInstalled(String),
     /// The listener or its certificate is unusable.
@@ -63,7 +63,7 @@ pub enum Error {
 pub async fn run(config: kube::Config, options: Options) -> Result<(), Error> {
     let cannot_serve = |cause| Error::Serve(options.listen, cause);
     let listener = TcpListener::bind(options.listen).map_err(cannot_serve)?;
-    let client = identity::assume(config).await?;
+    let client = identity::assume(config)?;
     let certificate = Certificate::load(&client, options.listen).await?;
 
     let mut tasks = JoinSet::new();

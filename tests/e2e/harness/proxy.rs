@@ -173,8 +173,7 @@ impl Shared {
         let Ok(body) = to_bytes(body, usize::MAX).await else {
             return broken();
         };
-        // A review asks a question and stores nothing.
-        let is_write = head.method != Method::GET && !head.uri.path().ends_with("reviews");
+        let is_write = head.method != Method::GET;
         let line = format!("{} {}", head.method, head.uri.path());
         let text = format!("{line} {}", String::from_utf8_lossy(&body));
 
