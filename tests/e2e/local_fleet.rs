@@ -70,7 +70,8 @@ fn the_demo_runs_and_its_fleet_resumes_with_the_same_data() {
 
     succeeds(&mut in_folder(&dir, &["down"]));
     assert_eq!(processes(&dir), []);
-    succeeds(&mut in_folder(&dir, &["up", "--detach"]));
+    // A proxy in the environment is for downloads, which are done by now.
+    succeeds(in_folder(&dir, &["up", "--detach"]).env("HTTPS_PROXY", "http://127.0.0.1:1"));
     Cluster::open(&dir, "hub").kubectl("scale deployment/nginx --replicas=9");
     eventually(6, || copy()["status"]["readyReplicas"].take());
     assert_eq!(copy()["metadata"]["uid"], uid);

@@ -1,11 +1,21 @@
 //! Clusters: joining, leaving, and what the hub knows of them.
 
-use std::process::Stdio;
+use std::{
+    process::Stdio,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
 
 use crate::harness::{
-    Fault, Requests, Scenario, assert_contains, eventually, fails, objects::*, succeeds,
+    Fault, RUNTIME, Requests, Scenario, assert_contains, eventually, fails, objects::*, succeeds,
 };
 
 #[test]
@@ -144,6 +154,45 @@ fn a_cluster_that_is_gone_for_good_can_still_be_removed() {
     succeeds(&mut s.fleet.join("member3", 2));
     eventually(2, || s.hub.get(DEPLOYMENTS, "web")["status"]["readyReplicas"].clone());
     assert_eq!(s.copies(DEPLOYMENTS, "web", "/metadata/uid"), uids);
+}
+
+#[test]
+fn a_member_is_reached_through_its_proxy_url() {
+    let s = Scenario::alone("tunnelled");
+    let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let server = s.hub.get_global(CLUSTERS, "member1")["spec"]["apiEndpoint"]
+        .as_str()
+        .unwrap()
+        .replace("https://", "");
+    let tunnels = Arc::new(AtomicUsize::new(0));
+    let opened = tunnels.clone();
+    RUNTIME.spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let mut request = Vec::new();
+            while !request.ends_with(b"\r\n\r\n")
+                && client.read_buf(&mut request).await.is_ok_and(|read| read > 0)
+            {}
+            let mut upstream = TcpStream::connect(&server).await.unwrap();
+            opened.fetch_add(1, Ordering::SeqCst);
+            tokio::spawn(async move {
+                client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+                tokio::io::copy_bidirectional(&mut client, &mut upstream).await
+            });
+        }
+    });
+
+    let set_proxy = |url: Value| {
+        s.hub.kubectl(&format!(
+            "patch cluster member1 --type=merge -p {}",
+            json!({"spec": {"proxyURL": url}})
+        ))
+    };
+    set_proxy(url.into());
+    eventually(true, || tunnels.load(Ordering::SeqCst) > 0);
+    s.hub.apply(&[&config_map("a", "x"), &policy("all", &[&config_map("", "")], on(&["member1"]))]);
+    s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedSuccess");
+    set_proxy(Value::Null);
 }
 
 #[test]

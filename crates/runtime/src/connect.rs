@@ -1,10 +1,12 @@
 //! From a kubeconfig to a client.
 
 use std::{
+    net::IpAddr,
     path::{Path, PathBuf},
     time::Duration,
 };
 
+use http::Uri;
 use kube::{
     Client, Config,
     config::{InferConfigError, KubeConfigOptions, Kubeconfig, KubeconfigError},
@@ -16,7 +18,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The named file is unreadable or lacks the context.
-    #[error("cannot use the kubeconfig {}: {cause}", path.display())]
+    #[error("cannot use the kubeconfig {}: {}", path.display(), headline(.cause))]
     File {
         /// The file.
         path: PathBuf,
@@ -24,10 +26,10 @@ pub enum Error {
         cause: Box<KubeconfigError>,
     },
     /// The default kubeconfig is unreadable or lacks the context.
-    #[error("cannot use the default kubeconfig: {0}")]
+    #[error("cannot use the default kubeconfig: {}", headline(.0))]
     Context(Box<KubeconfigError>),
     /// Neither a kubeconfig nor a pod's credentials were found.
-    #[error("no cluster is configured; pass --kubeconfig or set KUBECONFIG ({0})")]
+    #[error("no cluster is configured; pass --kubeconfig or set KUBECONFIG ({})", headline(.0))]
     Unconfigured(Box<InferConfigError>),
     /// The certificates, key or proxy are unusable.
     #[error("cannot make a client: {0}")]
@@ -37,7 +39,7 @@ pub enum Error {
 /// Reads `kubeconfig`. Without one: `KUBECONFIG`, `~/.kube/config`, then the pod's own credentials.
 pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config, Error> {
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
-    match (kubeconfig, context) {
+    let mut config = match (kubeconfig, context) {
         (Some(path), _) => {
             let failed = |cause| Error::File { path: path.to_owned(), cause: Box::new(cause) };
             let file = Kubeconfig::read_from(path).map_err(failed)?;
@@ -47,7 +49,22 @@ pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<
             Config::from_kubeconfig(&options).await.map_err(|cause| Error::Context(cause.into()))
         }
         (None, None) => Config::infer().await.map_err(|cause| Error::Unconfigured(cause.into())),
+    }?;
+    // As with kubectl, the environment's proxy is not for this machine's own servers.
+    if is_loopback(&config.cluster_url) && own_proxy(&config).is_none() {
+        config.proxy_url = None;
     }
+    Ok(config)
+}
+
+/// The proxy that the kubeconfig names, as opposed to one that came from the environment.
+pub fn own_proxy(config: &Config) -> Option<&Uri> {
+    let mut ambient =
+        ["HTTPS_PROXY", "https_proxy"].into_iter().filter_map(|name| std::env::var(name).ok());
+    config
+        .proxy_url
+        .as_ref()
+        .filter(|&proxy| !ambient.any(|text| text.parse::<Uri>().is_ok_and(|url| url == *proxy)))
 }
 
 /// A client that never retries by itself: kube's retries take minutes, unseen by any deadline or
@@ -56,4 +73,27 @@ pub fn client(mut config: Config) -> Result<Client, Error> {
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     Client::try_from(config).map_err(|cause| Error::Client(cause.into()))
+}
+
+fn is_loopback(url: &Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// A YAML error goes on to quote the file, whose next line may be a token.
+fn headline(error: &impl ToString) -> String {
+    error.to_string().lines().next().unwrap_or_default().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_kubeconfig_is_located_but_not_quoted() {
+        let cause =
+            Kubeconfig::from_yaml("users:\n- user:\n    token: hunter2\n\tname: a\n").unwrap_err();
+        let message = Error::File { path: "hub.yaml".into(), cause: cause.into() }.to_string();
+        assert!(message.contains("line 4") && !message.contains("hunter2"), "{message}");
+    }
 }

@@ -11,6 +11,7 @@ const MAX_NODES: i64 = 5000;
 /// Ample, so that pods which request some are scheduled.
 const EPHEMERAL_STORAGE: i64 = 1 << 40;
 
+/// Run the node agent, which registers nodes and reports on their pods
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]

@@ -129,7 +129,7 @@ fn credentials(member: &Config, token: Vec<u8>) -> Credentials {
     let url = |url: &http::Uri| url.to_string().trim_end_matches('/').to_owned();
     Credentials {
         endpoint: url(&member.cluster_url),
-        proxy: member.proxy_url.as_ref().map(url),
+        proxy: connect::own_proxy(member).map(url),
         skip_verification: member.accept_invalid_certs,
         token,
         authorities: pem::encode_many_config(&authorities, layout).into_bytes(),
