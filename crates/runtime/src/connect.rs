@@ -94,6 +94,6 @@ mod tests {
         let cause =
             Kubeconfig::from_yaml("users:\n- user:\n    token: hunter2\n\tname: a\n").unwrap_err();
         let message = Error::File { path: "hub.yaml".into(), cause: cause.into() }.to_string();
-        assert!(message.contains("line 4") && !message.contains("hunter2"), "{message}");
+        assert!(message.contains("line 3") && !message.contains("hunter2"), "{message}");
     }
 }

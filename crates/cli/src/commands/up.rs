@@ -171,7 +171,7 @@ fn describe(fleet: &Fleet, arguments: &Arguments) {
 
 /// Stops the fleet. The reason for stopping matters more than a failure to.
 async fn stop(fleet: Fleet, reason: Result<()>) -> Result<()> {
-    say("Stopping the fleet. Its data is kept.");
+    say("Stopping the fleet.");
     let stopped = fleet.stop().await;
     reason.and(stopped.map_err(Into::into))
 }
