@@ -82,13 +82,15 @@ fn an_object_that_server_side_apply_refuses_is_written_whole() {
     let variable = |name: &str, value: &str| json!({"name": name, "value": value});
     let web = |env: &Value| with_container(&deployment("web", 1), json!({"env": env}));
     s.hub.apply(&[&policy("web", &[&web(&json!([]))], on(&["member1"]))]);
+    // Unlike `kubectl replace`, a patch cannot conflict with a status written meanwhile.
+    let patch = "patch deployment web --type=merge --patch-file=/dev/stdin";
     let steps = [
-        ("create", json!([variable("A", "1"), variable("A", "2"), variable("B", "1")])),
-        ("replace", json!([variable("A", "3"), variable("A", "4"), variable("C", "1")])),
-        ("replace", json!([variable("A", "5")])),
+        ("create -f -", json!([variable("A", "1"), variable("A", "2"), variable("B", "1")])),
+        (patch, json!([variable("A", "3"), variable("A", "4"), variable("C", "1")])),
+        (patch, json!([variable("A", "5")])),
     ];
-    for (verb, env) in steps {
-        s.hub.try_kubectl(&format!("{verb} -f -"), &web(&env).to_string()).unwrap();
+    for (command, env) in steps {
+        s.hub.try_kubectl(command, &web(&env).to_string()).unwrap();
         eventually(json!([env, null, null]), || {
             s.copies(DEPLOYMENTS, "web", "/spec/template/spec/containers/0/env")
         });
