@@ -12,6 +12,7 @@
 mod binding;
 mod claim;
 mod namespace;
+pub mod overrides;
 mod placement;
 mod render;
 mod report;

@@ -1,0 +1,1 @@
+//! Changes a manifest for one cluster.
