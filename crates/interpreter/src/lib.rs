@@ -5,15 +5,21 @@
 //! A kind without rules of its own is copied whole, has no replicas and is always healthy.
 
 mod assigned;
+mod dependencies;
 mod deployment;
 mod workload;
 
-use flotilla_api::work::{ReplicaRequirements, ResourceHealth};
+use std::collections::BTreeMap;
+
+pub use flotilla_api::config::DependentObjectReference as Dependency;
+use flotilla_api::work::{Component, ReplicaRequirements, ResourceHealth, TargetCluster};
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::Value;
 
 /// An object does not have the shape of its kind.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// A field has the wrong type.
     #[error("cannot read {path}: {cause}")]
@@ -21,7 +27,7 @@ pub enum Error {
         /// The field, as a JSON pointer.
         path: &'static str,
         /// What is wrong with it.
-        cause: serde_json::Error,
+        cause: String,
     },
     /// A field that a member assigns has the wrong type.
     #[error(transparent)]
@@ -38,6 +44,21 @@ pub struct Workload {
     pub replicas: i32,
     /// What each needs, if anything.
     pub requirements: Option<ReplicaRequirements>,
+    /// Its kinds of pod, if its rules list them. It then has no replicas of its own to divide.
+    pub components: Vec<Component>,
+    /// One pod's summed limits, where they are known.
+    pub limits: BTreeMap<String, Quantity>,
+}
+
+/// One cluster's part in a placement.
+#[derive(Clone, Copy, Debug)]
+pub struct Share<'a> {
+    /// The cluster.
+    pub cluster: &'a str,
+    /// Every cluster and its replicas.
+    pub placement: &'a [TargetCluster],
+    /// Whether the replicas are divided among them rather than duplicated.
+    pub divided: bool,
 }
 
 /// What a member's copy tells the hub.
@@ -69,6 +90,10 @@ pub struct CopyStatus<'a> {
     pub applied: bool,
     /// Its last [`Report::status`].
     pub status: Option<Value>,
+    /// Its last [`Report::health`].
+    pub health: ResourceHealth,
+    /// Why the latest manifest could not be written there.
+    pub failure: Option<&'a str>,
 }
 
 /// The rules for every kind.
@@ -83,17 +108,20 @@ impl Interpreter {
     }
 
     /// Gives a manifest its cluster's share, if its kind has replicas.
-    pub fn set_replicas(&self, manifest: &mut Value, replicas: i32) {
+    pub fn set_replicas(&self, manifest: &mut Value, share: Share<'_>) -> Result<(), Error> {
         if has_replicas(manifest)
+            && let Some(target) = share.placement.iter().find(|target| target.name == share.cluster)
             && let Some(Value::Object(spec)) = manifest.get_mut("spec")
         {
-            spec.insert("replicas".to_owned(), replicas.into());
+            spec.insert("replicas".to_owned(), target.replicas.into());
         }
+        Ok(())
     }
 
     /// Removes the fields that the hub assigned and that each member assigns for itself.
-    pub fn prune(&self, template: &mut Value) {
+    pub fn prune(&self, template: &mut Value) -> Result<(), Error> {
         assigned::prune(template);
+        Ok(())
     }
 
     /// Copies into a manifest what the member has assigned to its copy, and a write must not undo.
@@ -101,8 +129,13 @@ impl Interpreter {
         Ok(assigned::retain(manifest, copy)?)
     }
 
+    /// The objects that the template needs beside it.
+    pub fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, Error> {
+        dependencies::of(template)
+    }
+
     /// Reads a member's copy.
-    pub fn report(&self, copy: &Value) -> Report {
+    pub fn report(&self, copy: &Value) -> Result<Report, Error> {
         let (status, healthy) = match group_kind(copy) {
             ("apps", "Deployment") => {
                 let status = deployment::CopyReport::of(copy);
@@ -114,7 +147,7 @@ impl Interpreter {
             ),
         };
         let health = if healthy { ResourceHealth::Healthy } else { ResourceHealth::Unhealthy };
-        Report { status, health }
+        Ok(Report { status, health })
     }
 
     /// The status that the template should have, if its kind's status is aggregated. Timestamps
@@ -124,13 +157,13 @@ impl Interpreter {
         template: &Value,
         copies: &Copies<'_>,
         now: Timestamp,
-    ) -> Option<Value> {
-        match group_kind(template) {
+    ) -> Result<Option<Value>, Error> {
+        Ok(match group_kind(template) {
             ("apps", "Deployment") => {
                 serde_json::to_value(deployment::aggregate(template, copies, now)).ok()
             }
             _ => None,
-        }
+        })
     }
 }
 

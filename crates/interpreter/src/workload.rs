@@ -11,7 +11,11 @@ pub(crate) fn read(template: &Value) -> Result<Workload, Error> {
     let pod: PodSpec = field(template, "/spec/template/spec")?.unwrap_or_default();
     Ok(Workload {
         replicas: field(template, "/spec/replicas")?.unwrap_or(1),
+        limits: lifted::quantity::format_list(
+            &lifted::pods::limits(&pod).map_err(Error::Requests)?,
+        ),
         requirements: requirements(pod)?,
+        components: Vec::new(),
     })
 }
 
@@ -27,9 +31,7 @@ pub(crate) fn is_rolled_out(copy: &Value) -> bool {
 }
 
 fn requirements(pod: PodSpec) -> Result<Option<ReplicaRequirements>, Error> {
-    let mut requests =
-        lifted::pods::requests(&with_implied_requests(&pod)).map_err(Error::Requests)?;
-    requests.retain(|_, amount| amount.is_positive());
+    let requests = lifted::pods::requests(&with_implied_requests(&pod)).map_err(Error::Requests)?;
     let claim = NodeClaim {
         hard_node_affinity: pod
             .affinity
@@ -41,6 +43,7 @@ fn requirements(pod: PodSpec) -> Result<Option<ReplicaRequirements>, Error> {
     let requirements = ReplicaRequirements {
         node_claim: (claim != NodeClaim::default()).then_some(claim),
         resource_request: lifted::quantity::format_list(&requests),
+        priority_class_name: pod.priority_class_name.filter(|name| !name.is_empty()),
         ..Default::default()
     };
     Ok((requirements != ReplicaRequirements::default()).then_some(requirements))
@@ -59,9 +62,15 @@ fn with_implied_requests(pod: &PodSpec) -> PodSpec {
     pod
 }
 
-fn field<T: DeserializeOwned>(object: &Value, path: &'static str) -> Result<Option<T>, Error> {
+pub(crate) fn field<T: DeserializeOwned>(
+    object: &Value,
+    path: &'static str,
+) -> Result<Option<T>, Error> {
     let value = object.pointer(path).filter(|value| !value.is_null());
-    value.map(T::deserialize).transpose().map_err(|cause| Error::Field { path, cause })
+    value
+        .map(T::deserialize)
+        .transpose()
+        .map_err(|cause| Error::Field { path, cause: cause.to_string() })
 }
 
 #[cfg(test)]
@@ -77,7 +86,7 @@ mod tests {
     #[test]
     fn a_pod_that_asks_for_nothing_has_no_requirements() {
         let template = with_pod(&json!({"containers": [{"name": "a", "resources": {}}]}));
-        assert_eq!(read(&template).unwrap(), Workload { replicas: 3, requirements: None });
+        assert_eq!(read(&template).unwrap(), Workload { replicas: 3, ..Default::default() });
     }
 
     #[test]

@@ -51,7 +51,7 @@ pub(crate) fn desired(
     let finalizer = binding_finalizer(&binding);
     add_finalizer(&mut binding.metadata, finalizer);
 
-    let Workload { replicas, requirements } = workload.unwrap_or_default();
+    let Workload { replicas, requirements, .. } = workload.unwrap_or_default();
     let (spec, policy) = (&mut binding.spec, &policy.spec);
     // An orphaned binding passes to the next template of its name.
     if spec.resource.uid != template.metadata.uid {

@@ -123,7 +123,7 @@ impl Planner {
         let scheduling = self.place(&mut binding, has_replicas, snapshot);
         binding::note_template_version(&mut binding, snapshot);
         let (mut placed, obsolete) = split_works(&binding, snapshot.stored);
-        let manifest = render::Manifest::new(&self.interpreter, snapshot.template, Some(policy));
+        let manifest = render::Manifest::new(&self.interpreter, snapshot.template, Some(policy))?;
         let works = (binding.spec.clusters.iter())
             .map(|target| {
                 let own = placed.extract_if(.., |work| cluster_of(work) == target.name).next();

@@ -33,7 +33,7 @@ impl Planner {
         clusters: &[&Cluster],
         stored: &dyn Stored,
     ) -> Result<Vec<WorkPlan>, Error> {
-        let manifest = Manifest::new(&self.interpreter, namespace, None);
+        let manifest = Manifest::new(&self.interpreter, namespace, None)?;
         let mut plans = Vec::new();
         for cluster in clusters {
             if cluster.metadata.is_deleting() || cluster.readiness().is_none() {

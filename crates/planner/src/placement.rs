@@ -175,7 +175,7 @@ fn scaled_to_zero(binding: &Binding, selected: Vec<TargetCluster>) -> Vec<Target
     if kept.is_empty() && binding.spec.replica_requirements.is_none() { selected } else { kept }
 }
 
-fn is_divided(placement: &Placement) -> bool {
+pub(crate) fn is_divided(placement: &Placement) -> bool {
     let strategy = placement.replica_scheduling.as_ref();
     strategy.and_then(|rules| rules.replica_scheduling_type) == Some(ReplicaSchedulingType::Divided)
 }

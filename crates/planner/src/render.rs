@@ -7,12 +7,13 @@ use flotilla_api::{
     policy::ConflictResolution,
     work::{TargetCluster, Work, WorkSpec, WorkloadTemplate},
 };
-use flotilla_interpreter::Interpreter;
+use flotilla_interpreter::{Interpreter, Share};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ObjectMeta, serde::Deserialize};
 use serde_json::{Value, json};
 
 use crate::{
     Binding, Error, Policy, Stored, Template, TemplateKey, WorkPlan, binding, binding_id, marked,
+    placement::is_divided,
 };
 
 type Marks = BTreeMap<String, String>;
@@ -28,12 +29,12 @@ pub(crate) struct Manifest<'a> {
 
 /// What sets one cluster's Work apart.
 #[derive(Default)]
-struct Particulars {
+struct Particulars<'a> {
     /// On both the Work and its object.
     labels: Marks,
     /// Likewise.
     annotations: Marks,
-    replicas: Option<i32>,
+    share: Option<Share<'a>>,
     suspended: bool,
     preserved: bool,
 }
@@ -43,9 +44,9 @@ impl<'a> Manifest<'a> {
         interpreter: &'a Interpreter,
         template: &'a Template,
         policy: Option<&Policy>,
-    ) -> Self {
+    ) -> Result<Self, Error> {
         let mut object = template.object.clone();
-        interpreter.prune(&mut object);
+        interpreter.prune(&mut object)?;
         let metadata =
             marked(&ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default(), policy);
         let mut labels = metadata.labels.unwrap_or_default();
@@ -55,7 +56,7 @@ impl<'a> Manifest<'a> {
         if let Some(generation) = template.metadata.generation {
             insert(&mut annotations, keys::TEMPLATE_GENERATION_ANNOTATION, &generation.to_string());
         }
-        Self { interpreter, template, object, labels, annotations }
+        Ok(Self { interpreter, template, object, labels, annotations })
     }
 
     /// The Work of a binding. `own` is the one that the binding has for this cluster already.
@@ -68,7 +69,11 @@ impl<'a> Manifest<'a> {
     ) -> Result<WorkPlan, Error> {
         let suspension = binding.spec.suspension.clone().unwrap_or_default();
         let mut particulars = Particulars {
-            replicas: Some(target.replicas),
+            share: Some(Share {
+                cluster: &target.name,
+                placement: &binding.spec.clusters,
+                divided: binding.spec.placement.as_ref().is_some_and(is_divided),
+            }),
             suspended: suspension.dispatching == Some(true)
                 || suspension
                     .dispatching_on_clusters
@@ -109,7 +114,7 @@ impl<'a> Manifest<'a> {
         cluster: &str,
         own: Option<Arc<Work>>,
         stored: &dyn Stored,
-        mut particulars: Particulars,
+        mut particulars: Particulars<'_>,
     ) -> Result<WorkPlan, Error> {
         let (name, current) = match own {
             Some(work) => (work.metadata.name().to_owned(), Some(work)),
@@ -121,7 +126,7 @@ impl<'a> Manifest<'a> {
             None => self.template.derived_id(&namespace),
         };
         insert(&mut particulars.labels, keys::WORK_ID_LABEL, &id);
-        let manifest = self.finish(&namespace, &name, &particulars);
+        let manifest = self.finish(&namespace, &name, &particulars)?;
 
         let mut desired = current.as_deref().cloned().unwrap_or_default();
         desired.spec = WorkSpec {
@@ -164,7 +169,12 @@ impl<'a> Manifest<'a> {
             .ok_or_else(|| Error::NameTaken(candidates[0].0.clone()))
     }
 
-    fn finish(&self, work_namespace: &str, work_name: &str, particulars: &Particulars) -> RawJson {
+    fn finish(
+        &self,
+        work_namespace: &str,
+        work_name: &str,
+        particulars: &Particulars<'_>,
+    ) -> Result<RawJson, Error> {
         let (mut labels, mut annotations) = (self.labels.clone(), self.annotations.clone());
         labels.extend(particulars.labels.clone());
         annotations.extend(particulars.annotations.clone());
@@ -181,10 +191,10 @@ impl<'a> Manifest<'a> {
             metadata.insert("labels".to_owned(), json!(labels));
             metadata.insert("annotations".to_owned(), json!(annotations));
         }
-        if let Some(replicas) = particulars.replicas {
-            self.interpreter.set_replicas(&mut object, replicas);
+        if let Some(share) = particulars.share {
+            self.interpreter.set_replicas(&mut object, share)?;
         }
-        RawJson::new(&object)
+        Ok(RawJson::new(&object))
     }
 
     /// The template's own annotation outranks the policy.

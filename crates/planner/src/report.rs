@@ -35,6 +35,8 @@ pub struct Report {
     pub binding: ResourceBindingStatus,
     /// The template's status, if it is aggregated and differs from the stored one.
     pub template: Option<Value>,
+    /// Why the template's status could not be aggregated, and so stays as it is.
+    pub aggregation_error: Option<flotilla_interpreter::Error>,
     /// Some cluster has yet to answer, and the binding's status holds nothing that a user or the
     /// next plan needs at once. Waiting briefly saves a write.
     pub can_wait: bool,
@@ -82,6 +84,8 @@ impl Planner {
                 replicas: target.replicas,
                 applied: stage == Stage::Applied,
                 status: item.status.as_ref().map(flotilla_api::RawJson::to_value),
+                health: item.health.unwrap_or(ResourceHealth::Unknown),
+                failure: if let Stage::Failed(cause) = stage { Some(cause) } else { None },
             });
             stages.push((target.name.as_str(), stage));
             status.aggregated_status.push(item);
@@ -98,8 +102,11 @@ impl Planner {
             && status.scheduler_observing_affinity_name == stored.scheduler_observing_affinity_name;
         let aggregate =
             self.interpreter.aggregate(&template.object, &Copies { each, unscheduled }, now);
-        let template = aggregate.filter(|aggregate| aggregate != template.status());
-        Report { binding: status, template, can_wait }
+        let (template, aggregation_error) = match aggregate {
+            Ok(aggregate) => (aggregate.filter(|aggregate| aggregate != template.status()), None),
+            Err(error) => (None, Some(error)),
+        };
+        Report { binding: status, template, aggregation_error, can_wait }
     }
 }
 

@@ -83,8 +83,9 @@ fn prune_manifests(work: &mut Work, stored: Option<&Work>) {
     for manifest in workload.flat_map(|workload| &mut workload.manifests) {
         if !stored.contains(manifest) {
             let mut object = manifest.to_value();
-            Interpreter::default().prune(&mut object);
-            *manifest = RawJson::new(&object);
+            if Interpreter::default().prune(&mut object).is_ok() {
+                *manifest = RawJson::new(&object);
+            }
         }
     }
 }

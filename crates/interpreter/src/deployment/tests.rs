@@ -14,7 +14,14 @@ fn copy(cluster: &str, share: i32, running: i32) -> CopyStatus<'_> {
         "replicas": running, "updatedReplicas": running, "readyReplicas": running, "availableReplicas": running,
         "conditions": [{"type": "Available", "status": available}],
     });
-    CopyStatus { cluster, replicas: share, applied: true, status: Some(status) }
+    CopyStatus {
+        cluster,
+        replicas: share,
+        applied: true,
+        status: Some(status),
+        health: flotilla_api::work::ResourceHealth::Unknown,
+        failure: None,
+    }
 }
 
 fn with<'a>(mut copy: CopyStatus<'a>, field: &str, value: Value) -> CopyStatus<'a> {

@@ -95,11 +95,17 @@ impl Shared {
             .written
             .as_ref()
             .is_some_and(|written| written.contention.is_fight(Instant::now()));
-        let error = error.or_else(|| is_fight.then(|| Error::Fight(id.clone())));
+        let mut error = error.or_else(|| is_fight.then(|| Error::Fight(id.clone())));
         let presence = copy.map_or(Presence::Absent, |copy| {
             record.uid = copy["metadata"]["uid"].as_str().map(str::to_owned);
             let version = watched.store.endpoint().resource().version.clone();
-            Presence::Present { version, report: self.interpreter.report(&copy) }
+            match self.interpretation.current().report(&copy) {
+                Ok(report) => Presence::Present { version, report },
+                Err(cause) => {
+                    error.get_or_insert(Error::Interpret(cause));
+                    Presence::Unknown
+                }
+            }
         });
         Finding { id, presence, error }
     }
@@ -127,7 +133,7 @@ impl Shared {
         };
         if let Some(live) = &mut live {
             endpoint.add_type(live);
-            self.interpreter.retain(manifest, live).map_err(Error::Interpret)?;
+            self.interpretation.current().retain(manifest, live).map_err(Error::Interpret)?;
         }
         Ok((watched, live))
     }

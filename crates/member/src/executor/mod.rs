@@ -15,7 +15,8 @@ use flotilla_api::{
     Metadata, keys, names,
     work::{Work, WorkStatus},
 };
-use flotilla_interpreter::{Interpreter, api_group};
+use flotilla_interpretation::Interpretation;
+use flotilla_interpreter::api_group;
 use flotilla_runtime::{Change, Next, ObjectKey, Priority, Queue, QueueMetrics, Store};
 use jiff::Timestamp;
 use kube::Client;
@@ -34,7 +35,7 @@ struct Shared {
     namespace: String,
     works: Store<Work>,
     kinds: Kinds,
-    interpreter: Interpreter,
+    interpretation: Interpretation,
     queue: Queue<ObjectKey>,
     memories: Mutex<HashMap<ObjectKey, Memory>>,
 }
@@ -56,13 +57,18 @@ struct ObjectId {
 
 impl Executor {
     /// An executor for `cluster`, which `client` reaches. `works` must hold at least its Works.
-    pub fn new(cluster: &str, client: Client, works: Store<Work>) -> Self {
+    pub fn new(
+        cluster: &str,
+        client: Client,
+        works: Store<Work>,
+        interpretation: Interpretation,
+    ) -> Self {
         let (namespace, queue) = (names::execution_namespace(cluster), Queue::default());
         Self(Arc::new(Shared {
             kinds: Kinds::new(client, namespace.clone(), queue.clone()),
             namespace,
             works,
-            interpreter: Interpreter::default(),
+            interpretation,
             queue,
             memories: Mutex::default(),
         }))

@@ -11,6 +11,7 @@ use flotilla_api::{
     cluster::{Cluster, ClusterSyncMode},
     conditions, keys, names,
 };
+use flotilla_interpretation::Interpretation;
 use flotilla_member::{Executor, monitor};
 use flotilla_runtime::{Edit, Next, ObjectKey, Priority, Queue, RequestError, with_causes};
 use jiff::Timestamp;
@@ -149,7 +150,8 @@ impl Controller {
         }
         let (hub, client) = (&*self.hub, credentials.client()?);
         tracing::info!(cluster = name, "connecting");
-        let executor = Executor::new(name, client.clone(), hub.works.clone());
+        let executor =
+            Executor::new(name, client.clone(), hub.works.clone(), Interpretation::default());
         // Locked first, so that no Work slips between the executor's first look and its first notice.
         let mut members = self.members.write();
         members.remove(name);
