@@ -2,7 +2,7 @@
 
 use serde_json::{Deserializer, Value};
 
-use crate::{Error, Ignored, Problem, yaml};
+use crate::{Error, Ignored, MAX_MIB, Problem, yaml};
 
 /// One document, which is null if it is empty.
 pub(crate) struct Document {
@@ -35,7 +35,7 @@ pub(crate) fn parse(text: &str, ignored: &mut Vec<Ignored>) -> Result<Vec<Docume
             rest = &text[values.byte_offset()..];
         }
     }
-    let mut reader = yaml::Reader::new(ignored);
+    let mut reader = yaml::Reader::new(ignored, MAX_MIB);
     for (first_line, section) in sections(rest, line)? {
         // Text that is neither was most likely meant as JSON.
         let json_error = json_error.take().filter(|_| first_line == line);

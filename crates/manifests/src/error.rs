@@ -73,8 +73,11 @@ pub enum Problem {
     #[error("values nest deeper than the limit of {MAX_DEPTH} levels")]
     TooDeep,
     /// Aliases expand past the limit.
-    #[error("anchors and aliases copy more than the limit of {MAX_MIB} MiB")]
-    TooManyCopies,
+    #[error("anchors and aliases copy more than the limit of {0} MiB")]
+    TooManyCopies(usize),
+    /// Text that must be one document has more.
+    #[error("a second document follows the first")]
+    SeveralDocuments,
 }
 
 impl Problem {

@@ -2,9 +2,11 @@
 //!
 //! [`files`] lists what a path stands for, and [`read`] turns one file into objects. A file holds
 //! YAML documents or a stream of JSON values, in UTF-8 or, after a byte order mark, UTF-16.
+//! [`embedded`] reads and writes the YAML inside a string of an object.
 //! An error gives a line and never quotes a value, since the file may hold Secrets.
 
 mod documents;
+pub mod embedded;
 mod error;
 mod files;
 mod yaml;

@@ -167,7 +167,7 @@ fn input_past_a_limit_is_refused() {
         let links: Vec<_> = (1..length).map(link).collect();
         format!("a0: &a0 x\n{}", links.join("\n"))
     };
-    assert_eq!(problem(chain(30, 9)).1, Problem::TooManyCopies);
+    assert_eq!(problem(chain(30, 9)).1, Problem::TooManyCopies(16));
     assert_eq!(problem(chain(1000, 1)).1, Problem::TooDeep);
 }
 

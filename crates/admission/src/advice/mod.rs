@@ -1,5 +1,6 @@
 //! Warnings about what is legal, but probably a mistake.
 
+mod overrides;
 mod pending;
 mod placement;
 

@@ -1,9 +1,13 @@
 //! OverridePolicy and ClusterOverridePolicy.
 
-use flotilla_api::policy::{
-    ClusterAffinity, ClusterOverridePolicy, FieldOverrider, OverridePolicy, OverrideSpec,
-    OverriderOperator, Overriders, PatchOperation, PlaintextOverrider,
+use flotilla_api::{
+    Metadata,
+    policy::{
+        CLUSTER_VALUES_ANNOTATION, ClusterAffinity, ClusterOverridePolicy, FieldOverrider,
+        OverridePolicy, OverrideSpec, OverriderOperator, Overriders, PatchOperation, Placeholder,
+    },
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use lifted::{
     field::{Error, ErrorList, ErrorType, Path},
     validation::metadata::{validate_annotations, validate_labels},
@@ -21,11 +25,11 @@ impl Rules for OverridePolicy {
     }
 
     fn validate(&self) -> ErrorList {
-        validate(&self.spec, metadata::namespace(&self.metadata))
+        validate(&self.metadata, &self.spec, metadata::namespace(&self.metadata))
     }
 
     fn advise(&self, advice: &mut Advice<'_>) {
-        advise(&self.spec, advice);
+        advise(&self.metadata, &self.spec, advice);
     }
 }
 
@@ -33,11 +37,11 @@ impl Rules for ClusterOverridePolicy {
     const HAS_DEFAULTS: bool = false;
 
     fn validate(&self) -> ErrorList {
-        validate(&self.spec, None)
+        validate(&self.metadata, &self.spec, None)
     }
 
     fn advise(&self, advice: &mut Advice<'_>) {
-        advise(&self.spec, advice);
+        advise(&self.metadata, &self.spec, advice);
     }
 }
 
@@ -61,8 +65,13 @@ fn rules(spec: &OverrideSpec) -> impl Iterator<Item = Rule<'_>> {
     }])
 }
 
-fn validate(spec: &OverrideSpec, namespace: Option<&str>) -> ErrorList {
+fn validate(metadata: &ObjectMeta, spec: &OverrideSpec, namespace: Option<&str>) -> ErrorList {
     let mut faults = selector::validate(&spec.resource_selectors, namespace);
+    let opt_in = metadata.annotation(CLUSTER_VALUES_ANNOTATION);
+    if let Some(value) = opt_in.filter(|value| !matches!(*value, "true" | "false")) {
+        let path = Path::new("metadata.annotations").key(CLUSTER_VALUES_ANNOTATION);
+        faults.push(Error::not_supported(path, value, &["true", "false"]));
+    }
     let has_overriders = (spec.overriders.iter()).any(|some| *some != Overriders::default());
     for (field, is_set) in
         [("targetCluster", spec.target_cluster.is_some()), ("overriders", has_overriders)]
@@ -77,10 +86,27 @@ fn validate(spec: &OverrideSpec, namespace: Option<&str>) -> ErrorList {
             let path = rule.path.child("targetCluster");
             faults.extend(placement::validate_affinity(target, &path));
         }
-        if let Some(overriders) = rule.overriders {
-            faults.extend(overrider_faults(overriders, &rule.path.child("overriders")));
+        if let Some(mut overriders) = rule.overriders.cloned() {
+            let path = rule.path.child("overriders");
+            if opt_in == Some("true") {
+                faults.extend(fill_with_samples(&mut overriders, &path));
+            }
+            faults.extend(overrider_faults(&overriders, &path));
         }
     }
+    faults
+}
+
+/// Puts a letter in place of each placeholder, so that the text around it can be judged.
+fn fill_with_samples(overriders: &mut Overriders, path: &Path) -> ErrorList {
+    let mut faults = ErrorList::new();
+    overriders.edit_values(|field, text| {
+        *text = Placeholder::fill(text, |_| Some("x")).unwrap_or_else(|fault| {
+            faults.push(Error::new(path.child(field), ErrorType::Invalid, fault));
+            String::new()
+        });
+    });
+    faults.dedup();
     faults
 }
 
@@ -149,30 +175,55 @@ fn is_pointer(text: &str) -> bool {
     text.is_empty() || text.starts_with('/')
 }
 
-fn advise(spec: &OverrideSpec, advice: &mut Advice<'_>) {
+fn advise(metadata: &ObjectMeta, spec: &OverrideSpec, advice: &mut Advice<'_>) {
     advice.selectors(&spec.resource_selectors, &spec_path("resourceSelectors"));
     for rule in rules(spec) {
         if let Some(target) = rule.target {
             advice.affinity(target, &rule.path.child("targetCluster"));
         }
-        let plaintext = rule.overriders.iter().flat_map(|some| &some.plaintext);
-        for (index, overrider) in plaintext.enumerate() {
-            if let Some(doubt) = plaintext_doubt(overrider) {
-                let path = rule.path.child("overriders.plaintext").index(index);
-                advice.warn(path.child("path"), doubt);
-            }
+        if let Some(overriders) = rule.overriders {
+            advice.overriders(metadata, overriders, &rule.path.child("overriders"));
         }
     }
 }
 
-fn plaintext_doubt(overrider: &PlaintextOverrider) -> Option<&'static str> {
-    match overrider.path.as_str() {
-        "/metadata/name" => {
-            Some("renames the object, so copies no longer bear their template's name")
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn faults(opt_in: &str, overriders: &Value) -> Vec<String> {
+        let policy: ClusterOverridePolicy = serde_json::from_value(json!({
+            "metadata": {"annotations": {CLUSTER_VALUES_ANNOTATION: opt_in}},
+            "spec": {"overriders": overriders},
+        }))
+        .unwrap();
+        policy.validate().iter().map(ToString::to_string).collect()
+    }
+
+    fn label(value: &str) -> Value {
+        json!({"labelsOverrider": [{"operator": "add", "value": {"site": value}}]})
+    }
+
+    #[test]
+    fn a_label_may_hold_placeholders_only_by_opting_in() {
+        let site = label("${cluster.region}-${cluster.labels.example.com/rack}");
+        assert_eq!(faults("true", &site), [""; 0]);
+        assert_eq!(faults("false", &site).len(), 1);
+        assert_eq!(faults("true", &label("${cluster.region} east")).len(), 1);
+        assert!(faults("yes", &label("a"))[0].starts_with("metadata.annotations["));
+    }
+
+    #[test]
+    fn a_malformed_placeholder_is_refused_without_quoting_its_value() {
+        for text in ["${hunter2}", "${cluster.name", "${cluster.labels.}", "${ cluster.name }"] {
+            let patch =
+                json!({"plaintext": [{"path": "/a", "operator": "add", "value": [{"b": text}]}]});
+            let [fault] = &faults("true", &patch)[..] else { panic!("{text}") };
+            assert!(fault.starts_with("spec.overriders.plaintext[0].value: "), "{fault}");
+            assert!(!fault.contains("hunter2"));
+            assert_eq!(faults("false", &patch), [""; 0]);
         }
-        "/metadata/namespace" => Some("moves the object out of its template's namespace"),
-        "" | "/metadata" => Some("overwrites the object's name and namespace too"),
-        path if !is_pointer(path) => Some("cannot be applied: a JSON Pointer starts with '/'"),
-        _ => None,
     }
 }

@@ -1,9 +1,10 @@
 //! Override policies, in both scopes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{ClusterAffinity, ResourceSelector};
 use crate::{RawJson, resource::resource, schema::any_json};
@@ -200,4 +201,134 @@ pub struct PatchOperation {
     #[schemars(schema_with = "any_json")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<RawJson>,
+}
+
+/// `true` on an override policy whose values may hold [placeholders](Placeholder).
+pub const CLUSTER_VALUES_ANNOTATION: &str = "flotilla.dev/cluster-values";
+
+/// A fact about a cluster, which `${…}` stands for in an overrider's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placeholder<'a> {
+    /// `${cluster.name}`
+    Name,
+    /// `${cluster.region}`
+    Region,
+    /// `${cluster.provider}`
+    Provider,
+    /// `${cluster.labels.KEY}`
+    Label(&'a str),
+}
+
+/// Why a value's placeholders cannot be filled in. Of the value, it quotes only a sound placeholder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PlaceholderError {
+    /// A `${` does not begin a placeholder.
+    Malformed,
+    /// The cluster has no value for this placeholder.
+    Unset(String),
+}
+
+impl fmt::Display for PlaceholderError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Malformed => f.write_str(
+                "a '${' must begin ${cluster.name}, ${cluster.region}, ${cluster.provider} or \
+                 ${cluster.labels.KEY}; write '$${' for the text '${'",
+            ),
+            Self::Unset(name) => write!(f, "the cluster has no value for ${{{name}}}"),
+        }
+    }
+}
+
+impl std::error::Error for PlaceholderError {}
+
+impl<'a> Placeholder<'a> {
+    /// `text` with each placeholder replaced by its value, which is not itself searched for any.
+    pub fn fill<'v>(
+        text: &'a str,
+        value_of: impl Fn(Self) -> Option<&'v str>,
+    ) -> Result<String, PlaceholderError> {
+        let (mut filled, mut rest) = (String::new(), text);
+        while let Some((before, after)) = rest.split_once("${") {
+            filled.push_str(before);
+            if before.ends_with('$') {
+                filled.push('{');
+                rest = after;
+                continue;
+            }
+            let (name, after) = after.split_once('}').ok_or(PlaceholderError::Malformed)?;
+            let value = value_of(Self::parse(name).ok_or(PlaceholderError::Malformed)?);
+            filled.push_str(value.ok_or_else(|| PlaceholderError::Unset(name.to_owned()))?);
+            rest = after;
+        }
+        Ok(filled + rest)
+    }
+
+    fn parse(name: &'a str) -> Option<Self> {
+        let is_in_key = |c: char| c.is_ascii_alphanumeric() || "./-_".contains(c);
+        match name.strip_prefix("cluster.")? {
+            "name" => Some(Self::Name),
+            "region" => Some(Self::Region),
+            "provider" => Some(Self::Provider),
+            other => (other.strip_prefix("labels."))
+                .filter(|key| !key.is_empty() && key.chars().all(is_in_key))
+                .map(Self::Label),
+        }
+    }
+}
+
+impl Overriders {
+    /// Shows `edit` each string in each overrider's value, with that value's field, such as
+    /// `plaintext[0].value`. Keys and paths are not values.
+    pub fn edit_values(&mut self, mut edit: impl FnMut(&str, &mut String)) {
+        for (index, image) in self.image_overrider.iter_mut().enumerate() {
+            let field = format!("imageOverrider[{index}].value");
+            image.value.iter_mut().for_each(|text| edit(&field, text));
+        }
+        for (name, list) in [
+            ("commandOverrider", &mut self.command_overrider),
+            ("argsOverrider", &mut self.args_overrider),
+        ] {
+            for (index, words) in list.iter_mut().enumerate() {
+                let field = format!("{name}[{index}].value");
+                words.value.iter_mut().for_each(|text| edit(&field, text));
+            }
+        }
+        for (name, list) in [
+            ("labelsOverrider", &mut self.labels_overrider),
+            ("annotationsOverrider", &mut self.annotations_overrider),
+        ] {
+            for (index, entries) in list.iter_mut().enumerate() {
+                let field = format!("{name}[{index}].value");
+                entries.value.values_mut().for_each(|text| edit(&field, text));
+            }
+        }
+        let mut edit_json = |field: String, json: &mut Option<RawJson>| {
+            if let Some(json) = json {
+                let mut value = json.to_value();
+                edit_strings(&mut value, &mut |text| edit(&field, text));
+                *json = RawJson::new(&value);
+            }
+        };
+        for (outer, field) in self.field_overrider.iter_mut().enumerate() {
+            for (name, list) in [("json", &mut field.json), ("yaml", &mut field.yaml)] {
+                for (index, operation) in list.iter_mut().enumerate() {
+                    let field = format!("fieldOverrider[{outer}].{name}[{index}].value");
+                    edit_json(field, &mut operation.value);
+                }
+            }
+        }
+        for (index, plaintext) in self.plaintext.iter_mut().enumerate() {
+            edit_json(format!("plaintext[{index}].value"), &mut plaintext.value);
+        }
+    }
+}
+
+fn edit_strings(value: &mut Value, edit: &mut dyn FnMut(&mut String)) {
+    match value {
+        Value::String(text) => edit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| edit_strings(item, edit)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| edit_strings(field, edit)),
+        _ => {}
+    }
 }

@@ -11,19 +11,28 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput};
 
-use crate::{Error, Ignored, MAX_BYTES, MAX_DEPTH, Problem, documents::Document};
+use crate::{Error, Ignored, MAX_DEPTH, Problem, documents::Document};
 pub(crate) use scalar::number;
 
 /// Reads the documents of one file, which share an allowance for aliases.
 pub(crate) struct Reader<'a> {
     ignored: &'a mut Vec<Ignored>,
     copied_bytes: usize,
+    max_copied_mib: usize,
+    /// The line of a document that followed another in one text, and so was not read.
+    pub(crate) skipped_line: Option<usize>,
     dialect: dialect::Dialect,
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(ignored: &'a mut Vec<Ignored>) -> Self {
-        Self { ignored, copied_bytes: 0, dialect: dialect::Dialect::default() }
+    pub(crate) fn new(ignored: &'a mut Vec<Ignored>, max_copied_mib: usize) -> Self {
+        Self {
+            ignored,
+            copied_bytes: 0,
+            max_copied_mib,
+            skipped_line: None,
+            dialect: dialect::Dialect::default(),
+        }
     }
 
     /// The first document in `text`, which starts on `first_line` of its file.
@@ -66,7 +75,9 @@ impl<'a> Reader<'a> {
     fn charge(&mut self, value: &Value, depth: usize) -> Result<(), Problem> {
         self.copied_bytes += size_of::<Value>() + value.as_str().map_or(0, str::len);
         match value {
-            _ if self.copied_bytes > MAX_BYTES => Err(Problem::TooManyCopies),
+            _ if self.copied_bytes > self.max_copied_mib << 20 => {
+                Err(Problem::TooManyCopies(self.max_copied_mib))
+            }
             Value::Array(_) | Value::Object(_) if depth >= MAX_DEPTH => Err(Problem::TooDeep),
             Value::Array(items) => (items.iter()).try_for_each(|item| self.charge(item, depth + 1)),
             Value::Object(fields) => fields.iter().try_for_each(|(key, field)| {
@@ -100,6 +111,7 @@ impl<'t> Builder<'_, '_, 't> {
             let reason = "kubectl skips this document: it needs a '---' line before it, \
                           and lines that end in LF or CRLF";
             self.ignore(reason.to_owned());
+            self.reader.skipped_line = Some(self.line);
         }
         Ok(Some(Document { value, line }))
     }

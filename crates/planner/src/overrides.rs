@@ -1,1 +1,0 @@
-//! Changes a manifest for one cluster.

@@ -1,0 +1,65 @@
+//! What a rule may do to the question of which object a copy is.
+//!
+//! The hub writes to members as an administrator. So a namespaced policy that could choose a copy's
+//! kind or namespace would let whoever can write in one namespace write anywhere on every member.
+
+use flotilla_api::Metadata;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use lifted::names::{dns_label, path_segment};
+use serde_json::Value;
+
+use super::{Problem, error::Fault};
+use crate::TemplateKey;
+
+/// On a namespace of the hub: the namespaces, comma-separated, whose OverridePolicies may move
+/// copies into it.
+pub const ACCEPT_COPIES_ANNOTATION: &str = "flotilla.dev/accept-copies-from";
+
+/// Gives the metadata of the hub's namespace of this name. It is asked only when a namespaced policy
+/// moves a copy.
+pub type Namespaces<'a> = dyn Fn(&str) -> Option<ObjectMeta> + 'a;
+
+/// Checks a manifest that was `before` until a rule of a policy in the namespace `home` changed it.
+pub(super) fn check(
+    before: &TemplateKey,
+    manifest: &Value,
+    home: Option<&str>,
+    namespaces: &Namespaces<'_>,
+) -> Result<(), Fault> {
+    let after = TemplateKey::of_manifest(manifest);
+    if after.kind.kind != before.kind.kind {
+        return Err(Fault::new("/kind", Problem::OtherKind));
+    }
+    let api_version = manifest["apiVersion"].as_str().unwrap_or_default();
+    let version = api_version.rsplit('/').next().unwrap_or_default();
+    if after.kind.group != before.kind.group || dns_label(version).is_err() {
+        return Err(Fault::new("/apiVersion", Problem::OtherKind));
+    }
+    // A name becomes part of a request's path.
+    let is_plain = !after.name.is_empty() && !after.name.contains(['?', '#']);
+    if after.name != before.name && !(is_plain && path_segment(&after.name).is_ok()) {
+        return Err(Fault::new("/metadata/name", Problem::WrongType("a valid name")));
+    }
+    for path in ["/metadata/labels", "/metadata/annotations"] {
+        match manifest.pointer(path) {
+            None | Some(Value::Null) => {}
+            Some(Value::Object(marks)) if marks.values().all(Value::is_string) => {}
+            _ => return Err(Fault::new(path, Problem::WrongType("a map of strings"))),
+        }
+    }
+    let problem = match (&before.namespace, &after.namespace, home) {
+        (from, to, _) if from == to => return Ok(()),
+        (None, ..) | (_, None, _) => Problem::OtherKind,
+        (_, Some(to), _) if dns_label(to).is_err() => Problem::WrongType("a valid name"),
+        (_, Some(to), Some(home)) if to != home && !accepts(namespaces(to).as_ref(), home) => {
+            Problem::OtherNamespace(to.clone())
+        }
+        _ => return Ok(()),
+    };
+    Err(Fault::new("/metadata/namespace", problem))
+}
+
+fn accepts(destination: Option<&ObjectMeta>, home: &str) -> bool {
+    let accepted = destination.and_then(|it| it.annotation(ACCEPT_COPIES_ANNOTATION));
+    accepted.is_some_and(|list| list.split(',').any(|name| name.trim() == home))
+}

@@ -1,0 +1,106 @@
+//! Changes a manifest for one cluster, as override policies ask.
+//!
+//! [`Overrides::select`] picks a template's policies once, and [`Overrides::apply`] runs their
+//! rules for each cluster. Cluster-wide policies come first. Within a scope the narrower selector
+//! comes later, and so has the last word; then the greater name.
+
+mod applied;
+mod containers;
+mod embedded;
+mod error;
+mod identity;
+mod image;
+mod marks;
+mod pointer;
+mod rule;
+mod selection;
+#[cfg(test)]
+mod tests;
+
+use flotilla_api::{Metadata, cluster::Cluster, policy::OverridePolicy};
+use serde_json::Value;
+
+pub use self::{
+    applied::{Applied, AppliedRule},
+    error::{Error, Problem},
+    identity::{ACCEPT_COPIES_ANNOTATION, Namespaces},
+    selection::concerns,
+};
+use self::{embedded::Allowance, rule::Rule, selection::Subject};
+use crate::{Policy, Template};
+
+/// The policies that override one template. One without a namespace is a ClusterOverridePolicy.
+#[derive(Clone, Debug)]
+pub struct Overrides<'a> {
+    template: &'a Template,
+    cluster_wide: Vec<&'a OverridePolicy>,
+    namespaced: Vec<&'a OverridePolicy>,
+    /// The namespaced policies that could match once a cluster-wide one has renamed or relabelled it.
+    candidates: Vec<&'a OverridePolicy>,
+}
+
+impl<'a> Overrides<'a> {
+    /// Picks and orders those of `policies` that select `template`.
+    pub fn select(template: &'a Template, policies: &[&'a OverridePolicy]) -> Self {
+        let (candidates, cluster_wide): (Vec<_>, Vec<_>) = (policies.iter().copied())
+            .filter(|policy| concerns(policy, template.key()))
+            .partition(|policy| policy.metadata.namespace.is_some());
+        let subject = Subject::of(template);
+        Self {
+            template,
+            cluster_wide: subject.rank(&cluster_wide),
+            namespaced: subject.rank(&candidates),
+            candidates,
+        }
+    }
+
+    /// Whether no policy selects the template, so that [`Self::apply`] would change nothing.
+    pub fn is_empty(&self) -> bool {
+        self.cluster_wide.is_empty() && self.namespaced.is_empty()
+    }
+
+    /// `manifest` as `cluster` gets it, and the rules that made it so.
+    ///
+    /// The result has the template's group, kind and scope, a name, and only strings for labels and
+    /// annotations. Its name, namespace and version may differ from the template's.
+    pub fn apply(
+        &self,
+        mut manifest: Value,
+        cluster: &Cluster,
+        destinations: &Namespaces<'_>,
+    ) -> Result<(Value, Applied), Error> {
+        let mut allowance = Allowance::default();
+        let mut run = |policies: &[&OverridePolicy], manifest: &mut Value| {
+            (policies.iter().flat_map(|policy| Rule::all_for(policy, cluster)))
+                .map(|rule| rule.apply(manifest, cluster, destinations, &mut allowance))
+                .collect::<Result<Vec<AppliedRule>, Error>>()
+        };
+        let before = Subject::of_copy(self.template, &manifest);
+        let cluster_wide = run(&self.cluster_wide, &mut manifest)?;
+        let after = Subject::of_copy(self.template, &manifest);
+        let namespaced = if after == before {
+            run(&self.namespaced, &mut manifest)?
+        } else {
+            run(&after.rank(&self.candidates), &mut manifest)?
+        };
+        Ok((manifest, Applied { cluster_wide, namespaced }))
+    }
+}
+
+/// The names in `policy`'s `dependentOverrides` that none of `existing` has. Only an override policy
+/// of the same scope counts, and for a namespaced policy only one in its namespace.
+pub fn missing<'p>(policy: &'p Policy, existing: &[&OverridePolicy]) -> Vec<&'p str> {
+    let exists = |name: &str| {
+        existing
+            .iter()
+            .map(|other| &other.metadata)
+            .any(|other| other.name() == name && other.namespace == policy.metadata.namespace)
+    };
+    policy
+        .spec
+        .dependent_overrides
+        .iter()
+        .map(String::as_str)
+        .filter(|name| !exists(name))
+        .collect()
+}

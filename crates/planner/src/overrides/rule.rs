@@ -1,0 +1,122 @@
+//! One rule of one policy, from its placeholders to the check of its result.
+
+use std::borrow::Cow;
+
+use flotilla_api::{
+    Metadata,
+    cluster::Cluster,
+    policy::{CLUSTER_VALUES_ANNOTATION, ClusterAffinity, OverridePolicy, Overriders, Placeholder},
+};
+use flotilla_scheduler::matches_affinity;
+use serde_json::Value;
+
+use super::{
+    AppliedRule, Error, Namespaces, containers,
+    embedded::{self, Allowance},
+    error::Fault,
+    identity, marks, pointer,
+};
+use crate::TemplateKey;
+
+pub(super) struct Rule<'a> {
+    policy: &'a OverridePolicy,
+    /// Its place in `overrideRules`. The older form of a policy has one rule, and no such list.
+    index: Option<usize>,
+    overriders: Cow<'a, Overriders>,
+}
+
+impl<'a> Rule<'a> {
+    /// The rules of `policy` that target `cluster`.
+    pub(super) fn all_for(policy: &'a OverridePolicy, cluster: &Cluster) -> Vec<Self> {
+        let spec = &policy.spec;
+        let targets = |target: &Option<ClusterAffinity>| {
+            target.as_ref().is_none_or(|target| matches_affinity(target, cluster))
+        };
+        if spec.override_rules.is_empty() && targets(&spec.target_cluster) {
+            let overriders = spec.overriders.as_ref().map(Cow::Borrowed).unwrap_or_default();
+            return vec![Self { policy, index: None, overriders }];
+        }
+        (spec.override_rules.iter().enumerate())
+            .filter(|(_, rule)| targets(&rule.target_cluster))
+            .map(|(index, rule)| Self {
+                policy,
+                index: Some(index),
+                overriders: Cow::Borrowed(&rule.overriders),
+            })
+            .collect()
+    }
+
+    /// After an error, `manifest` may be half changed.
+    pub(super) fn apply(
+        self,
+        manifest: &mut Value,
+        cluster: &Cluster,
+        namespaces: &Namespaces<'_>,
+        allowance: &mut Allowance,
+    ) -> Result<AppliedRule, Error> {
+        let metadata = &self.policy.metadata;
+        let mut overriders = self.overriders.into_owned();
+        let mut run = || {
+            if metadata.annotation(CLUSTER_VALUES_ANNOTATION) == Some("true") {
+                fill(&mut overriders, cluster)?;
+            }
+            let before = TemplateKey::of_manifest(manifest);
+            change(manifest, &overriders, allowance)?;
+            identity::check(&before, manifest, metadata.namespace.as_deref(), namespaces)
+        };
+        run().map_err(|fault| fault.in_rule(metadata, self.index))?;
+        Ok(AppliedRule { policy: metadata.name().to_owned(), overriders })
+    }
+}
+
+fn fill(overriders: &mut Overriders, cluster: &Cluster) -> Result<(), Fault> {
+    let mut outcome = Ok(());
+    overriders.edit_values(|field, text| {
+        match Placeholder::fill(text, |placeholder| value_of(placeholder, cluster)) {
+            Ok(filled) => *text = filled,
+            Err(error) if outcome.is_ok() => outcome = Err(Fault::new(field, error.into())),
+            Err(_) => {}
+        }
+    });
+    outcome
+}
+
+/// An empty field is unset, as it is to the scheduler. An empty label is a value.
+fn value_of<'c>(placeholder: Placeholder<'_>, cluster: &'c Cluster) -> Option<&'c str> {
+    let field = match placeholder {
+        Placeholder::Name => &cluster.metadata.name,
+        Placeholder::Region => &cluster.spec.region,
+        Placeholder::Provider => &cluster.spec.provider,
+        Placeholder::Label(key) => return cluster.metadata.label(key),
+    };
+    field.as_deref().filter(|value| !value.is_empty())
+}
+
+fn change(
+    manifest: &mut Value,
+    overriders: &Overriders,
+    allowance: &mut Allowance,
+) -> Result<(), Fault> {
+    for image in &overriders.image_overrider {
+        containers::override_images(manifest, image)?;
+    }
+    for (field, list) in
+        [("command", &overriders.command_overrider), ("args", &overriders.args_overrider)]
+    {
+        list.iter().try_for_each(|words| containers::override_words(manifest, field, words))?;
+    }
+    for (field, list) in [
+        ("labels", &overriders.labels_overrider),
+        ("annotations", &overriders.annotations_overrider),
+    ] {
+        list.iter().try_for_each(|entries| marks::apply(manifest, field, entries))?;
+    }
+    for field in &overriders.field_overrider {
+        embedded::apply(manifest, field, allowance).map_err(Fault::at(&field.field_path))?;
+    }
+    for patch in &overriders.plaintext {
+        pointer::patch(manifest, &patch.path, patch.operator, patch.value.as_ref())
+            .map_err(Fault::at(&patch.path))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! Which override policies select an object, and in what order.
+
+use std::collections::BTreeMap;
+
+use flotilla_api::{
+    Metadata,
+    policy::{OverridePolicy, ResourceSelector},
+};
+use k8s_openapi::serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Template, TemplateKey};
+
+/// Whether `policy` may select this template, whatever labels it has or is given. When a policy
+/// changes, the templates to plan again are those that its old or its new form concerns.
+pub fn concerns(policy: &OverridePolicy, template: &TemplateKey) -> bool {
+    let scope = &policy.metadata.namespace;
+    let may_select = |selector: &ResourceSelector| {
+        template.kind.is(&selector.api_version, &selector.kind)
+            && allows(selector.namespace.as_deref(), template.namespace.as_deref())
+            // A namespaced policy sees the name that cluster-wide ones have left.
+            && (scope.is_some() || allows(selector.name.as_deref(), Some(&template.name)))
+    };
+    let selectors = &policy.spec.resource_selectors;
+    (scope.is_none() || *scope == template.namespace)
+        && (selectors.is_empty() || selectors.iter().any(may_select))
+}
+
+/// How narrowly a selector picks out an object. Later is narrower.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Specificity {
+    Kind,
+    Labels,
+    Name,
+}
+
+/// What selectors look at.
+#[derive(PartialEq)]
+pub(super) struct Subject<'a> {
+    api_versions: &'a [String],
+    key: TemplateKey,
+    labels: BTreeMap<String, String>,
+}
+
+impl<'a> Subject<'a> {
+    pub(super) fn of(template: &'a Template) -> Self {
+        Self {
+            api_versions: &template.api_versions,
+            key: template.key.clone(),
+            labels: template.metadata.labels.clone().unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn of_copy(template: &'a Template, manifest: &Value) -> Self {
+        Self {
+            api_versions: &template.api_versions,
+            key: TemplateKey::of_manifest(manifest),
+            labels: BTreeMap::deserialize(&manifest["metadata"]["labels"]).unwrap_or_default(),
+        }
+    }
+
+    /// Those of `policies` that select this, in the order in which they apply.
+    pub(super) fn rank<'p>(&self, policies: &[&'p OverridePolicy]) -> Vec<&'p OverridePolicy> {
+        let mut matching: Vec<(Specificity, &OverridePolicy)> = (policies.iter())
+            .filter_map(|policy| Some((self.specificity(policy)?, *policy)))
+            .collect();
+        matching.sort_by_key(|&(specificity, policy)| (specificity, policy.metadata.name()));
+        matching.into_iter().map(|(_, policy)| policy).collect()
+    }
+
+    fn specificity(&self, policy: &OverridePolicy) -> Option<Specificity> {
+        if !allows(policy.metadata.namespace.as_deref(), self.key.namespace.as_deref()) {
+            return None;
+        }
+        match &policy.spec.resource_selectors[..] {
+            [] => Some(Specificity::Kind),
+            selectors => selectors.iter().filter_map(|selector| self.select(selector)).max(),
+        }
+    }
+
+    fn select(&self, selector: &ResourceSelector) -> Option<Specificity> {
+        let in_scope = selector.kind == self.key.kind.kind
+            && self.api_versions.contains(&selector.api_version)
+            && allows(selector.namespace.as_deref(), self.key.namespace.as_deref());
+        match (selector.name.as_deref().filter(|name| !name.is_empty()), &selector.label_selector) {
+            _ if !in_scope => None,
+            (Some(name), _) => (name == self.key.name).then_some(Specificity::Name),
+            (None, Some(labels)) => {
+                lifted::selectors::matches(labels, &self.labels).then_some(Specificity::Labels)
+            }
+            (None, None) => Some(Specificity::Kind),
+        }
+    }
+}
+
+/// Whether a field that limits a match when it is set lets `actual` pass.
+fn allows(limit: Option<&str>, actual: Option<&str>) -> bool {
+    limit.is_none_or(str::is_empty) || limit == actual
+}
