@@ -6,7 +6,7 @@ use crate::{
     RawJson,
     cluster::Cluster,
     conditions, keys,
-    work::{ResourceBinding, Work},
+    work::{ResourceBinding, ResourceBindingSpec, Work},
 };
 
 /// Reads [`ObjectMeta`]'s optional fields, taking absent for empty as Kubernetes does.
@@ -73,6 +73,25 @@ impl ResourceBinding {
     /// The condition of this type.
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         conditions::find(&self.status.as_ref()?.conditions, type_)
+    }
+
+    /// Whether somebody has asked for a placement from scratch since the last one.
+    pub fn is_reschedule_due(&self) -> bool {
+        let last = self.status.as_ref().and_then(|status| status.last_scheduled_time.as_ref());
+        let asked = self.spec.reschedule_triggered_at.as_ref();
+        asked.zip(last).is_some_and(|(asked, last)| asked > last)
+    }
+}
+
+impl ResourceBindingSpec {
+    /// Its scheduling priority, which is 0 unless its policy names a class.
+    pub fn priority(&self) -> i32 {
+        self.schedule_priority.as_ref().and_then(|resolved| resolved.priority).unwrap_or_default()
+    }
+
+    /// Whether schedulers must leave it alone.
+    pub fn is_scheduling_suspended(&self) -> bool {
+        self.suspension.as_ref().is_some_and(|suspension| suspension.scheduling == Some(true))
     }
 }
 

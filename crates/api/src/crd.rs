@@ -16,6 +16,7 @@ use schemars::JsonSchema;
 
 use crate::{
     autoscaling::{CronFederatedHPA, FederatedHPA},
+    capacity::ClusterCapacity,
     cluster::Cluster,
     config::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration},
     networking::{MultiClusterIngress, MultiClusterService},
@@ -23,6 +24,7 @@ use crate::{
         ClusterOverridePolicy, ClusterPropagationPolicy, ClusterTaintPolicy,
         FederatedResourceQuota, OverridePolicy, PropagationPolicy,
     },
+    rebalancer::WorkloadRebalancer,
     schema,
     work::{ClusterResourceBinding, ResourceBinding, Work},
 };
@@ -91,6 +93,8 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         define::<MultiClusterService>(&["mcs"], category, &[]),
         define::<ResourceInterpreterCustomization>(&["ric"], category, &customization_columns),
         define::<ResourceInterpreterWebhookConfiguration>(&[], category, &[]),
+        define::<WorkloadRebalancer>(&[], &[], &[]),
+        define::<ClusterCapacity>(&[], &[], &[]),
     ]
 }
 

@@ -73,6 +73,19 @@ pub const APPLIED_CLUSTER_OVERRIDES_ANNOTATION: &str =
 pub const DEPENDENCIES_ANNOTATION: &str = "resourcebinding.karmada.io/dependencies";
 /// `true` on a member's namespace that must outlive the hub's.
 pub const KEEP_NAMESPACE_ANNOTATION: &str = "flotilla.dev/keep-namespace";
+/// The [`ReplicaBounds`](crate::policy::ReplicaBounds) that a policy asks for, and that a binding
+/// was last scheduled by.
+pub const REPLICA_BOUNDS_ANNOTATION: &str = "flotilla.dev/replica-bounds";
+/// `true` on a policy whose workloads may evict those of a lower priority.
+pub const PREEMPT_ANNOTATION: &str = "flotilla.dev/preempt-lower-priority";
+/// The shares that must make way for a binding, as comma-separated `CLUSTER=WORKLOAD-ID`.
+pub const PREEMPTING_ANNOTATION: &str = "flotilla.dev/preempting";
+/// The limits of one of a binding's replicas, as JSON.
+pub const REPLICA_LIMITS_ANNOTATION: &str = "flotilla.dev/replica-limits";
+/// The clusters that seemed to have room for a binding and had none, as `GENERATION:A,B`.
+pub const MISJUDGED_ANNOTATION: &str = "flotilla.dev/misjudged-clusters";
+/// The [`Share`](crate::capacity::Share) that a Work stands for.
+pub const SHARE_ANNOTATION: &str = "flotilla.dev/share";
 
 // Finalizers
 
@@ -118,6 +131,11 @@ pub const APPLIED_CONDITION: &str = "Applied";
 pub const DISPATCHING_CONDITION: &str = "Dispatching";
 /// Present on a cluster that has simulated nodes.
 pub const SIMULATED_CONDITION: &str = "flotilla.dev/Simulated";
+
+// Reasons
+
+/// On the eviction task of a share that made way for a higher priority.
+pub const PREEMPTED_REASON: &str = "Preempted";
 
 // Entries of a cluster's Secret
 

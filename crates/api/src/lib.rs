@@ -13,6 +13,7 @@
 
 mod accessors;
 pub mod autoscaling;
+pub mod capacity;
 pub mod cluster;
 pub mod conditions;
 pub mod config;
@@ -22,6 +23,7 @@ pub mod names;
 pub mod networking;
 pub mod policy;
 mod raw_json;
+pub mod rebalancer;
 mod resource;
 mod schema;
 pub mod work;

@@ -24,7 +24,7 @@ macro_rules! resource {
             #[serde(default)]
             #[schemars(skip)]
             pub metadata: kube::core::ObjectMeta,
-            /// What is asked for.
+            /// What the object says.
             $(#[$spec_attribute])*
             pub $spec_field: $spec,
             $(

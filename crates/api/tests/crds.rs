@@ -13,6 +13,10 @@ use serde_json::{Value, json};
 /// Karmada serves this kind from an aggregated server, so it has no CRD to compare with.
 const CLUSTERS: &str = "clusters.cluster.karmada.io";
 
+fn has_original(name: &str) -> bool {
+    name != CLUSTERS && !name.ends_with(".flotilla.dev")
+}
+
 fn our_crds() -> Vec<(String, Value)> {
     flotilla_api::crds()
         .iter()
@@ -85,7 +89,7 @@ fn assert_same(name: &str, ours: &[String], theirs: &[String]) {
 #[test]
 fn crds_declare_what_karmadas_do() {
     let originals = env::var_os("FLOTILLA_KARMADA_CRDS");
-    for (name, crd) in our_crds().iter().filter(|(name, _)| name != CLUSTERS) {
+    for (name, crd) in our_crds().iter().filter(|(name, _)| has_original(name)) {
         let ours = facts(crd);
         let record = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/facts/{name}.txt"));
         if let Some(folder) = &originals {

@@ -22,5 +22,5 @@ mod template;
 
 pub use containers::{AnyContainer, visit_containers};
 pub use references::{visit_config_map_names, visit_secret_names};
-pub use resources::{is_sidecar, limits, requests};
+pub use resources::{NOMINAL_CPU, NOMINAL_MEMORY, is_sidecar, limits, requests, scoring_requests};
 pub use template::from_template;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as ApiQuantity;
 
-use crate::quantity::{ListError, ResourceList, add_list, max_list, parse_list};
+use crate::quantity::{ListError, Quantity, ResourceList, add_list, max_list, parse_list};
 use crate::resources::is_huge_page;
 
 /// The resources that a node must set aside for the pod.
@@ -19,6 +19,24 @@ pub fn requests(pod: &PodSpec) -> Result<ResourceList, ListError> {
     let mut total = effective(pod, |resources| resources.requests.as_ref())?;
     add_list(&mut total, &overhead(pod)?);
     Ok(total)
+}
+
+/// What a container without a CPU request counts as when nodes are scored, in thousandths.
+pub const NOMINAL_CPU: i64 = 100;
+/// What one without a memory request counts as, in bytes.
+pub const NOMINAL_MEMORY: i64 = 200 << 20;
+
+/// The pod's [`requests`] for scoring, where no container is free of charge unless it says so.
+///
+/// Upstream: `resource.PodRequests`, with the scheduler's `NonMissingContainerRequests`.
+pub fn scoring_requests(pod: &PodSpec) -> Result<ResourceList, ListError> {
+    let mut pod = pod.clone();
+    for container in pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten()) {
+        let stated = container.resources.get_or_insert_default().requests.get_or_insert_default();
+        stated.entry("cpu".to_owned()).or_insert_with(|| Quantity::from_milli(NOMINAL_CPU).into());
+        stated.entry("memory".to_owned()).or_insert_with(|| Quantity::from(NOMINAL_MEMORY).into());
+    }
+    requests(&pod)
 }
 
 /// The pod's limits, combined like its [`requests`].

@@ -40,6 +40,13 @@ pub fn format_list(list: &ResourceList) -> BTreeMap<String, ApiQuantity> {
     list.iter().map(|(name, &amount)| (name.clone(), amount.into())).collect()
 }
 
+/// An amount as schedulers count it: thousandths of CPU or whole units of anything else, rounded up.
+///
+/// Upstream: the scheduler's `Resource.Add`.
+pub fn scheduling_units(resource: &str, amount: Quantity) -> i64 {
+    if resource == "cpu" { amount.milli_value() } else { amount.value() }
+}
+
 /// Adds each entry of `other` to `total`.
 ///
 /// Upstream: `resource.addResourceList`.

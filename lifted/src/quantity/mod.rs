@@ -17,7 +17,9 @@ use std::hash::{Hash, Hasher};
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Mul, Neg, Sub, SubAssign};
 
-pub use list::{ListError, ResourceList, add_list, format_list, max_list, parse_list};
+pub use list::{
+    ListError, ResourceList, add_list, format_list, max_list, parse_list, scheduling_units,
+};
 pub use text::ParseError;
 
 /// The exponent of the smallest step, one billionth.

@@ -1,5 +1,6 @@
 //! What to propagate, and where: `policy.karmada.io/v1alpha1`.
 
+mod bounds;
 mod failover;
 mod overrides;
 mod placement;
@@ -7,6 +8,7 @@ mod propagation;
 mod quota;
 mod taint;
 
+pub use bounds::*;
 pub use failover::*;
 pub use overrides::*;
 pub use placement::*;
