@@ -14,7 +14,7 @@ use std::{
 use rattler_conda_types::{Channel, ChannelConfig};
 
 pub use download::DownloadError;
-use package::{LINUX_X86_64, Package};
+use package::{HELM_LINUX_X86_64, LINUX_X86_64, Package};
 
 use crate::folder::Lock;
 
@@ -82,8 +82,17 @@ impl Programs {
     /// Finds the programs in `FLOTILLA_KUBE_BIN` or else the user's cache, downloading any that the
     /// cache lacks. Progress goes to standard error. Any number of processes may call this at once.
     pub async fn ensure() -> Result<Self, ProgramsError> {
+        Self::find(package::RELEASE, &LINUX_X86_64).await
+    }
+
+    /// The absolute path of `helm`, found in the same way. Only tests need it, so no fleet fetches it.
+    pub async fn helm() -> Result<PathBuf, ProgramsError> {
+        Ok(Self::find(package::HELM_RELEASE, &[HELM_LINUX_X86_64]).await?.path("helm"))
+    }
+
+    async fn find(release: &str, packages: &[Package]) -> Result<Self, ProgramsError> {
         if let Some(dir) = env::var_os(OVERRIDE_VARIABLE).filter(|dir| !dir.is_empty()) {
-            return Self::provided(Path::new(&dir));
+            return Self::provided(Path::new(&dir), packages);
         }
         if (env::consts::OS, env::consts::ARCH) != ("linux", "x86_64") {
             return Err(ProgramsError::UnsupportedPlatform);
@@ -92,7 +101,7 @@ impl Programs {
         let config = ChannelConfig::default_with_root_dir(PathBuf::new());
         let channel = Channel::from_name("conda-forge", &config);
         let source = format!("{}linux-64/", channel.base_url.as_str());
-        Self::cached(cache.join("flotilla").join(package::RELEASE), &source, &LINUX_X86_64).await
+        Self::cached(cache.join("flotilla").join(release), &source, packages).await
     }
 
     /// The absolute path of one of the programs.
@@ -100,10 +109,10 @@ impl Programs {
         self.dir.join(program)
     }
 
-    fn provided(dir: &Path) -> Result<Self, ProgramsError> {
+    fn provided(dir: &Path, packages: &[Package]) -> Result<Self, ProgramsError> {
         let dir = std::path::absolute(dir).map_err(unusable(dir))?;
         let programs = Self { dir };
-        match LINUX_X86_64.iter().find_map(|package| programs.missing_from(package)) {
+        match packages.iter().find_map(|package| programs.missing_from(package)) {
             Some(path) => Err(ProgramsError::NotExecutable(path)),
             None => Ok(programs),
         }

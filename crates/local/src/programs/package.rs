@@ -33,6 +33,16 @@ pub(super) const LINUX_X86_64: [Package; 3] = [
     },
 ];
 
+/// Helm's own folder in the cache. It must change whenever the pin does.
+pub(super) const HELM_RELEASE: &str = "helm-4.2.0";
+
+pub(super) const HELM_LINUX_X86_64: Package = Package {
+    file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+    bytes: 14_583_884,
+    sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+    programs: &["helm"],
+};
+
 /// Begins the name of a program that is still being written.
 const PARTIAL_PREFIX: &str = ".partial-";
 
@@ -41,7 +51,7 @@ pub(super) struct Package {
     pub file: &'static str,
     pub bytes: u64,
     pub sha256: &'static str,
-    /// The statically linked files in its `bin` that a fleet runs.
+    /// The statically linked files in its `bin` that we run.
     pub programs: &'static [&'static str],
 }
 

@@ -122,9 +122,9 @@ fn the_users_own_folder_must_hold_every_program() {
     for program in LINUX_X86_64.iter().flat_map(|package| package.programs) {
         let path = dir.path().join(program);
         fs::write(&path, "").unwrap();
-        let refusal = Programs::provided(dir.path());
+        let refusal = Programs::provided(dir.path(), &LINUX_X86_64);
         assert!(matches!(refusal, Err(ProgramsError::NotExecutable(named)) if named == path));
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
     }
-    assert!(Programs::provided(dir.path()).is_ok());
+    assert!(Programs::provided(dir.path(), &LINUX_X86_64).is_ok());
 }
