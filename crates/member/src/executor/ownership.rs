@@ -56,8 +56,20 @@ pub(super) fn owns(work: &Work, object: &Value, written_uid: Option<&str>) -> bo
 pub(super) fn adopts(object: &Value, manifest: &Value) -> bool {
     let was_released = object["kind"] == "Namespace"
         && template_uid(manifest).is_some_and(|uid| template_uid(object) == Some(uid));
-    was_released
-        || manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION_ANNOTATION] == "overwrite"
+    was_released || overwrites(manifest)
+}
+
+/// Whether writing the [`stamped`] manifest takes `object` from somebody else.
+pub(super) fn is_takeover(object: &Value, manifest: &Value) -> bool {
+    let is_ours = match object["metadata"]["labels"].get(keys::WORK_ID_LABEL) {
+        Some(id) => *id == manifest["metadata"]["labels"][keys::WORK_ID_LABEL],
+        None => named_work(object) == named_work(manifest),
+    };
+    !is_ours && overwrites(manifest)
+}
+
+fn overwrites(manifest: &Value) -> bool {
+    manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION_ANNOTATION] == "overwrite"
 }
 
 /// Whether `object` is the template that the manifest was rendered from.

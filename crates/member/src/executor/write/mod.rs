@@ -1,12 +1,14 @@
 //! Writing one object: by server-side apply, or whole where that cannot work.
 
+mod handover;
+
 use std::sync::Arc;
 
 use flotilla_api::keys;
 use flotilla_runtime::{Edit, FIELD_MANAGER, ObjectKey, RequestError, Store};
 use serde_json::{Value, json};
 
-use super::kinds::Managed;
+use super::{kinds::Managed, ownership};
 
 /// An apply at this version creates a missing object, and conflicts with any that exists: etcd's
 /// first revision is the empty store. So an object that appears after our look is never taken over.
@@ -18,6 +20,13 @@ pub(super) async fn write(
     manifest: &Value,
     live: Option<&Value>,
 ) -> Result<Value, RequestError> {
+    let prepared = match live {
+        Some(live) if ownership::is_takeover(live, manifest) => {
+            hand_over(store, manifest, live).await?
+        }
+        _ => None,
+    };
+    let live = prepared.as_ref().or(live);
     let precondition = match live {
         Some(live) => json!({"metadata": {"uid": live["metadata"]["uid"]}}),
         None => json!({"metadata": {"resourceVersion": CREATE_ONLY}}),
@@ -37,6 +46,29 @@ pub(super) async fn write(
         outcome => outcome?,
     };
     Ok(written.json.to_value())
+}
+
+/// Makes a foreign object's fields ours, and gives the object as it is then. This comes before the
+/// apply that marks the object as ours, so that after a crash between the two it is done again.
+async fn hand_over(
+    store: &Store<Managed>,
+    manifest: &Value,
+    live: &Value,
+) -> Result<Option<Value>, RequestError> {
+    let (endpoint, key) = (store.endpoint(), ObjectKey::of_json(live));
+    // `live` may be from the store, which holds no `managedFields`.
+    let current: Option<Value> = endpoint.get(&key).await?;
+    let Some(current) = current.filter(|now| now["metadata"]["uid"] == live["metadata"]["uid"])
+    else {
+        return Ok(None);
+    };
+    let (metadata, entries) = (&current["metadata"], handover::handed_over(&current, manifest));
+    if metadata["managedFields"].as_array() == Some(&entries) {
+        return Ok(Some(current));
+    }
+    let patch = json!({"metadata": {"managedFields": entries}});
+    let edit = Edit::Merge(metadata["resourceVersion"].as_str().unwrap_or_default(), patch);
+    endpoint.edit(&key, edit).await.map(Some)
 }
 
 /// Of what others have added, this keeps only the metadata.
