@@ -1,5 +1,8 @@
 //! We keep our own objects as they should be, and touch no others.
 
+mod adoption;
+mod promotion;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Fault, Requests, Scenario, assert_contains, eventually, objects::*};

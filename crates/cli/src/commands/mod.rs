@@ -5,6 +5,7 @@ mod hub;
 mod init;
 mod join;
 mod node;
+mod promote;
 mod status;
 mod unjoin;
 mod up;
@@ -18,6 +19,7 @@ pub enum Command {
     Hub(hub::Arguments),
     Join(join::Arguments),
     Unjoin(unjoin::Arguments),
+    Promote(promote::Arguments),
     Status(status::Arguments),
     Validate(validate::Arguments),
     Node(node::Arguments),
@@ -32,6 +34,7 @@ impl Command {
             Self::Hub(arguments) => hub::run(arguments).await,
             Self::Join(arguments) => join::run(arguments).await,
             Self::Unjoin(arguments) => unjoin::run(arguments).await,
+            Self::Promote(arguments) => promote::run(arguments).await,
             Self::Status(arguments) => status::run(arguments).await,
             Self::Validate(arguments) => validate::run(&arguments),
             Self::Node(arguments) => node::run(arguments).await,

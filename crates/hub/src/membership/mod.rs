@@ -1,10 +1,11 @@
-//! Adding and removing push-mode members.
+//! Adding and removing push-mode members, and lifting their objects into the hub.
 //!
-//! Both operations are safe to repeat, and finish what an interrupted run began.
+//! Each operation is safe to repeat, and finishes what an interrupted run began.
 
 mod account;
 pub(crate) mod credentials;
 mod join;
+pub mod promote;
 mod unjoin;
 
 use std::time::Duration;

@@ -1,0 +1,79 @@
+//! `flotilla promote`: lifts a member's running object into the hub.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use flotilla_hub::membership::promote::{Promotion, Request};
+use flotilla_runtime::connect;
+
+use crate::{duration, output::say, target::Target};
+
+/// Lift a member's object into the hub, which adopts it where it runs. Safe to repeat
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The object's kind, as kubectl takes it: deploy, deployments, deployment.apps
+    kind: String,
+    /// The object's name
+    name: String,
+    /// The member that has the object
+    #[arg(long, value_name = "NAME")]
+    cluster: String,
+    /// The object's namespace [default: that of the hub's context]
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// Also lift the objects that it needs, such as ConfigMaps, and make them follow it
+    #[arg(long)]
+    dependencies: bool,
+    /// The name of the policy to create [default: NAME-KIND]
+    #[arg(long, value_name = "NAME")]
+    policy_name: Option<String>,
+    /// Run the checks and list what would be created, but write nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    hub: Target,
+    /// A kubeconfig for the member [default: the hub's own credentials for it]
+    #[arg(long, value_name = "FILE")]
+    cluster_kubeconfig: Option<PathBuf>,
+    /// The context in that kubeconfig [default: its current one]
+    #[arg(long, value_name = "NAME", requires = "cluster_kubeconfig")]
+    cluster_context: Option<String>,
+    /// How long to wait for the hub to adopt the object
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
+    timeout: Duration,
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    let hub = arguments.hub.config().await?;
+    let member = match &arguments.cluster_kubeconfig {
+        Some(path) => Some(connect::client(
+            connect::config(Some(path), arguments.cluster_context.as_deref()).await?,
+        )?),
+        None => None,
+    };
+    let request = Request {
+        kind: arguments.kind,
+        name: arguments.name,
+        namespace: arguments.namespace.unwrap_or_else(|| hub.default_namespace.clone()),
+        cluster: arguments.cluster,
+        dependencies: arguments.dependencies,
+        policy_name: arguments.policy_name,
+    };
+    let promotion = Box::pin(Promotion::prepare(&connect::client(hub)?, member, &request)).await?;
+    promotion.notes().iter().for_each(say);
+    for step in promotion.steps() {
+        if step.is_done() {
+            say(format_args!("{} is on the hub already.", step.key()));
+        } else if arguments.dry_run {
+            say(format_args!("{} would be created.", step.key()));
+        } else {
+            step.create().await?;
+            say(format_args!("{} was created.", step.key()));
+        }
+    }
+    if !arguments.dry_run {
+        promotion.adopted(arguments.timeout).await?;
+        say(format_args!("The hub now manages it on {}.", request.cluster));
+    }
+    Ok(())
+}
