@@ -1,153 +1,186 @@
-//! What each Kubernetes kind means to a federation: its replicas, health and status, and which of
-//! its fields belong to one cluster.
+//! What each Kubernetes kind means to a federation: its replicas, health, status and dependencies,
+//! and which of its fields belong to one cluster.
 //!
 //! Objects are JSON throughout, because a typed struct would drop the fields that it does not know.
-//! A kind without rules of its own is copied whole, has no replicas and is always healthy.
+//! Each [`Operation`] is answered by the first that defines it for the kind: a Lua script, a
+//! webhook, or the built-in rules, which include a CRD's scale subresource. A kind with none is
+//! copied whole, has no replicas and is always healthy.
+//!
+//! Nothing here does I/O. An operation that needs a webhook fails with [`Error::Question`]; the
+//! caller adds the reply to the interpreter's [`Answers`] and tries again.
 
-mod assigned;
-mod dependencies;
-mod deployment;
-mod workload;
+mod budget;
+mod builtin;
+mod custom;
+mod error;
+mod json;
+mod lua;
+mod model;
+mod operation;
+mod rules;
+mod scale;
+mod webhook;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
+pub use error::Error;
 pub use flotilla_api::config::DependentObjectReference as Dependency;
-use flotilla_api::work::{Component, ReplicaRequirements, ResourceHealth, TargetCluster};
+use flotilla_api::{
+    keys,
+    work::{Component, ResourceHealth},
+};
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+pub use lua::{MAX_SCRIPT_KIB, ScriptFault, check_script};
+pub use model::{Copies, CopyStatus, Report, Share, Workload};
+pub use operation::Operation;
+pub use rules::{Rules, Source};
+pub use scale::Scale;
 use serde_json::Value;
+pub use webhook::{Answer, Answers, Question, Webhook};
 
-/// An object does not have the shape of its kind.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A field has the wrong type.
-    #[error("cannot read {path}: {cause}")]
-    Field {
-        /// The field, as a JSON pointer.
-        path: &'static str,
-        /// What is wrong with it.
-        cause: String,
-    },
-    /// A field that a member assigns has the wrong type.
-    #[error(transparent)]
-    Retain(#[from] lifted::retain::Error),
-    /// A container's request is not a quantity.
-    #[error("cannot add up the pod's requests: {0}")]
-    Requests(lifted::quantity::ListError),
-}
+use self::custom::Custom;
 
-/// The part of a template that scheduling needs.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Workload {
-    /// How many replicas it asks for.
-    pub replicas: i32,
-    /// What each needs, if anything.
-    pub requirements: Option<ReplicaRequirements>,
-    /// Its kinds of pod, if its rules list them. It then has no replicas of its own to divide.
-    pub components: Vec<Component>,
-    /// One pod's summed limits, where they are known.
-    pub limits: BTreeMap<String, Quantity>,
-}
-
-/// One cluster's part in a placement.
-#[derive(Clone, Copy, Debug)]
-pub struct Share<'a> {
-    /// The cluster.
-    pub cluster: &'a str,
-    /// Every cluster and its replicas.
-    pub placement: &'a [TargetCluster],
-    /// Whether the replicas are divided among them rather than duplicated.
-    pub divided: bool,
-}
-
-/// What a member's copy tells the hub.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Report {
-    /// The part of its status worth sending.
-    pub status: Option<Value>,
-    /// Whether it is doing its job.
-    pub health: ResourceHealth,
-}
-
-/// A template's copies across the fleet.
-#[derive(Clone, Debug)]
-pub struct Copies<'a> {
-    /// One for each cluster in the placement.
-    pub each: Vec<CopyStatus<'a>>,
-    /// The reason and message, if the placement is not the one that the template asks for.
-    pub unscheduled: Option<(&'a str, &'a str)>,
-}
-
-/// What is known of the copy on one cluster.
-#[derive(Clone, Debug)]
-pub struct CopyStatus<'a> {
-    /// The cluster.
-    pub cluster: &'a str,
-    /// Its share of the replicas.
-    pub replicas: i32,
-    /// Whether the latest manifest has been written there.
-    pub applied: bool,
-    /// Its last [`Report::status`].
-    pub status: Option<Value>,
-    /// Its last [`Report::health`].
-    pub health: ResourceHealth,
-    /// Why the latest manifest could not be written there.
-    pub failure: Option<&'a str>,
-}
-
-/// The rules for every kind.
+/// The rules for every kind. Clones are cheap, and the default has the built-in rules only.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Interpreter {}
+pub struct Interpreter {
+    rules: Arc<Rules>,
+    answers: Option<Answers>,
+}
 
 impl Interpreter {
-    /// The template's replicas, if its kind has any.
+    /// An interpreter with these rules ahead of the built-in ones.
+    pub fn new(rules: Rules) -> Self {
+        Self { rules: Arc::new(rules), answers: None }
+    }
+
+    /// The same rules, taking webhooks' replies from `answers` and noting there what is missing.
+    #[must_use]
+    pub fn with_answers(&self, answers: &Answers) -> Self {
+        Self { rules: self.rules.clone(), answers: Some(answers.clone()) }
+    }
+
+    /// Who answers `operation` for this object's kind.
+    pub fn source(&self, object: &Value, operation: Operation) -> Source {
+        self.custom(object, operation).map_or(Source::BuiltIn, |custom| custom.source())
+    }
+
+    /// What scheduling needs to know of the template: its [components](Self::components) if its
+    /// kind has them, or else its [replicas](Self::replicas).
     pub fn workload(&self, template: &Value) -> Result<Option<Workload>, Error> {
-        has_replicas(template).then(|| workload::read(template)).transpose()
+        match self.components(template)? {
+            Some(components) if components.is_empty() => Ok(None),
+            Some(components) => Ok(Some(Workload { components, ..Workload::default() })),
+            None => self.replicas(template),
+        }
+    }
+
+    /// The template's replicas, if its kind has any.
+    pub fn replicas(&self, template: &Value) -> Result<Option<Workload>, Error> {
+        if let Some(custom) = self.custom(template, Operation::InterpretReplica) {
+            custom.replicas().map(Some)
+        } else if let Some(scale) = self.rules.scale(template) {
+            scale.workload(template).map(Some)
+        } else {
+            builtin::workload::read(template)
+        }
+    }
+
+    /// The template's kinds of pod, if a script or webhook lists them.
+    pub fn components(&self, template: &Value) -> Result<Option<Vec<Component>>, Error> {
+        let custom = self.custom(template, Operation::InterpretComponent);
+        custom.map(|custom| custom.components()).transpose()
     }
 
     /// Gives a manifest its cluster's share, if its kind has replicas.
     pub fn set_replicas(&self, manifest: &mut Value, share: Share<'_>) -> Result<(), Error> {
-        if has_replicas(manifest)
-            && let Some(target) = share.placement.iter().find(|target| target.name == share.cluster)
-            && let Some(Value::Object(spec)) = manifest.get_mut("spec")
-        {
-            spec.insert("replicas".to_owned(), target.replicas.into());
+        let defines = |operation| self.custom(manifest, operation).is_some();
+        // The share of any other kind is 0, which is no count of replicas.
+        let has_replicas = !defines(Operation::InterpretComponent)
+            && (defines(Operation::InterpretReplica)
+                || self.rules.scale(manifest).is_some()
+                || builtin::workload::replicas_path(manifest).is_some());
+        let target = share.placement.iter().find(|target| target.name == share.cluster);
+        if let Some(target) = target.filter(|_| has_replicas) {
+            self.revise_replicas(manifest, target.replicas)?;
+            builtin::workload::divide_completions(manifest, share)?;
         }
         Ok(())
     }
 
-    /// Removes the fields that the hub assigned and that each member assigns for itself.
+    /// Writes a count of replicas into a manifest, if its kind has a place for one.
+    pub fn revise_replicas(&self, manifest: &mut Value, replicas: i32) -> Result<(), Error> {
+        if let Some(custom) = self.custom(manifest, Operation::ReviseReplica) {
+            *manifest = custom.revised(replicas)?;
+        } else if let Some(path) = self.replicas_path(manifest) {
+            json::set(manifest, path, replicas.into())?;
+        }
+        Ok(())
+    }
+
+    /// Removes the fields that the hub assigned and that each member assigns for itself. A webhook
+    /// sees the result, and may remove more.
     pub fn prune(&self, template: &mut Value) -> Result<(), Error> {
-        assigned::prune(template);
+        builtin::assigned::prune(template);
+        if let Some(custom) = self.custom(template, Operation::Prune) {
+            *template = custom.pruned()?;
+        }
         Ok(())
     }
 
     /// Copies into a manifest what the member has assigned to its copy, and a write must not undo.
     pub fn retain(&self, manifest: &mut Value, copy: &Value) -> Result<(), Error> {
-        Ok(assigned::retain(manifest, copy)?)
+        if let Some(custom) = self.custom(manifest, Operation::Retain) {
+            *manifest = custom.retained(copy)?;
+            return Ok(());
+        }
+        if manifest["metadata"]["labels"][keys::RETAIN_REPLICAS_LABEL] == "true"
+            && let Some(path) = self.replicas_path(manifest)
+        {
+            json::carry(manifest, copy, path)?;
+        }
+        builtin::retention::retain(manifest, copy)
     }
 
-    /// The objects that the template needs beside it.
+    /// The objects that the template needs beside it, each once and in a fixed order.
     pub fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, Error> {
-        dependencies::of(template)
+        let mut found = match self.custom(template, Operation::InterpretDependency) {
+            Some(custom) => custom.dependencies()?,
+            None => builtin::dependencies::of(template)?,
+        };
+        found.sort_by_cached_key(|each| {
+            let labels = serde_json::json!(each.label_selector).to_string();
+            (
+                each.kind.clone(),
+                each.api_version.clone(),
+                each.namespace.clone(),
+                each.name.clone(),
+                labels,
+            )
+        });
+        found.dedup();
+        Ok(found)
     }
 
-    /// Reads a member's copy.
+    /// Reads a member's copy: its [status](Self::status) and its [health](Self::health).
     pub fn report(&self, copy: &Value) -> Result<Report, Error> {
-        let (status, healthy) = match group_kind(copy) {
-            ("apps", "Deployment") => {
-                let status = deployment::CopyReport::of(copy);
-                (serde_json::to_value(status).ok(), workload::is_rolled_out(copy))
-            }
-            _ => (
-                copy.get("status").filter(|status| status.is_object()).cloned(),
-                !has_replicas(copy) || workload::is_rolled_out(copy),
-            ),
+        Ok(Report { status: self.status(copy)?, health: self.health(copy)? })
+    }
+
+    /// The part of a copy's status that is worth sending to the hub.
+    pub fn status(&self, copy: &Value) -> Result<Option<Value>, Error> {
+        match self.custom(copy, Operation::InterpretStatus) {
+            Some(custom) => custom.status().map(Some),
+            None => Ok(builtin::status::reflect(copy)),
+        }
+    }
+
+    /// Whether a copy is doing its job.
+    pub fn health(&self, copy: &Value) -> Result<ResourceHealth, Error> {
+        let is_healthy = match self.custom(copy, Operation::InterpretHealth) {
+            Some(custom) => custom.is_healthy()?,
+            None => builtin::health::is_healthy(copy),
         };
-        let health = if healthy { ResourceHealth::Healthy } else { ResourceHealth::Unhealthy };
-        Ok(Report { status, health })
+        Ok(if is_healthy { ResourceHealth::Healthy } else { ResourceHealth::Unhealthy })
     }
 
     /// The status that the template should have, if its kind's status is aggregated. Timestamps
@@ -158,12 +191,22 @@ impl Interpreter {
         copies: &Copies<'_>,
         now: Timestamp,
     ) -> Result<Option<Value>, Error> {
-        Ok(match group_kind(template) {
-            ("apps", "Deployment") => {
-                serde_json::to_value(deployment::aggregate(template, copies, now)).ok()
-            }
-            _ => None,
-        })
+        if let Some(custom) = self.custom(template, Operation::AggregateStatus) {
+            custom.aggregated(copies, now)
+        } else if let Some(scale) = self.rules.scale(template) {
+            scale.aggregate(template, copies)
+        } else {
+            Ok(builtin::status::aggregate(template, copies, now))
+        }
+    }
+
+    fn custom<'a>(&'a self, object: &'a Value, operation: Operation) -> Option<Custom<'a>> {
+        Custom::find(&self.rules, self.answers.as_ref(), object, operation)
+    }
+
+    fn replicas_path(&self, object: &Value) -> Option<&str> {
+        let scale = self.rules.scale(object).map(Scale::spec_pointer);
+        scale.or_else(|| builtin::workload::replicas_path(object))
     }
 }
 
@@ -173,10 +216,5 @@ pub fn api_group(api_version: &str) -> &str {
 }
 
 fn group_kind(object: &Value) -> (&str, &str) {
-    let text = |field: &str| object[field].as_str().unwrap_or_default();
-    (api_group(text("apiVersion")), text("kind"))
-}
-
-fn has_replicas(object: &Value) -> bool {
-    matches!(group_kind(object), ("apps", "Deployment" | "ReplicaSet" | "StatefulSet"))
+    (api_group(json::text(&object["apiVersion"])), json::text(&object["kind"]))
 }

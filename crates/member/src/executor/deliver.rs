@@ -45,19 +45,28 @@ impl Shared {
         mut manifest: Value,
         record: &mut Record,
     ) -> Finding {
-        let (watched, live) = match self.look(&id, &mut manifest, record).await {
+        let (watched, live) = match self.look(&id, &manifest, record).await {
             Ok(found) => found,
             Err(error) => return Finding::unknown(id, Some(error)),
         };
         record.written.take_if(|written| written.generation != work.metadata.generation);
         let is_ours =
             live.as_ref().is_some_and(|live| ownership::owns(work, live, record.uid.as_deref()));
-        let needs_write = match &live {
-            _ if work.spec.suspend_dispatching == Some(true) => Ok(false),
-            Some(live) if is_ours && is_current(work, live, &manifest, record) => Ok(false),
-            Some(live) if !is_ours && let Some(error) = self.objection(&id, live, &manifest) => {
-                Err(error)
+        let is_suspended = work.spec.suspend_dispatching == Some(true);
+        let refusal = match &live {
+            Some(live) if !is_suspended => {
+                let objection = if is_ours { None } else { self.objection(&id, live, &manifest) };
+                match objection {
+                    None => self.retain(&mut manifest, live, work).await.err(),
+                    objection => objection,
+                }
             }
+            _ => None,
+        };
+        let needs_write = match &live {
+            _ if is_suspended => Ok(false),
+            _ if let Some(error) = refusal => Err(error),
+            Some(live) if is_ours && is_current(work, live, &manifest, record) => Ok(false),
             Some(live) if !live["metadata"]["deletionTimestamp"].is_null() => {
                 Err(Error::Terminating(id.clone()))
             }
@@ -96,26 +105,31 @@ impl Shared {
             .as_ref()
             .is_some_and(|written| written.contention.is_fight(Instant::now()));
         let mut error = error.or_else(|| is_fight.then(|| Error::Fight(id.clone())));
-        let presence = copy.map_or(Presence::Absent, |copy| {
+        let mut presence = Presence::Absent;
+        if let Some(copy) = copy {
             record.uid = copy["metadata"]["uid"].as_str().map(str::to_owned);
-            let version = watched.store.endpoint().resource().version.clone();
-            match self.interpretation.current().report(&copy) {
-                Ok(report) => Presence::Present { version, report },
-                Err(cause) => {
-                    error.get_or_insert(Error::Interpret(cause));
-                    Presence::Unknown
+            let copy = with_type(copy, &watched);
+            presence = match self.interpretation.run(|rules| rules.report(&copy)).await {
+                Ok(report) => {
+                    let version = watched.store.endpoint().resource().version.clone();
+                    Presence::Present { version, report }
                 }
-            }
-        });
+                Err(cause) => {
+                    error.get_or_insert(Error::Unread { object: id.clone(), cause });
+                    Presence::Unread {
+                        version: watched.store.endpoint().resource().version.clone(),
+                    }
+                }
+            };
+        }
         Finding { id, presence, error }
     }
 
-    /// The object under the manifest's name, whoever owns it. The manifest gains the fields that
-    /// the member has assigned to that object.
+    /// The object under the manifest's name, whoever owns it.
     async fn look(
         &self,
         id: &ObjectId,
-        manifest: &mut Value,
+        manifest: &Value,
         record: &mut Record,
     ) -> Result<(Arc<Watched>, Option<Value>), Error> {
         let api_version = manifest["apiVersion"].as_str().unwrap_or_default();
@@ -126,16 +140,24 @@ impl Shared {
         }
         watched.listed().await?;
         let endpoint = watched.store.endpoint();
-        let mut live = match watched.store.get(&id.key) {
+        let live = match watched.store.get(&id.key) {
             Some(managed) => Some(managed.json.to_value()),
             // The watch does not show objects without our label.
             None => endpoint.get(&id.key).await.map_err(Error::request("read", id))?,
         };
-        if let Some(live) = &mut live {
-            endpoint.add_type(live);
-            self.interpretation.current().retain(manifest, live).map_err(Error::Interpret)?;
-        }
+        let live = live.map(|live| with_type(live, &watched));
         Ok((watched, live))
+    }
+
+    /// Gives the manifest the fields that the member has assigned to its object.
+    async fn retain(&self, manifest: &mut Value, live: &Value, work: &Work) -> Result<(), Error> {
+        let retained = self.interpretation.run(|rules| {
+            let mut retained = manifest.clone();
+            rules.retain(&mut retained, live).map(|()| retained)
+        });
+        // A script may drop our labels, or return the copy with its status and version.
+        *manifest = ownership::stamped(retained.await.map_err(Error::Interpret)?, work);
+        Ok(())
     }
 
     /// Why an object that is not this Work's may not become so.
@@ -169,6 +191,11 @@ fn is_current(work: &Work, live: &Value, manifest: &Value, record: &Record) -> b
     };
     (record.written.is_some() || work.is_applied())
         && (drift::contains(live, manifest) || is_as_admitted())
+}
+
+fn with_type(mut object: Value, watched: &Watched) -> Value {
+    watched.store.endpoint().add_type(&mut object);
+    object
 }
 
 fn metadata(object: &Value) -> ObjectMeta {

@@ -40,6 +40,8 @@ pub(super) enum Error {
     Request { verb: &'static str, object: ObjectId, cause: String, may_pass: bool },
     #[error(transparent)]
     Interpret(flotilla_interpreter::Error),
+    #[error("{object} is on the cluster, but its status cannot be read: {cause}")]
+    Unread { object: ObjectId, cause: flotilla_interpreter::Error },
     #[error("cannot update the Work: {}", with_causes(.0))]
     Hub(RequestError),
 }

@@ -12,14 +12,14 @@ mod write;
 use std::{collections::HashMap, fmt, sync::Arc};
 
 use flotilla_api::{
-    Metadata, keys, names,
+    Metadata, RawJson, keys, names,
     work::{Work, WorkStatus},
 };
-use flotilla_interpretation::Interpretation;
+use flotilla_interpretation::{ChangedKinds, Interpretation};
 use flotilla_interpreter::api_group;
 use flotilla_runtime::{Change, Next, ObjectKey, Priority, Queue, QueueMetrics, Store};
 use jiff::Timestamp;
-use kube::Client;
+use kube::{Client, core::TypeMeta};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -92,7 +92,13 @@ impl Executor {
     /// Works until dropped.
     pub async fn run(self, metrics: QueueMetrics) {
         let shared = &self.0;
-        shared.works.synced().await;
+        let weak = Arc::downgrade(shared);
+        let _subscription = shared.interpretation.subscribe(move |changed| {
+            if let Some(shared) = weak.upgrade() {
+                shared.reinterpret(changed);
+            }
+        });
+        tokio::join!(shared.works.synced(), shared.interpretation.synced());
         for work in shared.works.list(Some(&shared.namespace)) {
             let priority = if work.is_applied() { Priority::Backlog } else { Priority::Edit };
             shared.queue.add(ObjectKey::of(&work.metadata), priority);
@@ -105,6 +111,18 @@ impl Executor {
 }
 
 impl Shared {
+    fn reinterpret(&self, changed: &ChangedKinds) {
+        let is_changed = |manifest: &RawJson| {
+            serde_json::from_str::<TypeMeta>(manifest.as_str())
+                .is_ok_and(|meta| changed.contains(api_group(&meta.api_version), &meta.kind))
+        };
+        for work in self.works.list(Some(&self.namespace)) {
+            if work.manifests().iter().any(is_changed) {
+                self.queue.add(ObjectKey::of(&work.metadata), Priority::Backlog);
+            }
+        }
+    }
+
     async fn reconcile(self: Arc<Self>, key: ObjectKey, failures: u32) -> Result<Next, Error> {
         let memory = self.memories.lock().remove(&key);
         let Some(work) = self.works.get(&key) else {

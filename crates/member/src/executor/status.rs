@@ -2,7 +2,7 @@
 
 use flotilla_api::{
     RawJson, conditions, keys,
-    work::{ManifestStatus, ResourceIdentifier, Work, WorkStatus},
+    work::{ManifestStatus, ResourceHealth, ResourceIdentifier, Work, WorkStatus},
 };
 use flotilla_interpreter::Report;
 use flotilla_runtime::ObjectKey;
@@ -28,6 +28,10 @@ pub(super) enum Presence {
     Present {
         version: String,
         report: Report,
+    },
+    /// It exists, but could not be interpreted. Its last status stands, and its health is unknown.
+    Unread {
+        version: String,
     },
     /// It does not exist, or is not ours.
     Absent,
@@ -125,35 +129,34 @@ pub(super) fn object_id(identifier: &ResourceIdentifier) -> ObjectId {
 
 fn entry(ordinal: i64, finding: &Finding, stored: &WorkStatus) -> Option<ManifestStatus> {
     let id = &finding.id;
-    match &finding.presence {
-        Presence::Absent => None,
-        Presence::Unknown => stored
-            .manifest_statuses
-            .iter()
-            .find(|entry| object_id(&entry.identifier) == *id)
-            .cloned(),
-        Presence::Present { version, report } => Some(ManifestStatus {
-            identifier: ResourceIdentifier {
-                ordinal,
-                group: (!id.group.is_empty()).then(|| id.group.clone()),
-                version: version.clone(),
-                kind: id.kind.clone(),
-                // Required by the schema, and left empty by Karmada.
-                resource: String::new(),
-                namespace: id.key.namespace.clone(),
-                name: id.key.name.clone(),
-            },
-            status: report.status.as_ref().map(RawJson::new),
-            health: Some(report.health),
-        }),
-    }
+    let last = || stored.manifest_statuses.iter().find(|entry| object_id(&entry.identifier) == *id);
+    let (version, status, health) = match &finding.presence {
+        Presence::Absent => return None,
+        Presence::Unknown => return last().cloned(),
+        Presence::Unread { version } => {
+            (version, last().and_then(|entry| entry.status.clone()), ResourceHealth::Unknown)
+        }
+        Presence::Present { version, report } => {
+            (version, report.status.as_ref().map(RawJson::new), report.health)
+        }
+    };
+    let identifier = ResourceIdentifier {
+        ordinal,
+        group: (!id.group.is_empty()).then(|| id.group.clone()),
+        version: version.clone(),
+        kind: id.kind.clone(),
+        // Required by the schema, and left empty by Karmada.
+        resource: String::new(),
+        namespace: id.key.namespace.clone(),
+        name: id.key.name.clone(),
+    };
+    Some(ManifestStatus { identifier, status, health: Some(health) })
 }
 
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
 
-    use flotilla_api::work::ResourceHealth;
     use flotilla_runtime::RequestError;
     use serde_json::json;
 
@@ -192,6 +195,25 @@ mod tests {
         let reported = after(edited, unreachable(), UNREPORTED_FAILURES);
         assert_eq!(reported.outcome().unwrap().reason, "AppliedFailed");
         assert_eq!(reported.status.unwrap().manifest_statuses.len(), 1, "the last report stands");
+    }
+
+    #[test]
+    fn a_failed_script_shows_on_the_work_and_the_last_status_stands() {
+        let report = Report { status: Some(json!({"ready": 2})), health: ResourceHealth::Healthy };
+        let presence = Presence::Present { version: "v1".into(), report };
+        let work = after(Work::default(), Finding { id: id(), presence, error: None }, 0);
+        let cause =
+            flotilla_interpreter::Error::Field { path: "/status".into(), cause: "odd".into() };
+        let error = Some(Error::Unread { object: id(), cause });
+        let work = after(
+            work,
+            Finding { id: id(), presence: Presence::Unread { version: "v1".into() }, error },
+            0,
+        );
+        assert!(work.outcome().unwrap().message.contains("cannot read /status: odd"));
+        let entry = &work.status.unwrap().manifest_statuses[0];
+        assert_eq!(entry.status.as_ref().unwrap().to_value(), json!({"ready": 2}));
+        assert_eq!(entry.health, Some(ResourceHealth::Unknown));
     }
 
     #[test]

@@ -9,13 +9,12 @@ use k8s_openapi::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{name_clusters, rollout::Proportion};
 use crate::{Copies, CopyStatus};
 
 const AVAILABLE: &str = "Available";
 const PROGRESSING: &str = "Progressing";
 const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
-/// Messages name this many clusters at most.
-const NAMED_CLUSTERS: usize = 5;
 
 /// What a Work reports of a Deployment.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -28,6 +27,9 @@ pub(crate) struct CopyReport {
     /// The generation of the template that the copy was rendered from.
     #[serde(skip_serializing_if = "Option::is_none")]
     resource_template_generation: Option<i64>,
+    /// Not the cluster's share, if an override or the member's autoscaler has set it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spec_replicas: Option<i32>,
 }
 
 impl CopyReport {
@@ -45,6 +47,9 @@ impl CopyReport {
             status,
             generation: metadata["generation"].as_i64(),
             resource_template_generation: rendered_from.and_then(|text| text.parse().ok()),
+            spec_replicas: copy["spec"]["replicas"]
+                .as_i64()
+                .and_then(|count| count.try_into().ok()),
         }
     }
 }
@@ -66,7 +71,8 @@ impl<'a> Progress<'a> {
             && report.resource_template_generation >= generation
             && report.generation.is_some()
             && report.status.observed_generation >= report.generation;
-        Self { cluster: copy.cluster, share: copy.replicas, status: report.status, current }
+        let share = report.spec_replicas.filter(|_| current).unwrap_or(copy.replicas);
+        Self { cluster: copy.cluster, share, status: report.status, current }
     }
 
     fn updated(&self) -> i32 {
@@ -95,9 +101,10 @@ pub(crate) fn aggregate(template: &Value, copies: &Copies<'_>, now: Timestamp) -
     let generation = template["metadata"]["generation"].as_i64();
     let each: Vec<Progress<'_>> =
         copies.each.iter().map(|copy| Progress::new(copy, generation)).collect();
-    let sum = |count: fn(&DeploymentStatus) -> Option<i32>| {
+    let proportion = Proportion::new(template, each.iter().map(|copy| i64::from(copy.share)).sum());
+    let sum = |count: fn(&DeploymentStatus) -> Option<i32>, round_up| {
         let total = each.iter().filter_map(|copy| count(&copy.status)).fold(0, i32::saturating_add);
-        (total > 0).then_some(total)
+        Some(proportion.apply(total.into(), round_up)).filter(|total| *total > 0)
     };
     let wanted = template["spec"]["replicas"].as_i64().unwrap_or(1);
     let observed = copies.unscheduled.is_none() && sums_are_truthful(&each, wanted);
@@ -110,11 +117,11 @@ pub(crate) fn aggregate(template: &Value, copies: &Copies<'_>, now: Timestamp) -
     });
     DeploymentStatus {
         observed_generation: if observed { generation } else { previous.observed_generation },
-        replicas: sum(|status| status.replicas),
-        updated_replicas: sum(|status| status.updated_replicas),
-        ready_replicas: sum(|status| status.ready_replicas),
-        available_replicas: sum(|status| status.available_replicas),
-        unavailable_replicas: sum(|status| status.unavailable_replicas),
+        replicas: sum(|status| status.replicas, true),
+        updated_replicas: sum(|status| status.updated_replicas, false),
+        ready_replicas: sum(|status| status.ready_replicas, false),
+        available_replicas: sum(|status| status.available_replicas, false),
+        unavailable_replicas: sum(|status| status.unavailable_replicas, true),
         conditions,
         ..Default::default()
     }
@@ -170,13 +177,7 @@ fn clusters_where<'a>(
     each: &[Progress<'a>],
     test: impl Fn(&Progress<'a>) -> bool,
 ) -> Option<String> {
-    let names: Vec<&str> = each.iter().filter(|copy| test(copy)).map(|copy| copy.cluster).collect();
-    match names.split_at_checked(NAMED_CLUSTERS) {
-        Some((shown, rest @ [_, ..])) => {
-            Some(format!("{} and {} more", shown.join(", "), rest.len()))
-        }
-        _ => (!names.is_empty()).then(|| names.join(", ")),
-    }
+    name_clusters(each.iter().filter(|copy| test(copy)).map(|copy| copy.cluster))
 }
 
 fn condition(type_: &str, holds: bool, reason: &str, message: String) -> DeploymentCondition {

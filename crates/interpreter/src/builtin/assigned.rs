@@ -1,4 +1,4 @@
-//! Fields that mean something only on the cluster that assigned them.
+//! Removing the fields that mean something only on the hub, which assigned them.
 
 use serde_json::Value;
 
@@ -34,6 +34,8 @@ pub(crate) fn prune(object: &mut Value) {
             remove(object, "", &["data"]);
             remove_annotations(object, &["kubernetes.io/service-account.uid"]);
         }
+        // Each cluster derives these from its own PriorityClass, and refuses other values.
+        ("", "Pod") => remove(object, "/spec", &["priority", "preemptionPolicy"]),
         ("", "ServiceAccount") => filter_secrets(object, false),
         ("", "PersistentVolumeClaim") => {
             remove_annotations(object, &["volume.kubernetes.io/selected-node"]);
@@ -52,21 +54,8 @@ fn prune_job(job: &mut Value) {
     }
 }
 
-pub(crate) fn retain(manifest: &mut Value, copy: &Value) -> Result<(), lifted::retain::Error> {
-    match group_kind(manifest) {
-        ("", "Service") => lifted::retain::service(manifest, copy),
-        ("", "ServiceAccount") => {
-            // Only generated tokens, or a Secret taken off the template would stay for ever.
-            let mut generated = copy.clone();
-            filter_secrets(&mut generated, true);
-            lifted::retain::service_account(manifest, &generated)
-        }
-        _ => Ok(()),
-    }
-}
-
 /// Keeps either the account's generated tokens or its other Secrets.
-fn filter_secrets(account: &mut Value, generated: bool) {
+pub(super) fn filter_secrets(account: &mut Value, generated: bool) {
     let prefix = format!("{}-token-", account["metadata"]["name"].as_str().unwrap_or_default());
     if let Some(Value::Array(secrets)) = account.get_mut("secrets") {
         secrets.retain(|secret| {
@@ -98,6 +87,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::builtin::retention::retain;
 
     fn pruned(mut object: Value) -> Value {
         prune(&mut object);

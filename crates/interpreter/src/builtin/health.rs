@@ -1,0 +1,47 @@
+//! Whether a copy is doing its job.
+
+use serde_json::Value;
+
+use super::status::holds;
+use crate::{
+    group_kind,
+    json::{count, items, text},
+};
+
+pub(crate) fn is_healthy(copy: &Value) -> bool {
+    let status = &copy["status"];
+    let wanted = copy["spec"]["replicas"].as_i64().unwrap_or(1);
+    let is_rolled_out = |wanted, updated: &str, available: &str| {
+        copy["metadata"]["generation"] == count(&status["observedGeneration"])
+            && count(&status[updated]) >= wanted
+            && count(&status[available]) >= count(&status[updated])
+    };
+    let has_address = || {
+        let is_address =
+            |entry: &Value| !text(&entry["ip"]).is_empty() || !text(&entry["hostname"]).is_empty();
+        items(&status["loadBalancer"]["ingress"]).iter().any(is_address)
+    };
+    match group_kind(copy) {
+        ("apps", "Deployment" | "StatefulSet") => {
+            is_rolled_out(wanted, "updatedReplicas", "availableReplicas")
+        }
+        // It has one template for life, and so no count of updated replicas.
+        ("apps", "ReplicaSet") => is_rolled_out(wanted, "availableReplicas", "availableReplicas"),
+        ("apps", "DaemonSet") => is_rolled_out(
+            count(&status["desiredNumberScheduled"]),
+            "updatedNumberScheduled",
+            "numberAvailable",
+        ),
+        ("", "Service") => copy["spec"]["type"] != "LoadBalancer" || has_address(),
+        ("networking.k8s.io", "Ingress") => has_address(),
+        ("", "PersistentVolumeClaim") => status["phase"] == "Bound",
+        ("", "Pod") => {
+            status["phase"] == "Succeeded"
+                || (status["phase"] == "Running" && holds(status, "Ready"))
+        }
+        ("policy", "PodDisruptionBudget") => {
+            count(&status["currentHealthy"]) >= count(&status["desiredHealthy"])
+        }
+        _ => true,
+    }
+}

@@ -1,0 +1,8 @@
+//! The rules for Kubernetes' own kinds.
+
+pub(crate) mod assigned;
+pub(crate) mod dependencies;
+pub(crate) mod health;
+pub(crate) mod retention;
+pub(crate) mod status;
+pub(crate) mod workload;

@@ -1,0 +1,68 @@
+//! A Job's status, which the API server holds to a state machine.
+//!
+//! Counts of finished pods never fall, and a time or an outcome never changes once set. A finished
+//! Job has a start time and no active pods. `Failed` needs `FailureTarget`, and `Complete` needs
+//! `SuccessCriteriaMet` and a completion time that is not before the start.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    Fields, condition, fields, holds, name_clusters, reported, time, times, total, values,
+};
+use crate::{
+    Copies,
+    json::{count, items, text},
+};
+
+pub(super) const REPORTED: &[&str] =
+    &["active", "succeeded", "failed", "conditions", "startTime", "completionTime"];
+
+pub(super) fn aggregate(template: &Value, copies: &Copies<'_>, now: Timestamp) -> Fields {
+    let stored = &template["status"];
+    let at_least_stored =
+        |name| (name, total(values(copies, name)).max(count(&stored[name])).into());
+    let mut status = fields([at_least_stored("succeeded"), at_least_stored("failed")]);
+    if holds(stored, "Complete") || holds(stored, "Failed") {
+        return status;
+    }
+
+    let all_hold = |type_| {
+        !copies.each.is_empty() && copies.each.iter().all(|copy| holds(reported(copy), type_))
+    };
+    let failed = copies.each.iter().filter(|copy| holds(reported(copy), "Failed"));
+    let (types, reason, message): (&[&str], _, _) =
+        if let Some(clusters) = name_clusters(failed.map(|copy| copy.cluster)) {
+            (&["FailureTarget", "Failed"], "JobFailed", format!("The Job failed on {clusters}."))
+        } else if all_hold("Complete") {
+            (
+                &["SuccessCriteriaMet", "Complete"],
+                "Completed",
+                "The Job completed on every cluster that has it.".to_owned(),
+            )
+        } else if all_hold("Suspended") {
+            (&["Suspended"], "JobSuspended", "The Job is suspended on every cluster.".to_owned())
+        } else {
+            (&[], "", String::new())
+        };
+    let others = items(&stored["conditions"])
+        .iter()
+        .filter(|old| old["type"] != "Suspended" && !types.contains(&text(&old["type"])));
+    let ours = types.iter().map(|type_| condition(stored, type_, true, reason, &message, now));
+    status.insert("conditions".to_owned(), others.cloned().chain(ours).collect());
+
+    let is_complete = types.contains(&"Complete");
+    let is_finished = is_complete || types.contains(&"Failed");
+    let active = if is_finished { 0 } else { total(values(copies, "active")) };
+    status.insert("active".to_owned(), active.into());
+    let start =
+        text(&stored["startTime"]).parse().ok().or_else(|| times(copies, "startTime").min());
+    let start = start.or(is_finished.then_some(now));
+    status.insert("startTime".to_owned(), start.map_or(Value::Null, time));
+    if is_complete {
+        // Members' clocks differ.
+        let end = times(copies, "completionTime").chain(start).max().unwrap_or(now);
+        status.insert("completionTime".to_owned(), time(end));
+    }
+    status
+}

@@ -1,0 +1,83 @@
+//! What the interpreter is given, and what it gives back.
+
+use std::collections::BTreeMap;
+
+use flotilla_api::{
+    RawJson,
+    work::{AggregatedStatusItem, Component, ReplicaRequirements, ResourceHealth, TargetCluster},
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde_json::Value;
+
+/// The part of a template that scheduling needs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    /// How many replicas it asks for.
+    pub replicas: i32,
+    /// What each needs, if anything.
+    pub requirements: Option<ReplicaRequirements>,
+    /// Its kinds of pod, if its rules list them. It then has no replicas of its own to divide.
+    pub components: Vec<Component>,
+    /// One pod's summed limits, where they are known.
+    pub limits: BTreeMap<String, Quantity>,
+}
+
+/// One cluster's part in a placement.
+#[derive(Clone, Copy, Debug)]
+pub struct Share<'a> {
+    /// The cluster.
+    pub cluster: &'a str,
+    /// Every cluster and its replicas.
+    pub placement: &'a [TargetCluster],
+    /// Whether the replicas are divided among them rather than duplicated.
+    pub divided: bool,
+}
+
+/// What a member's copy tells the hub.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    /// The part of its status worth sending.
+    pub status: Option<Value>,
+    /// Whether it is doing its job.
+    pub health: ResourceHealth,
+}
+
+/// A template's copies across the fleet.
+#[derive(Clone, Debug)]
+pub struct Copies<'a> {
+    /// One for each cluster in the placement.
+    pub each: Vec<CopyStatus<'a>>,
+    /// The reason and message, if the placement is not the one that the template asks for.
+    pub unscheduled: Option<(&'a str, &'a str)>,
+}
+
+/// What is known of the copy on one cluster.
+#[derive(Clone, Debug)]
+pub struct CopyStatus<'a> {
+    /// The cluster.
+    pub cluster: &'a str,
+    /// Its share of the replicas.
+    pub replicas: i32,
+    /// Whether the latest manifest has been written there.
+    pub applied: bool,
+    /// Its last [`Report::status`].
+    pub status: Option<Value>,
+    /// Its last [`Report::health`].
+    pub health: ResourceHealth,
+    /// Why the latest manifest could not be written there.
+    pub failure: Option<&'a str>,
+}
+
+impl Copies<'_> {
+    /// The copies as scripts and webhooks see them.
+    pub(crate) fn items(&self) -> Vec<AggregatedStatusItem> {
+        let item = |copy: &CopyStatus<'_>| AggregatedStatusItem {
+            cluster_name: copy.cluster.to_owned(),
+            status: copy.status.as_ref().map(RawJson::new),
+            applied: copy.applied.then_some(true),
+            applied_message: copy.failure.map(str::to_owned),
+            health: Some(copy.health),
+        };
+        self.each.iter().map(item).collect()
+    }
+}

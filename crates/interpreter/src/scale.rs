@@ -1,0 +1,59 @@
+//! Custom kinds whose CRD says where their replicas are.
+
+use serde_json::{Value, json};
+
+use crate::{Copies, Error, Workload, builtin, json};
+
+/// The scale subresource of a CRD.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scale {
+    /// JSON pointers from the object's root.
+    spec: String,
+    status: Option<String>,
+}
+
+impl Scale {
+    /// Takes paths as a CRD writes them, such as `.spec.replicas`. Leave out the second if the
+    /// kind's status cannot be written.
+    pub fn new(spec_replicas_path: &str, status_replicas_path: Option<&str>) -> Self {
+        let pointer = |path: &str| path.replace('~', "~0").replace('/', "~1").replace('.', "/");
+        Self { spec: pointer(spec_replicas_path), status: status_replicas_path.map(pointer) }
+    }
+
+    pub(crate) fn spec_pointer(&self) -> &str {
+        &self.spec
+    }
+
+    pub(crate) fn workload(&self, template: &Value) -> Result<Workload, Error> {
+        // A missing count is the operator's default, most often 1. Taking 0 would stop the workload.
+        let replicas = json::field(template, &self.spec)?.unwrap_or(1);
+        if replicas < 0 {
+            return Err(Error::Field {
+                path: self.spec.clone(),
+                cause: "it is negative".to_owned(),
+            });
+        }
+        // A custom kind may keep something else there.
+        let pod = builtin::workload::pod_at(template, "/spec/template/spec").unwrap_or_default();
+        builtin::workload::of_pod(replicas, pod)
+    }
+
+    pub(crate) fn aggregate(
+        &self,
+        template: &Value,
+        copies: &Copies<'_>,
+    ) -> Result<Option<Value>, Error> {
+        let Some(path) = self.status.as_deref().and_then(|path| path.strip_prefix("/status"))
+        else {
+            return Ok(None);
+        };
+        let counts = copies.each.iter().filter_map(|copy| copy.status.as_ref()?.pointer(path));
+        let total = builtin::status::total(counts);
+        let mut status = template["status"].clone();
+        if status.pointer(path).map_or(0, json::count) == total {
+            return Ok((!status.is_null()).then_some(status));
+        }
+        json::set(&mut status, path, json!(total))?;
+        Ok(Some(status))
+    }
+}
