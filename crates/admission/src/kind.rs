@@ -126,11 +126,17 @@ fn validate<K: Rules>(json: &Value, stored: Option<&Value>, fleet: &dyn Fleet) -
     }
 
     let mut advice = Advice::new(fleet);
-    if !is_spec_kept {
+    if !is_spec_kept || stored.is_some_and(|stored| settings(stored).ne(settings(json))) {
         object.advise(&mut advice);
         advice::pending(K::KIND, json, &mut advice);
     }
     Ok(Verdict { faults, warnings: advice.into_warnings() })
+}
+
+/// The annotations that stand in for fields which Karmada's kinds lack.
+fn settings(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    annotations.filter(|(key, _)| key.starts_with("flotilla.dev/"))
 }
 
 fn all_faults<K: Rules>(object: &K, fleet: &dyn Fleet) -> ErrorList {

@@ -42,4 +42,8 @@ pub trait Fleet: Send + Sync {
     fn kinds(&self) -> Option<Vec<(String, String)>>;
     /// The stored customizations.
     fn customizations(&self) -> Option<Vec<Arc<ResourceInterpreterCustomization>>>;
+    /// The names of the schedulers that the hub runs.
+    fn schedulers(&self) -> Option<Vec<String>> {
+        None
+    }
 }

@@ -134,6 +134,8 @@ pub const SIMULATED_CONDITION: &str = "flotilla.dev/Simulated";
 
 // Reasons
 
+/// On the `Scheduled` condition of a binding for which no cluster passes the filters.
+pub const NO_CLUSTER_FIT_REASON: &str = "NoClusterFit";
 /// On the eviction task of a share that made way for a higher priority.
 pub const PREEMPTED_REASON: &str = "Preempted";
 

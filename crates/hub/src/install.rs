@@ -161,6 +161,8 @@ fn hub_role() -> Value {
         // A binding blocks its template's foreground deletion, which some servers ask this for.
         {"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]},
         {"apiGroups": ["work.karmada.io"], "resources": ["*"], "verbs": ["create", "update", "delete"]},
+        {"apiGroups": ["flotilla.dev"], "resources": ["clustercapacities"], "verbs": ["create"]},
+        {"apiGroups": ["apps.karmada.io"], "resources": ["workloadrebalancers"], "verbs": ["delete"]},
         {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["create", "delete"]},
         {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
         {"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": [ACCOUNT], "verbs": ["impersonate"]},

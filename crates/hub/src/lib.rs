@@ -6,6 +6,7 @@
 
 mod certificate;
 mod controllers;
+mod extenders;
 mod identity;
 pub mod install;
 pub mod membership;
@@ -18,14 +19,17 @@ use std::{
     io,
     net::{SocketAddr, TcpListener},
     sync::Arc,
+    time::Duration,
 };
 
 pub use flotilla_member::Probing;
 pub use flotilla_planner::OnNoFit;
 use flotilla_runtime::{RequestError, connect};
+pub use flotilla_scheduler::{Registry, Schedulers};
 use tokio::task::{JoinError, JoinSet};
 
-use self::{certificate::Certificate, state::Hub};
+pub use self::extenders::ExtenderError;
+use self::{certificate::Certificate, extenders::Extenders, state::Hub};
 
 /// How the control plane runs.
 #[derive(Clone, Debug)]
@@ -34,6 +38,10 @@ pub struct Options {
     pub listen: SocketAddr,
     /// What happens to a placed workload when no cluster fits it any more.
     pub on_no_fit: OnNoFit,
+    /// The scheduling profiles.
+    pub schedulers: Schedulers,
+    /// How long replicas must be unschedulable on a member before they move.
+    pub unschedulable_threshold: Duration,
     /// How members' health is judged.
     pub probing: Probing,
 }
@@ -50,6 +58,9 @@ pub enum Error {
     /// What `init` creates is missing.
     #[error("the hub is not installed on this API server ({0}); run `flotilla init` first")]
     NotInstalled(String),
+    /// The scheduler's configuration is unusable.
+    #[error(transparent)]
+    Extender(#[from] ExtenderError),
     /// The listener or its certificate is unusable.
     #[error("cannot serve on {0}")]
     Serve(SocketAddr, #[source] io::Error),
@@ -61,13 +72,14 @@ pub enum Error {
 /// Runs the control plane against the API server that `config` names, until dropped. It may be
 /// dropped or killed at any point.
 pub async fn run(config: kube::Config, options: Options) -> Result<(), Error> {
+    let extenders = Extenders::new(&options.schedulers)?;
     let cannot_serve = |cause| Error::Serve(options.listen, cause);
     let listener = TcpListener::bind(options.listen).map_err(cannot_serve)?;
     let client = identity::assume(config)?;
     let certificate = Certificate::load(&client, options.listen).await?;
 
     let mut tasks = JoinSet::new();
-    let hub = Arc::new(Hub::new(client, &options, &mut tasks));
+    let hub = Arc::new(Hub::new(client, &options, extenders, &mut tasks));
     controllers::start(&hub, &mut tasks);
     hub.follow(&mut tasks);
     let server = certificate.server();

@@ -50,6 +50,10 @@ impl flotilla_admission::Fleet for Hub {
         )
     }
 
+    fn schedulers(&self) -> Option<Vec<String>> {
+        Some(self.planner.schedulers.iter().map(|(name, _)| name.to_owned()).collect())
+    }
+
     fn customizations(&self) -> Option<Vec<Arc<ResourceInterpreterCustomization>>> {
         let store = &self.customizations;
         store.is_synced().then(|| store.list(None))

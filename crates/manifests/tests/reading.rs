@@ -5,7 +5,7 @@
 use std::{fs, io};
 
 use flotilla_manifests::{Error, Problem, files, read};
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
 fn objects(text: impl AsRef<[u8]>) -> Value {
@@ -203,12 +203,7 @@ fn any_json() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 2000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(flotilla_vectors::seeded(2000))]
 
     #[test]
     fn json_reads_the_same_as_json_and_as_yaml(spec in any_json()) {

@@ -8,4 +8,4 @@ mod executor;
 mod monitor;
 
 pub use executor::Executor;
-pub use monitor::{Probing, monitor};
+pub use monitor::{HubStores, Monitor, Probing};

@@ -1,13 +1,37 @@
 //! The binding that a template and its policy call for, short of its clusters.
 
+use std::sync::Arc;
+
 use flotilla_api::{
     Metadata, keys, names,
-    work::{ObjectReference, Suspension, Work},
+    policy::{Placement, ReplicaBounds},
+    work::{ObjectReference, SchedulePriority, Suspension, Work, WorkloadAffinityGroups},
 };
 use flotilla_interpreter::Workload;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{
+    api::scheduling::v1::PriorityClass, apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 
-use crate::{Binding, Error, Policy, Snapshot, marked};
+use crate::{Binding, Error, Policy, Snapshot, Stored, marked};
+
+/// A binding that has yet to be placed, and the rest of what its policy says about that.
+#[derive(Clone, Debug)]
+pub struct Draft {
+    /// The binding, with the clusters that it has now.
+    pub binding: Binding,
+    pub(crate) has_replicas: bool,
+    pub(crate) bounds: ReplicaBounds,
+    /// As the policy spells them.
+    pub(crate) bounds_text: Option<String>,
+    pub(crate) may_preempt: bool,
+    /// The PriorityClass that it cannot be placed without.
+    pub(crate) missing_class: Option<String>,
+}
+
+/// The priority of a policy's workloads, if it names a class that exists.
+pub fn priority(policy: &Policy, stored: &dyn Stored) -> Option<i32> {
+    class_of(policy, stored).map(|class| class.value)
+}
 
 /// The ID on a binding's Works. One stored without it is known by its UID.
 pub fn binding_id(binding: &Binding) -> &str {
@@ -36,8 +60,44 @@ pub(crate) fn id_label(binding: &Binding) -> &'static str {
     }
 }
 
+pub(crate) fn draft(
+    snapshot: Snapshot<'_>,
+    policy: &Policy,
+    workload: Option<Workload>,
+) -> Result<Draft, Error> {
+    let has_replicas = workload.is_some();
+    let mut binding = desired(snapshot, policy, workload)?;
+    let (class, resolved) =
+        (class_of(policy, snapshot.stored), &mut binding.spec.schedule_priority);
+    let mut missing_class = None;
+    match (&policy.spec.schedule_priority, &class) {
+        (None, _) => *resolved = None,
+        (Some(_), Some(class)) => {
+            *resolved = Some(SchedulePriority { priority: Some(class.value) });
+        }
+        // As with pods, deleting a class does not affect those that have their priority already.
+        (Some(_), None) if resolved.is_some() => {}
+        (Some(wanted), None) => missing_class = Some(wanted.priority_class_name.clone()),
+    }
+    let may_preempt = policy.metadata.annotation(keys::PREEMPT_ANNOTATION) == Some("true")
+        && class.is_some_and(|class| class.preemption_policy.as_deref() != Some("Never"));
+    let bounds_text = policy.metadata.annotation(keys::REPLICA_BOUNDS_ANNOTATION);
+    Ok(Draft {
+        binding,
+        has_replicas,
+        bounds: bounds_text.map(str::parse).transpose()?.unwrap_or_default(),
+        bounds_text: bounds_text.map(str::to_owned),
+        may_preempt,
+        missing_class,
+    })
+}
+
+fn class_of(policy: &Policy, stored: &dyn Stored) -> Option<Arc<PriorityClass>> {
+    stored.priority_class(&policy.spec.schedule_priority.as_ref()?.priority_class_name)
+}
+
 /// Fields that neither the template nor the policy decides keep their stored values.
-pub(crate) fn desired(
+fn desired(
     snapshot: Snapshot<'_>,
     policy: &Policy,
     workload: Option<Workload>,
@@ -51,7 +111,10 @@ pub(crate) fn desired(
     let finalizer = binding_finalizer(&binding);
     add_finalizer(&mut binding.metadata, finalizer);
 
-    let Workload { replicas, requirements, .. } = workload.unwrap_or_default();
+    let Workload { replicas, requirements, components, limits } = workload.unwrap_or_default();
+    // Karmada's binding has no field for these, and a member's quota may count them.
+    let limits = serde_json::to_string(&limits).ok().filter(|_| !limits.is_empty());
+    annotate(&mut binding, keys::REPLICA_LIMITS_ANNOTATION, limits);
     let (spec, policy) = (&mut binding.spec, &policy.spec);
     // An orphaned binding passes to the next template of its name.
     if spec.resource.uid != template.metadata.uid {
@@ -67,7 +130,9 @@ pub(crate) fn desired(
     };
     spec.replicas = (replicas != 0).then_some(replicas);
     spec.replica_requirements = requirements;
-    spec.placement = Some(policy.placement.clone().unwrap_or_default());
+    spec.components = components;
+    let placement = spec.placement.insert(policy.placement.clone().unwrap_or_default());
+    spec.workload_affinity_groups = affinity_groups(placement, &template.metadata);
     spec.propagate_deps = policy.propagate_deps;
     spec.scheduler_name.clone_from(&policy.scheduler_name);
     spec.failover.clone_from(&policy.failover);
@@ -82,6 +147,27 @@ pub(crate) fn desired(
     };
     spec.suspension = (suspension != Suspension::default()).then_some(suspension);
     Ok(binding)
+}
+
+fn affinity_groups(placement: &Placement, template: &ObjectMeta) -> Option<WorkloadAffinityGroups> {
+    let terms = placement.workload_affinity.as_ref()?;
+    let group = |key: &str| template.label(key).map(|value| format!("{key}={value}"));
+    let groups = WorkloadAffinityGroups {
+        affinity_group: terms.affinity.as_ref().and_then(|term| group(&term.group_by_label_key)),
+        anti_affinity_group: (terms.anti_affinity.as_ref())
+            .and_then(|term| group(&term.group_by_label_key)),
+    };
+    (groups != WorkloadAffinityGroups::default()).then_some(groups)
+}
+
+/// Sets an annotation, or removes it.
+pub(crate) fn annotate(binding: &mut Binding, key: &str, value: Option<String>) {
+    let mut annotations = binding.metadata.annotations.take().unwrap_or_default();
+    match value {
+        Some(value) => annotations.insert(key.to_owned(), value),
+        None => annotations.remove(key),
+    };
+    binding.metadata.annotations = (!annotations.is_empty()).then_some(annotations);
 }
 
 /// Records the template's version only when the spec changes anyway. The version moves with every

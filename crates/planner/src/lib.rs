@@ -1,11 +1,13 @@
 //! Turns a template, policies and clusters into the desired binding and Works.
 //!
 //! Every function here is pure: no I/O, no clock and no randomness, even in permanent IDs. The hub
-//! asks in three steps, and writes whatever differs from the answer:
+//! asks in steps, and writes whatever differs from the answer:
 //!
 //! 1. [`claim`]: which policy governs the template.
-//! 2. [`Planner::plan`]: the binding and one Work for each cluster, with the reasons.
-//! 3. [`Planner::report`]: the status of the binding and of the template.
+//! 2. [`Planner::draft`]: the binding, short of its clusters.
+//! 3. [`Planner::place`]: its clusters, with the reasons. Only this step reads the fleet's room.
+//! 4. [`Planner::render`]: one Work for each of those.
+//! 5. [`Planner::report`]: the status of the binding and of the template.
 //!
 //! Planning again over what a plan produced gives the same plan.
 
@@ -14,28 +16,31 @@ mod claim;
 mod namespace;
 pub mod overrides;
 mod placement;
+mod rebalance;
 mod render;
 mod report;
 mod template;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use flotilla_api::{
     Metadata,
     cluster::Cluster,
     names,
-    policy::PropagationPolicy,
+    policy::{BoundsError, PropagationPolicy},
     work::{ResourceBinding, Work},
 };
 use flotilla_interpreter::Interpreter;
-use flotilla_scheduler::Scheduler;
+use flotilla_scheduler::{Extender, Schedulers};
+use k8s_openapi::api::scheduling::v1::PriorityClass;
 
-pub use binding::{binding_finalizer, binding_id, binding_of};
+pub use binding::{Draft, binding_finalizer, binding_id, binding_of, priority};
 pub use claim::{claim, claimant, marked, policy_finalizer, policy_id};
 pub use namespace::follows_automatically;
-pub use placement::{OnNoFit, Scheduling};
+pub use placement::{Circumstances, Notice, OnNoFit, Placed, Scheduling};
+pub use rebalance::{Rebalance, expiry, rebalance};
 pub use report::{Delivery, Report};
 pub use template::{GroupKind, Template, TemplateKey};
 
@@ -46,13 +51,15 @@ pub type Policy = PropagationPolicy;
 pub type Binding = ResourceBinding;
 
 /// What the hub already holds, for finding our objects and avoiding others' names.
-pub trait Stored {
+pub trait Stored: Sync {
     /// The binding with this name.
     fn binding(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Binding>>;
     /// The Work with this name for this cluster.
     fn work(&self, cluster: &str, name: &str) -> Option<Arc<Work>>;
     /// The Works of the binding with this permanent ID.
     fn works_of(&self, binding_id: &str) -> Vec<Arc<Work>>;
+    /// The PriorityClass with this name.
+    fn priority_class(&self, name: &str) -> Option<Arc<PriorityClass>>;
 }
 
 /// Everything that one template's plan depends on.
@@ -71,10 +78,8 @@ pub struct Snapshot<'a> {
 /// The state that a template should be in.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// The stored binding with its spec and marks brought up to date, or a new one.
-    pub binding: Binding,
-    /// Why the binding has the clusters that it has.
-    pub scheduling: Scheduling,
+    /// The binding, and why it has its clusters.
+    pub placed: Placed,
     /// One for each of those clusters.
     pub works: Vec<WorkPlan>,
     /// The binding's Works for clusters that it no longer has.
@@ -101,36 +106,65 @@ pub enum Error {
     /// Other objects hold every name that the binding or a Work may have.
     #[error("the name {0} and its alternatives belong to other objects; rename this one")]
     NameTaken(String),
+    /// The policy's replica bounds got past admission, and cannot be read.
+    #[error("cannot read the policy's replica bounds")]
+    Bounds(#[from] BoundsError),
 }
 
 /// The rules that plans are made by.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Planner {
     /// What each kind means.
     pub interpreter: Interpreter,
-    /// Chooses clusters and divides replicas.
-    pub scheduler: Scheduler,
+    /// Choose clusters and divide replicas.
+    pub schedulers: Schedulers,
     /// What happens to a placed workload when no cluster fits it any more.
     pub on_no_fit: OnNoFit,
+    /// How long replicas must be unschedulable on a member before they move.
+    pub unschedulable_threshold: Duration,
+}
+
+impl Default for Planner {
+    fn default() -> Self {
+        Self {
+            interpreter: Interpreter::default(),
+            schedulers: Schedulers::default(),
+            on_no_fit: OnNoFit::default(),
+            unschedulable_threshold: Duration::from_mins(5),
+        }
+    }
 }
 
 impl Planner {
-    /// Plans a template under the policy that [claimed](claim) it.
-    pub fn plan(&self, snapshot: Snapshot<'_>, policy: &Policy) -> Result<Plan, Error> {
-        let workload = self.interpreter.workload(&snapshot.template.object)?;
-        let has_replicas = workload.is_some();
-        let mut binding = binding::desired(snapshot, policy, workload)?;
-        let scheduling = self.place(&mut binding, has_replicas, snapshot);
-        binding::note_template_version(&mut binding, snapshot);
-        let (mut placed, obsolete) = split_works(&binding, snapshot.stored);
+    /// Drafts the binding of a template under the policy that [claimed](claim) it.
+    pub fn draft(&self, snapshot: Snapshot<'_>, policy: &Policy) -> Result<Draft, Error> {
+        binding::draft(snapshot, policy, self.interpreter.workload(&snapshot.template.object)?)
+    }
+
+    /// The services to ask before a draft is placed.
+    pub fn extenders(&self, draft: &Draft) -> &[Extender] {
+        let spec = &draft.binding.spec;
+        let scheduler = self.schedulers.get(spec.scheduler_name.as_deref());
+        scheduler.filter(|_| !spec.is_scheduling_suspended()).map_or(&[], |one| one.extenders())
+    }
+
+    /// Gives each of a binding's clusters its Work.
+    pub fn render(
+        &self,
+        placed: Placed,
+        snapshot: Snapshot<'_>,
+        policy: &Policy,
+    ) -> Result<Plan, Error> {
+        let binding = &placed.binding;
+        let (mut own, obsolete) = split_works(binding, snapshot.stored);
         let manifest = render::Manifest::new(&self.interpreter, snapshot.template, Some(policy))?;
         let works = (binding.spec.clusters.iter())
             .map(|target| {
-                let own = placed.extract_if(.., |work| cluster_of(work) == target.name).next();
-                manifest.bound_work(&binding, target, own, snapshot.stored)
+                let own = own.extract_if(.., |work| cluster_of(work) == target.name).next();
+                manifest.bound_work(binding, target, own, snapshot.stored)
             })
             .collect::<Result<_, _>>()?;
-        Ok(Plan { binding, scheduling, works, obsolete })
+        Ok(Plan { placed, works, obsolete })
     }
 
     /// Plans a template whose policy has let go of it. Its copies stay exactly as they are.
@@ -145,7 +179,9 @@ impl Planner {
             current: Some(work),
         };
         let works = placed.into_iter().map(unchanged).collect();
-        Plan { binding, scheduling: Scheduling::Released, works, obsolete }
+        let scheduling = Scheduling::Released;
+        let placed = Placed { binding, scheduling, notices: Vec::new(), recheck_at: None };
+        Plan { placed, works, obsolete }
     }
 }
 

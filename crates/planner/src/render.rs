@@ -3,11 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_api::{
-    Metadata, RawJson, keys, names,
+    Metadata, RawJson,
+    capacity::{self, WorkloadId},
+    keys, names,
     policy::ConflictResolution,
     work::{TargetCluster, Work, WorkSpec, WorkloadTemplate},
 };
 use flotilla_interpreter::{Interpreter, Share};
+use flotilla_scheduler::{is_whole_set, pods_in};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ObjectMeta, serde::Deserialize};
 use serde_json::{Value, json};
 
@@ -69,10 +72,10 @@ impl<'a> Manifest<'a> {
     ) -> Result<WorkPlan, Error> {
         let suspension = binding.spec.suspension.clone().unwrap_or_default();
         let mut particulars = Particulars {
-            share: Some(Share {
+            share: (!is_whole_set(&binding.spec)).then(|| Share {
                 cluster: &target.name,
                 placement: &binding.spec.clusters,
-                divided: binding.spec.placement.as_ref().is_some_and(is_divided),
+                divided: is_divided(binding),
             }),
             suspended: suspension.dispatching == Some(true)
                 || suspension
@@ -94,6 +97,15 @@ impl<'a> Manifest<'a> {
         let mut plan = self.work(&target.name, own, stored, particulars)?;
         // A Work that followed its namespace before is now the binding's alone to delete.
         plan.desired.metadata.owner_references = None;
+        let annotations = plan.desired.metadata.annotations.get_or_insert_default();
+        let workload = WorkloadId::of(&binding.spec.resource);
+        match pods_in(&binding.spec, target) {
+            0 => drop(annotations.remove(keys::SHARE_ANNOTATION)),
+            pods => {
+                let share = capacity::Share { workload, pods };
+                insert(annotations, keys::SHARE_ANNOTATION, &share.to_string());
+            }
+        }
         Ok(plan)
     }
 

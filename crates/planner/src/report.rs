@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde_json::Value;
 
-use crate::{Binding, Planner, Scheduling, Template, placement::reschedule_is_due};
+use crate::{Binding, Planner, Scheduling, Template};
 
 /// The `FullyApplied` message explains this many clusters at most.
 const EXPLAINED_CLUSTERS: usize = 5;
@@ -90,7 +90,7 @@ impl Planner {
             stages.push((target.name.as_str(), stage));
             status.aggregated_status.push(item);
         }
-        conditions::set(&mut status.conditions, fully_applied(&stages, is_released, now));
+        conditions::set(&mut status.conditions, fully_applied(&stages, scheduling, now));
 
         let unscheduled = conditions::find(&status.conditions, keys::SCHEDULED_CONDITION)
             .filter(|condition| !conditions::holds(condition))
@@ -98,7 +98,7 @@ impl Planner {
         let can_wait = stages.iter().any(|(_, stage)| *stage == Stage::Waiting)
             && !stages.iter().any(|(_, stage)| matches!(stage, Stage::Failed(_)))
             && unscheduled.is_none()
-            && !reschedule_is_due(binding)
+            && !binding.is_reschedule_due()
             && status.scheduler_observing_affinity_name == stored.scheduler_observing_affinity_name;
         let aggregate =
             self.interpreter.aggregate(&template.object, &Copies { each, unscheduled }, now);
@@ -120,7 +120,7 @@ fn record_scheduling(
         conditions::new(keys::SCHEDULED_CONDITION, holds, reason, message, now)
     };
     let condition = match scheduling {
-        Scheduling::Deferred | Scheduling::Released => return,
+        Scheduling::Suspended | Scheduling::Foreign | Scheduling::Released => return,
         Scheduling::Placed { term, .. } => {
             let was_placed =
                 binding.condition(keys::SCHEDULED_CONDITION).is_some_and(conditions::holds);
@@ -133,9 +133,10 @@ fn record_scheduling(
             status.scheduler_observing_affinity_name.clone_from(term);
             scheduled(true, "Success", "The clusters satisfy the placement.")
         }
-        Scheduling::Failed(cause) => {
+        Scheduling::Failed { cause, .. } => {
             let reason = match cause {
-                Unschedulable::NoClusterFit { .. } => "NoClusterFit",
+                Unschedulable::NoClusterFit { .. } => keys::NO_CLUSTER_FIT_REASON,
+                Unschedulable::ExtenderFailed { .. } => "SchedulerError",
                 _ => "Unschedulable",
             };
             let kept = if binding.spec.clusters.is_empty() {
@@ -179,7 +180,11 @@ fn item(cluster: &str, work: Option<&Work>, stage: Stage<'_>) -> AggregatedStatu
     }
 }
 
-fn fully_applied(stages: &[(&str, Stage<'_>)], is_released: bool, now: Timestamp) -> Condition {
+fn fully_applied(
+    stages: &[(&str, Stage<'_>)],
+    scheduling: &Scheduling,
+    now: Timestamp,
+) -> Condition {
     let mut outstanding: Vec<_> =
         stages.iter().filter(|(_, stage)| *stage != Stage::Applied).collect();
     // Failures lead, so that they are never among the clusters left out.
@@ -195,10 +200,15 @@ fn fully_applied(stages: &[(&str, Stage<'_>)], is_released: bool, now: Timestamp
         lines.push(format!("and {more} more"));
     }
     if stages.is_empty() {
-        lines.push("No cluster is chosen.".to_owned());
+        let why = match scheduling {
+            Scheduling::Suspended => ": scheduling is suspended",
+            Scheduling::Foreign => ": this hub runs no scheduler of the policy's schedulerName",
+            _ => "",
+        };
+        lines.push(format!("No cluster is chosen{why}."));
     }
     if lines.is_empty() {
-        let message = if is_released {
+        let message = if *scheduling == Scheduling::Released {
             "Every cluster has its last manifest. No policy claims the template, so edits are not sent."
         } else {
             "Every cluster has the latest manifest."

@@ -12,7 +12,7 @@ pub enum RequestError {
     #[error("the API server did not answer within {} s", .0.as_secs())]
     TimedOut(Duration),
     /// The request or its answer was lost. A write may have taken effect.
-    #[error("cannot reach the API server: {}", root_cause(.0))]
+    #[error("cannot reach the API server: {}", root_cause(.0.as_ref()))]
     Transport(Box<kube::Error>),
     /// The request cannot be expressed, for example because a name is empty.
     #[error("invalid request")]
@@ -82,7 +82,7 @@ pub fn with_causes(error: &(dyn Error + 'static)) -> String {
 }
 
 /// The layers of an HTTP client repeat each other; only the innermost tells a user anything.
-fn root_cause(error: &kube::Error) -> String {
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     chain(error).last().map(ToString::to_string).unwrap_or_default()
 }
 

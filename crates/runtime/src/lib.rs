@@ -5,6 +5,7 @@
 //! knows a federation kind.
 
 mod backoff;
+mod callout;
 pub mod connect;
 mod contention;
 mod discovery;
@@ -20,6 +21,7 @@ mod store;
 pub mod tls;
 
 pub use backoff::Backoff;
+pub use callout::{Callout, CalloutError};
 pub use contention::Contention;
 pub use discovery::{Catalog, ServedKind};
 pub use endpoint::{Edit, Endpoint, FIELD_MANAGER};

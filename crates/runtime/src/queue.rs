@@ -1,9 +1,12 @@
+mod state;
+
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    cmp::Reverse,
+    collections::HashMap,
     error::Error,
     fmt::Display,
     hash::Hash,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -14,6 +17,7 @@ use tokio::{
     time::Instant,
 };
 
+use self::state::State;
 use crate::{Backoff, metrics::QueueMetrics, with_causes};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(50), limit: Duration::from_secs(30) };
@@ -40,13 +44,13 @@ impl Priority {
     }
 }
 
-/// What follows a successful pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What follows a successful pass. Of two, the lesser comes sooner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Next {
-    /// Nothing, until the key is added again.
-    Idle,
     /// Another pass after this long, at the latest.
     After(Duration),
+    /// Nothing, until the key is added again.
+    Idle,
 }
 
 /// A work queue. A key waits at most once and runs in one pass at a time; added while running, it
@@ -56,7 +60,11 @@ pub struct Queue<K>(Arc<Shared<K>>);
 struct Shared<K> {
     state: Mutex<State<K>>,
     added: Notify,
+    finished: Notify,
+    rank: OnceLock<Rank<K>>,
 }
+
+type Rank<K> = Box<dyn Fn(&K) -> i32 + Send + Sync>;
 
 impl<K> Clone for Queue<K> {
     fn clone(&self) -> Self {
@@ -66,14 +74,25 @@ impl<K> Clone for Queue<K> {
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
-        Self(Arc::new(Shared { state: Mutex::default(), added: Notify::new() }))
+        Self(Arc::new(Shared {
+            state: Mutex::default(),
+            added: Notify::new(),
+            finished: Notify::new(),
+            rank: OnceLock::new(),
+        }))
     }
 }
 
 impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
+    /// Serves keys of one [`Priority`] by this rank, the highest first. Only the first call counts.
+    pub fn rank_by(&self, rank: impl Fn(&K) -> i32 + Send + Sync + 'static) {
+        self.0.rank.get_or_init(|| Box::new(rank));
+    }
+
     /// Asks for a pass over `key`, cutting short any back-off.
     pub fn add(&self, key: K, priority: Priority) {
-        self.0.state.lock().add(key, priority);
+        let rank = self.rank(&key);
+        self.0.state.lock().add(key, (priority, rank));
         self.0.added.notify_one();
     }
 
@@ -81,6 +100,21 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
     pub fn add_all(&self, keys: impl IntoIterator<Item = K>, priority: Priority) {
         for key in keys {
             self.add(key, priority);
+        }
+    }
+
+    /// Asks for a pass over each of `keys`, and waits until each has had one that began after that.
+    pub async fn add_and_wait(&self, keys: Vec<K>, priority: Priority) {
+        let asked = self.0.state.lock().next_ticket();
+        self.add_all(keys.iter().cloned(), priority);
+        for key in keys {
+            loop {
+                let finished = self.0.finished.notified();
+                if self.0.state.lock().has_run_since(&key, asked) {
+                    break;
+                }
+                finished.await;
+            }
         }
     }
 
@@ -125,6 +159,10 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
         }
     }
 
+    fn rank(&self, key: &K) -> Reverse<i32> {
+        Reverse(self.0.rank.get().map_or(0, |rank| rank(key)))
+    }
+
     fn finish(&self, controller: &str, key: K, outcome: Result<Next, String>) {
         let mut state = self.0.state.lock();
         let delay = match outcome {
@@ -148,76 +186,7 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
             }
         };
         state.finish(key, delay.map(|delay| Instant::now() + delay));
-    }
-}
-
-struct State<K> {
-    /// One line a priority. A promoted key stays in its old line too, and is skipped there.
-    lines: [VecDeque<K>; 3],
-    waiting: HashMap<K, Priority>,
-    /// With the priority at which each was added meanwhile.
-    running: HashMap<K, Option<Priority>>,
-    timers: BTreeSet<(Instant, K)>,
-    due: HashMap<K, Instant>,
-    failures: HashMap<K, u32>,
-}
-
-impl<K> Default for State<K> {
-    fn default() -> Self {
-        Self {
-            lines: Default::default(),
-            waiting: HashMap::new(),
-            running: HashMap::new(),
-            timers: BTreeSet::new(),
-            due: HashMap::new(),
-            failures: HashMap::new(),
-        }
-    }
-}
-
-impl<K: Clone + Hash + Ord> State<K> {
-    fn add(&mut self, key: K, priority: Priority) {
-        if let Some(again) = self.running.get_mut(&key) {
-            *again = Some(again.map_or(priority, |earlier| earlier.min(priority)));
-        } else if self.waiting.get(&key).is_none_or(|&current| priority < current) {
-            if let Some(at) = self.due.remove(&key) {
-                self.timers.remove(&(at, key.clone()));
-            }
-            self.waiting.insert(key.clone(), priority);
-            self.lines[priority as usize].push_back(key);
-        }
-    }
-
-    fn take(&mut self, now: Instant) -> Option<(K, u32)> {
-        while self.timers.first().is_some_and(|(at, _)| *at <= now) {
-            let (_, key) = self.timers.pop_first()?;
-            self.add(key, Priority::Routine);
-        }
-        let key = loop {
-            let key = self.lines.iter_mut().find_map(VecDeque::pop_front)?;
-            if self.waiting.remove(&key).is_some() {
-                break key;
-            }
-        };
-        self.running.insert(key.clone(), None);
-        let failures = self.failures.get(&key).copied().unwrap_or_default();
-        Some((key, failures))
-    }
-
-    fn finish(&mut self, key: K, next_pass: Option<Instant>) {
-        match (self.running.remove(&key).flatten(), next_pass) {
-            (Some(priority), _) => self.add(key, priority),
-            (None, Some(at)) => {
-                self.due.insert(key.clone(), at);
-                self.timers.insert((at, key));
-            }
-            (None, None) => {}
-        }
-    }
-
-    /// How many keys wait, and when the next timer fires.
-    fn outlook(&self) -> (usize, Option<Instant>) {
-        (self.waiting.len(), self.timers.first().map(|(at, _)| *at))
+        self.0.finished.notify_waiters();
     }
 }
 
@@ -234,23 +203,46 @@ mod tests {
     fn edits_overtake_the_backlog_and_no_key_waits_twice() {
         let mut state = State::default();
         for key in ["a", "b", "c", "a"] {
-            state.add(key, Priority::Backlog);
+            state.add(key, (Priority::Backlog, Reverse(0)));
         }
-        state.add("d", Priority::Routine);
-        state.add("c", Priority::Edit);
+        state.add("d", (Priority::Routine, Reverse(0)));
+        state.add("c", (Priority::Edit, Reverse(0)));
         assert_eq!(drain(&mut state), ["c", "d", "a", "b"]);
     }
 
     #[test]
     fn a_key_added_while_it_runs_runs_once_more() {
         let mut state = State::default();
-        state.add("a", Priority::Edit);
+        state.add("a", (Priority::Edit, Reverse(0)));
         assert_eq!(drain(&mut state), ["a"]);
-        state.add("a", Priority::Edit);
-        state.add("a", Priority::Routine);
+        state.add("a", (Priority::Edit, Reverse(0)));
+        state.add("a", (Priority::Routine, Reverse(0)));
         assert!(drain(&mut state).is_empty());
         state.finish("a", None);
         assert_eq!(drain(&mut state), ["a"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_higher_rank_goes_first_and_its_pass_can_be_awaited() {
+        let (queue, passes) = (Queue::default(), Arc::new(Mutex::new(Vec::new())));
+        queue.rank_by(|key: &i32| *key);
+        queue.add(1, Priority::Edit);
+        let run = queue.run(Metrics::default().queue("test"), 1, |key, _| {
+            let (queue, passes) = (queue.clone(), passes.clone());
+            async move {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                passes.lock().push(key);
+                // A key that is never idle must not keep its waiter waiting.
+                queue.add_all((key == 5).then_some(key), Priority::Backlog);
+                Ok::<_, std::fmt::Error>(Next::Idle)
+            }
+        });
+        tokio::select! {
+            biased;
+            () = queue.add_and_wait(vec![5, -2, 9], Priority::Routine) => {}
+            () = run => {}
+        }
+        assert_eq!(*passes.lock(), [1, 9, 5, -2]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,5 +1,6 @@
 //! The result of an attempt, and its explanation.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use flotilla_api::work::TargetCluster;
@@ -21,15 +22,15 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// Records each target's share in its verdict.
-    pub(crate) fn new(
+    /// Records each target's share in its verdict. Both lists are sorted by name.
+    pub fn new(
         outcome: Result<Vec<TargetCluster>, Unschedulable>,
         mut clusters: Vec<ClusterVerdict>,
     ) -> Self {
         let mut targets = outcome.iter().flatten().peekable();
         for cluster in &mut clusters {
+            let target = targets.next_if(|target| target.name == cluster.name);
             if let Verdict::Feasible { share, .. } = &mut cluster.verdict {
-                let target = targets.next_if(|target| target.name == cluster.name);
                 *share = target.map(|target| target.replicas);
             }
         }
@@ -51,8 +52,8 @@ pub struct ClusterVerdict {
 pub enum Verdict {
     /// A filter ruled it out.
     Rejected {
-        /// The filter's name.
-        plugin: &'static str,
+        /// The name of the filter or extender.
+        plugin: Cow<'static, str>,
         /// Its reason.
         rejection: Rejection,
     },
@@ -96,15 +97,55 @@ pub enum Unschedulable {
         /// The selected clusters, sorted.
         clusters: Vec<String>,
     },
+    /// The selected clusters' bounds exclude the replica count.
+    #[error(
+        "the replica bounds of {} allow {} {allowed} in all, not {replicas}; change the bounds or \
+         the replicas",
+        list(clusters),
+        if *allowed > u64::from(*replicas) { "no fewer than" } else { "no more than" }
+    )]
+    BoundsNotMet {
+        /// The binding's replicas.
+        replicas: u32,
+        /// The nearest count that the bounds allow.
+        allowed: u64,
+        /// The selected clusters, sorted.
+        clusters: Vec<String>,
+    },
+    /// An extender that is not `ignorable` gave no opinion.
+    #[error("the extender {name} failed: {}; mend it, or make it ignorable", clip(cause))]
+    ExtenderFailed {
+        /// Its name.
+        name: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// The binding's priority cannot be resolved.
+    #[error("the PriorityClass {0:?} does not exist; create it on the hub")]
+    NoPriorityClass(String),
 }
 
 impl Unschedulable {
+    /// Whether free capacity alone would let the binding be placed.
+    pub fn lacks_room(&self) -> bool {
+        matches!(
+            self,
+            Self::NotEnoughReplicas { .. }
+                | Self::SpreadNotMet(
+                    SpreadFailure::NotEnoughRoom { .. } | SpreadFailure::NoRoomForComponents { .. }
+                )
+        )
+    }
+
     /// The variant's name, for a condition's `reason`.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::NoClusterFit { .. } => "NoClusterFit",
             Self::SpreadNotMet(_) => "SpreadNotMet",
             Self::NotEnoughReplicas { .. } => "NotEnoughReplicas",
+            Self::BoundsNotMet { .. } => "BoundsNotMet",
+            Self::ExtenderFailed { .. } => "ExtenderFailed",
+            Self::NoPriorityClass(_) => "NoPriorityClass",
         }
     }
 }
@@ -114,7 +155,7 @@ impl Unschedulable {
 #[non_exhaustive]
 pub enum SpreadFailure {
     /// No constraint is of a kind that selects clusters.
-    #[error("none is by cluster or by region; add one with spreadByField: cluster")]
+    #[error("none is by cluster, region or label; add one with spreadByField: cluster")]
     NothingToSpreadBy,
     /// The bounds contradict each other.
     #[error("minGroups needs {needed} clusters, but maxGroups allows {allowed}; change either")]
@@ -135,29 +176,42 @@ pub enum SpreadFailure {
         /// The feasible clusters.
         clusters: Vec<String>,
     },
-    /// The feasible clusters span fewer regions than `minGroups`.
+    /// The feasible clusters span fewer groups than `minGroups`.
     #[error(
-        "{needed} regions are needed and only {} can be used; lower minGroups or allow clusters in \
-         more regions",
-        list(regions)
+        "{needed} {kind} are needed and only {} can be used; lower minGroups or allow clusters in \
+         more of them",
+        list(groups)
     )]
-    TooFewRegions {
-        /// The region constraint's `minGroups`.
+    TooFewGroups {
+        /// What the groups are: `regions`, or the values of a label.
+        kind: String,
+        /// The constraint's `minGroups`.
         needed: usize,
-        /// The regions with a feasible cluster.
-        regions: Vec<String>,
+        /// The groups with a feasible cluster.
+        groups: Vec<String>,
     },
-    /// No allowed number of regions holds enough clusters.
+    /// No allowed number of groups holds enough clusters.
     #[error(
-        "no choice among the regions {} holds {needed} clusters; raise the region's maxGroups or \
-         lower the cluster's minGroups",
-        list(regions)
+        "no choice among the {kind} {} holds {needed} clusters; raise their maxGroups or lower the \
+         cluster's minGroups",
+        list(groups)
     )]
-    RegionsTooSmall {
+    GroupsTooSmall {
+        /// What the groups are: `regions`, or the values of a label.
+        kind: String,
         /// The cluster constraint's `minGroups`.
         needed: usize,
-        /// The regions with a feasible cluster.
-        regions: Vec<String>,
+        /// The groups with a feasible cluster.
+        groups: Vec<String>,
+    },
+    /// Too few clusters can hold all of a workload's components.
+    #[error(
+        "too few of {} have room for all the components; add capacity or allow more clusters",
+        list(clusters)
+    )]
+    NoRoomForComponents {
+        /// The feasible clusters.
+        clusters: Vec<String>,
     },
     /// No allowed number of clusters holds all the replicas.
     #[error(

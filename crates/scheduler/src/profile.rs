@@ -2,35 +2,18 @@
 
 use std::borrow::Cow;
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use flotilla_api::cluster::Cluster;
 
-use crate::{Context, Verdict, plugins};
+use crate::{Answer, Context, Extender, Opinion, Unschedulable, Verdict, name_of, plugins};
 
 /// The highest score that a [`ScorePlugin`] gives.
 pub const MAX_SCORE: u8 = 100;
 
 /// Rules clusters out. Its answer must depend on its arguments alone.
 ///
-/// ```
-/// use flotilla_api::cluster::Cluster;
-/// use flotilla_scheduler::{Context, FilterPlugin, Profile, Rejection, Scheduler};
-///
-/// #[derive(Debug)]
-/// struct AcceptAll;
-///
-/// impl FilterPlugin for AcceptAll {
-///     fn name(&self) -> &'static str {
-///         "AcceptAll"
-///     }
-///
-///     fn filter(&self, _: &Context<'_>, _: &Cluster) -> Result<(), Rejection> {
-///         Ok(())
-///     }
-/// }
-///
-/// let scheduler = Scheduler::new(Profile::default().with_filter(AcceptAll));
-/// ```
+/// [`plugins::NoOp`] shows how to write and register one.
 pub trait FilterPlugin: Debug + Send + Sync {
     /// The name by which decisions report it.
     fn name(&self) -> &'static str;
@@ -65,11 +48,12 @@ impl Rejection {
     }
 }
 
-/// The plugins that a scheduler runs. The default has all the [built-in ones](plugins).
-#[derive(Debug)]
+/// The plugins that a scheduler runs. The default has those that Karmada's rules need.
+#[derive(Debug, Clone)]
 pub struct Profile {
-    filters: Vec<Box<dyn FilterPlugin>>,
-    scorers: Vec<(Box<dyn ScorePlugin>, u32)>,
+    pub(crate) filters: Vec<Arc<dyn FilterPlugin>>,
+    pub(crate) scorers: Vec<(Arc<dyn ScorePlugin>, u32)>,
+    pub(crate) extenders: Vec<Extender>,
 }
 
 impl Default for Profile {
@@ -82,6 +66,8 @@ impl Default for Profile {
             .with_filter(plugins::TaintToleration)
             .with_filter(plugins::ApiEnablement)
             .with_filter(plugins::SpreadConstraint)
+            .with_filter(plugins::WorkloadAffinity)
+            .with_filter(plugins::WorkloadAntiAffinity)
             .with_scorer(plugins::ClusterLocality, 1)
     }
 }
@@ -89,36 +75,68 @@ impl Default for Profile {
 impl Profile {
     /// A profile that accepts every cluster and prefers none.
     pub fn empty() -> Self {
-        Self { filters: Vec::new(), scorers: Vec::new() }
+        Self { filters: Vec::new(), scorers: Vec::new(), extenders: Vec::new() }
     }
 
     /// Appends a filter. A decision reports the first filter that rejects a cluster.
     #[must_use]
     pub fn with_filter(mut self, plugin: impl FilterPlugin + 'static) -> Self {
-        self.filters.push(Box::new(plugin));
+        self.filters.push(Arc::new(plugin));
         self
     }
 
     /// Adds a scorer. A cluster's score is the weighted sum over all of them.
     #[must_use]
     pub fn with_scorer(mut self, plugin: impl ScorePlugin + 'static, weight: u32) -> Self {
-        self.scorers.push((Box::new(plugin), weight));
+        self.scorers.push((Arc::new(plugin), weight));
         self
     }
 
-    /// The verdict on `cluster` if a filter rejects it.
+    /// The verdict on `cluster` if a filter or an extender rejects it.
     pub(crate) fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Option<Verdict> {
-        self.filters.iter().find_map(|plugin| {
+        let by_plugin = self.filters.iter().find_map(|plugin| {
             let rejection = plugin.filter(context, cluster).err()?;
-            Some(Verdict::Rejected { plugin: plugin.name(), rejection })
+            Some(Verdict::Rejected { plugin: plugin.name().into(), rejection })
+        });
+        by_plugin.or_else(|| {
+            self.opinions(context).find_map(|(extender, opinion)| {
+                let (name, cause) = (&extender.name, opinion.rejected.get(name_of(cluster))?);
+                let cause = format!("rejected by the extender {name}: {cause}");
+                let rejection = Rejection::new(cause, "ask whoever runs it");
+                Some(Verdict::Rejected { plugin: name.clone().into(), rejection })
+            })
         })
     }
 
     pub(crate) fn score(&self, context: &Context<'_>, cluster: &Cluster) -> u64 {
-        (self.scorers.iter())
-            .map(|(plugin, weight)| {
-                u64::from(plugin.score(context, cluster).min(MAX_SCORE)) * u64::from(*weight)
-            })
+        let of_plugins =
+            self.scorers.iter().map(|(plugin, weight)| (plugin.score(context, cluster), *weight));
+        let of_extenders = self.opinions(context).filter_map(|(extender, opinion)| {
+            Some((*opinion.scores.get(name_of(cluster))?, extender.weight))
+        });
+        (of_plugins.chain(of_extenders))
+            .map(|(score, weight)| u64::from(score.min(MAX_SCORE)) * u64::from(weight))
             .sum()
+    }
+
+    /// The first extender that gave no opinion and cannot be done without.
+    pub(crate) fn failed_extender(&self, answers: &[Answer]) -> Option<Unschedulable> {
+        let mut needed = self.extenders.iter().enumerate().filter(|(_, one)| !one.ignorable);
+        needed.find_map(|(index, extender)| {
+            let cause = match answers.get(index) {
+                Some(answer) => answer.as_ref().err()?,
+                None => "it was not asked",
+            };
+            let (name, cause) = (extender.name.clone(), cause.to_owned());
+            Some(Unschedulable::ExtenderFailed { name, cause })
+        })
+    }
+
+    fn opinions<'a>(
+        &'a self,
+        context: &Context<'a>,
+    ) -> impl Iterator<Item = (&'a Extender, &'a Opinion)> + use<'a> {
+        (self.extenders.iter().zip(context.answers()))
+            .filter_map(|(extender, answer)| Some((extender, answer.as_ref().ok()?)))
     }
 }

@@ -1,4 +1,5 @@
-//! Loads the recorded vectors that `tests/vectors/README.md` describes. For tests only.
+//! Loads the recorded vectors that `tests/vectors/README.md` describes, and seeds random
+//! ones. For tests only.
 //!
 //! The environment variable `FLOTILLA_VECTORS` names a folder to read in place of `tests/vectors/`.
 
@@ -8,6 +9,7 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::{env, fs};
 
+use proptest::test_runner::{Config, RngSeed};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -91,6 +93,17 @@ pub fn compare<T: PartialEq + Debug>(file: &str, mut run: impl FnMut(&Case) -> (
         cases.len(),
         mismatches.join("\n"),
     );
+}
+
+/// Settings for a property test that runs the same `cases` every time, and so cannot be flaky.
+pub fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        max_global_rejects: cases.saturating_mul(10),
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 fn folder() -> PathBuf {

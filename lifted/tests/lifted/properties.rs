@@ -7,7 +7,6 @@ use lifted::request::RequestInfo;
 use lifted::selectors::{self, NodeRequirements};
 use lifted::{names, taints};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use proptest::{collection, option};
 use serde_json::{from_value, json};
 
@@ -40,12 +39,7 @@ fn node_matches(
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 2000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(flotilla_vectors::seeded(2000))]
 
     #[test]
     fn the_canonical_form_keeps_the_value(text in QUANTITY) {

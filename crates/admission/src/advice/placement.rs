@@ -4,10 +4,11 @@ use flotilla_api::policy::{
     Placement, ReplicaDivisionPreference, ReplicaSchedulingStrategy, SpreadConstraint,
     SpreadFieldValue,
 };
+use flotilla_scheduler::Strategy;
 use lifted::field::Path;
 
 use super::Advice;
-use crate::rules::placement::{Strategy, affinities};
+use crate::{rules::placement::affinities, spelling};
 
 impl Advice<'_> {
     /// Looks over a defaulted placement.
@@ -21,22 +22,40 @@ impl Advice<'_> {
         }
 
         let path = path.child("spreadConstraints");
-        let weights = (placement.replica_scheduling.as_ref())
-            .and_then(|scheduling| scheduling.weight_preference.as_ref());
-        if strategy == Strategy::Static
-            && weights.is_none_or(|weights| !weights.static_weight_list.is_empty())
-            && !placement.spread_constraints.is_empty()
-        {
+        if strategy.ignores_spread() && !placement.spread_constraints.is_empty() {
             let detail = "minGroups and maxGroups are ignored when replicas are divided by \
                           static weights; use dynamicWeight, Aggregated or Duplicated";
             self.warn(path.clone(), detail);
         }
-        for (index, constraint) in placement.spread_constraints.iter().enumerate() {
-            self.spread(constraint, &path.index(index));
+        let constraints = &placement.spread_constraints;
+        let mut is_grouped =
+            constraints.iter().any(|one| one.spread_by_field == Some(SpreadFieldValue::Region));
+        for (index, constraint) in constraints.iter().enumerate() {
+            let is_by_label =
+                constraint.spread_by_label.as_ref().is_some_and(|key| !key.is_empty());
+            self.spread(constraint, is_by_label && is_grouped, &path.index(index));
+            is_grouped |= is_by_label;
         }
     }
 
-    fn weights(&mut self, scheduling: &ReplicaSchedulingStrategy, strategy: Strategy, path: &Path) {
+    /// Warns if the hub runs no scheduler of this name.
+    pub(crate) fn scheduler(&mut self, name: &str, path: Path) {
+        if let Some(ours) = self.fleet.schedulers()
+            && !name.is_empty()
+            && ours.iter().all(|known| known != name)
+        {
+            let hint = spelling::hint(name, ours.iter().map(String::as_str));
+            let detail = format!("the hub leaves placement to another scheduler, {name:?}{hint}");
+            self.warn(path, detail);
+        }
+    }
+
+    fn weights(
+        &mut self,
+        scheduling: &ReplicaSchedulingStrategy,
+        strategy: Strategy<'_>,
+        path: &Path,
+    ) {
         if strategy == Strategy::Duplicated
             && scheduling.replica_division_preference == Some(ReplicaDivisionPreference::Aggregated)
         {
@@ -53,7 +72,7 @@ impl Advice<'_> {
             Strategy::Aggregated => self.warn(path, "is ignored when replicas are Aggregated"),
             Strategy::Dynamic if weights.static_weight_list.is_empty() => {}
             Strategy::Dynamic => self.warn(list_path, "is ignored, since dynamicWeight is set"),
-            Strategy::Static => {
+            Strategy::Static(_) => {
                 for (index, weight) in weights.static_weight_list.iter().enumerate() {
                     let path = list_path.index(index).child("targetCluster");
                     self.affinity(&weight.target_cluster, &path);
@@ -62,12 +81,13 @@ impl Advice<'_> {
         }
     }
 
-    fn spread(&mut self, constraint: &SpreadConstraint, path: &Path) {
-        if (constraint.spread_by_label.as_ref()).is_some_and(|label| !label.is_empty()) {
-            let detail = "is stored, but this version of Flotilla cannot spread by label";
-            self.warn(path.child("spreadByLabel"), detail);
-        }
+    fn spread(&mut self, constraint: &SpreadConstraint, is_second_grouping: bool, path: &Path) {
         let is_bounded = constraint.min_groups > Some(1) || constraint.max_groups > Some(0);
+        if is_bounded && is_second_grouping {
+            let detail = "minGroups and maxGroups are ignored, since clusters are grouped by region \
+                          or by an earlier label; the constraint only rules out those without the label";
+            self.warn(path.clone(), detail);
+        }
         let is_filter_only = matches!(
             constraint.spread_by_field,
             Some(SpreadFieldValue::Zone | SpreadFieldValue::Provider)

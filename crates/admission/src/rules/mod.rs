@@ -14,6 +14,7 @@ pub(crate) mod placement;
 mod propagation;
 mod quota;
 mod resource_models;
+mod scheduling;
 mod selector;
 mod taint_policy;
 mod work;

@@ -6,6 +6,7 @@ use flotilla_api::policy::{
     ClusterAffinity, ClusterAffinityTerm, Placement, ReplicaDivisionPreference,
     ReplicaSchedulingType, SpreadConstraint, SpreadFieldValue, WorkloadAffinity,
 };
+use flotilla_scheduler::Strategy;
 use lifted::{
     field::{Error, ErrorList, ErrorType, Path},
     names::qualified_name,
@@ -13,35 +14,6 @@ use lifted::{
 };
 
 use super::{name_fault, text};
-
-/// How a placement shares out replicas.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Strategy {
-    Duplicated,
-    Aggregated,
-    Dynamic,
-    Static,
-}
-
-impl Strategy {
-    pub(crate) fn of(placement: &Placement) -> Self {
-        let Some(scheduling) = &placement.replica_scheduling else {
-            return Self::Duplicated;
-        };
-        let weights = scheduling.weight_preference.as_ref();
-        if scheduling.replica_scheduling_type == Some(ReplicaSchedulingType::Duplicated) {
-            Self::Duplicated
-        } else if scheduling.replica_division_preference
-            == Some(ReplicaDivisionPreference::Aggregated)
-        {
-            Self::Aggregated
-        } else if weights.is_some_and(|weights| weights.dynamic_weight.is_some()) {
-            Self::Dynamic
-        } else {
-            Self::Static
-        }
-    }
-}
 
 /// Every affinity that chooses clusters for the placement at `path`, with its own path.
 pub(crate) fn affinities<'a>(
@@ -137,9 +109,9 @@ fn term_faults(placement: &Placement, path: &Path) -> ErrorList {
     faults
 }
 
-fn overflow_faults(term: &ClusterAffinityTerm, strategy: Strategy, path: &Path) -> ErrorList {
+fn overflow_faults(term: &ClusterAffinityTerm, strategy: Strategy<'_>, path: &Path) -> ErrorList {
     let mut faults = ErrorList::new();
-    if !matches!(strategy, Strategy::Aggregated | Strategy::Dynamic) {
+    if !strategy.heeds_capacity() {
         let detail = "replicas overflow only when they are Aggregated or divided by dynamicWeight";
         faults.push(Error::new(path.clone(), ErrorType::Invalid, detail));
     }

@@ -13,7 +13,9 @@ use lifted::{
     names::qualified_name,
 };
 
-use super::{Rules, identity, metadata, name_fault, placement, selector, spec_path, text};
+use super::{
+    Rules, identity, metadata, name_fault, placement, scheduling, selector, spec_path, text,
+};
 use crate::advice::Advice;
 
 const DEFAULT_GRACE_PERIOD_SECONDS: i32 = 600;
@@ -39,7 +41,9 @@ macro_rules! propagation_rules {
             }
 
             fn validate(&self) -> ErrorList {
-                validate(&self.spec, metadata::namespace(&self.metadata))
+                let mut faults = validate(&self.spec, metadata::namespace(&self.metadata));
+                faults.extend(scheduling::validate(&self.metadata));
+                faults
             }
 
             fn validate_update(&self, stored: &Self) -> ErrorList {
@@ -50,6 +54,7 @@ macro_rules! propagation_rules {
 
             fn advise(&self, advice: &mut Advice<'_>) {
                 advise(&self.spec, advice);
+                scheduling::advise(&self.metadata, &self.spec, advice);
             }
         }
     };

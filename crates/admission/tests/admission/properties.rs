@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use flotilla_vectors::Case;
-use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
+use proptest::{prelude::*, sample::Index};
 use serde_json::{Value, json};
 
 use crate::{Outcome, clusters::cluster, create, interpreters::scripted, mutation, object, update};
@@ -49,12 +49,7 @@ fn a_schedule_past_the_limit_is_not_parsed() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 512,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(flotilla_vectors::seeded(512))]
 
     #[test]
     fn any_stored_object_can_be_written_back(stored in damaged_object()) {

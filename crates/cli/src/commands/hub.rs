@@ -1,9 +1,14 @@
 //! `flotilla hub`: the control plane.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    fs::File,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use anyhow::Result;
-use flotilla_hub::{OnNoFit, Options, Probing};
+use anyhow::{Context, Result, bail};
+use flotilla_hub::{OnNoFit, Options, Probing, Registry, Schedulers};
 
 use crate::{duration, target::Target};
 
@@ -18,6 +23,12 @@ pub struct Arguments {
     /// What happens to a placed workload when no cluster fits it any more
     #[arg(long, value_enum, value_name = "ACTION", default_value = "keep")]
     on_no_fit: Action,
+    /// A SchedulerConfiguration, with profiles of plugins and extenders
+    #[arg(long, value_name = "FILE")]
+    scheduler_config: Option<PathBuf>,
+    /// How long a Deployment's replicas must be unschedulable on a member before they move
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
+    unschedulable_threshold: Duration,
     /// The time between health probes of each member
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
     cluster_probe_period: Duration,
@@ -42,6 +53,13 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             Action::Keep => OnNoFit::Keep,
             Action::Remove => OnNoFit::Remove,
         },
+        schedulers: match &arguments.scheduler_config {
+            Some(path) => read_schedulers(path).with_context(|| {
+                format!("cannot use the scheduler configuration {}", path.display())
+            })?,
+            None => Schedulers::default(),
+        },
+        unschedulable_threshold: arguments.unschedulable_threshold,
         probing: Probing {
             period: arguments.cluster_probe_period,
             failure_threshold: arguments.cluster_failure_threshold,
@@ -51,4 +69,15 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         ended = flotilla_hub::run(arguments.hub.config().await?, options) => Ok(ended?),
         () = stopped => Ok(()),
     }
+}
+
+fn read_schedulers(path: &Path) -> Result<Schedulers> {
+    let contents = flotilla_manifests::read(File::open(path)?)?;
+    if let Some(ignored) = contents.ignored.first() {
+        bail!("line {}: {}", ignored.line, ignored.reason);
+    }
+    let [manifest] = &contents.manifests[..] else {
+        bail!("it holds {} objects, and must hold one", contents.manifests.len());
+    };
+    Ok(Schedulers::configure(&manifest.object, &Registry::default())?)
 }

@@ -1,11 +1,13 @@
 //! The controllers. Each subscribes to the changes that concern it, and runs once the caches are
 //! whole.
 
+mod capacity;
 mod clusters;
 mod kinds;
 mod namespaces;
 mod policies;
 mod propagation;
+mod rebalancers;
 
 use std::{error::Error, fmt::Display, hash::Hash, sync::Arc};
 
@@ -15,11 +17,13 @@ use tokio::task::JoinSet;
 use crate::state::Hub;
 
 pub(crate) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
+    tasks.spawn(capacity::start(hub));
     tasks.spawn(clusters::start(hub));
     tasks.spawn(kinds::start(hub));
     tasks.spawn(namespaces::start(hub));
     tasks.spawn(policies::start(hub));
     tasks.spawn(propagation::start(hub));
+    tasks.spawn(rebalancers::start(hub));
 }
 
 /// Works through `queue`, but only once absence from a cache means something.

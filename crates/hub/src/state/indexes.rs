@@ -32,6 +32,14 @@ pub(crate) const POLICIES_BY_TYPE: Index<Policy> = Index {
     },
 };
 
+/// By the name of their PriorityClass.
+pub(crate) const POLICIES_BY_CLASS: Index<Policy> = Index {
+    name: "class",
+    values: |policy| {
+        policy.spec.schedule_priority.iter().map(|one| one.priority_class_name.clone()).collect()
+    },
+};
+
 /// By the text of their [`TemplateKey`].
 pub(crate) const BINDINGS_BY_TEMPLATE: Index<Binding> = Index {
     name: "template",
@@ -52,14 +60,16 @@ pub(crate) const BINDINGS_BY_POLICY: Index<Binding> = Index {
     values: |binding| claimant(&binding.metadata).into_iter().map(str::to_owned).collect(),
 };
 
-/// Those that could not be scheduled, all under the empty value.
-pub(crate) const UNSCHEDULED_BINDINGS: Index<Binding> = Index {
-    name: "unscheduled",
+/// Those that more room may help, all under the empty value.
+pub(crate) const WAITING_BINDINGS: Index<Binding> = Index {
+    name: "waiting",
     values: |binding| {
-        let failed = binding
-            .condition(keys::SCHEDULED_CONDITION)
-            .filter(|condition| !conditions::holds(condition));
-        failed.into_iter().map(|_| String::new()).collect()
+        let lacks_room = binding.condition(keys::SCHEDULED_CONDITION).is_some_and(|condition| {
+            !conditions::holds(condition) && condition.reason != keys::NO_CLUSTER_FIT_REASON
+        });
+        let mut tasks = binding.spec.graceful_eviction_tasks.iter();
+        let is_waiting = lacks_room || tasks.any(|task| task.reason == keys::PREEMPTED_REASON);
+        Vec::from_iter(is_waiting.then(String::new))
     },
 };
 
@@ -78,11 +88,11 @@ pub(crate) const WORKS_BY_OWNER: Index<Work> = Index {
 };
 
 pub(super) fn of_policies() -> Vec<Index<Policy>> {
-    vec![POLICIES_BY_SCOPE, POLICIES_BY_TYPE]
+    vec![POLICIES_BY_SCOPE, POLICIES_BY_TYPE, POLICIES_BY_CLASS]
 }
 
 pub(super) fn of_bindings() -> Vec<Index<Binding>> {
-    vec![BINDINGS_BY_TEMPLATE, BINDINGS_BY_TYPE, BINDINGS_BY_POLICY, UNSCHEDULED_BINDINGS]
+    vec![BINDINGS_BY_TEMPLATE, BINDINGS_BY_TYPE, BINDINGS_BY_POLICY, WAITING_BINDINGS]
 }
 
 pub(super) fn of_works() -> Vec<Index<Work>> {

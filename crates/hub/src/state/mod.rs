@@ -1,15 +1,18 @@
 //! What the hub's controllers share.
 
 pub(crate) mod indexes;
+mod ledger;
 
 use std::sync::Arc;
 
 use flotilla_api::{
     RawJson,
+    capacity::ClusterCapacity,
     cluster::Cluster,
     config::ResourceInterpreterCustomization,
     names,
     policy::ClusterPropagationPolicy,
+    rebalancer::WorkloadRebalancer,
     work::{ClusterResourceBinding, Work},
 };
 use flotilla_member::Probing;
@@ -17,20 +20,27 @@ use flotilla_planner::{Binding, Planner, Policy, Stored, TemplateKey, WorkPlan};
 use flotilla_runtime::{
     Edit, Endpoint, Metrics, ObjectKey, Queue, Recorder, RequestError, Selection, Store,
 };
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::{core::v1::Namespace, scheduling::v1::PriorityClass};
 use kube::Client;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::{Options, templates::Templates, twin::Twin};
+pub(crate) use self::ledger::Promise;
+use crate::{Options, extenders::Extenders, templates::Templates, twin::Twin};
 
 pub(crate) struct Hub {
     pub(crate) client: Client,
     pub(crate) planner: Planner,
+    pub(crate) extenders: Extenders,
+    books: Mutex<ledger::Books>,
     pub(crate) probing: Probing,
     pub(crate) metrics: Metrics,
     pub(crate) events: Recorder,
     pub(crate) clusters: Store<Cluster>,
+    pub(crate) capacities: Store<ClusterCapacity>,
+    pub(crate) priority_classes: Store<PriorityClass>,
+    pub(crate) rebalancers: Store<WorkloadRebalancer>,
     pub(crate) customizations: Store<ResourceInterpreterCustomization>,
     pub(crate) namespaces: Store<RawJson>,
     pub(crate) policies: Twin<Policy>,
@@ -39,18 +49,35 @@ pub(crate) struct Hub {
     pub(crate) templates: Templates,
     /// The propagation controller's queue, which several controllers feed.
     pub(crate) propagation: Queue<TemplateKey>,
+    /// The capacity controller's queue, which every change to the ledger may feed.
+    pub(crate) freed_room: Queue<&'static str>,
 }
 
 impl Hub {
-    pub(crate) fn new(client: Client, options: &Options, tasks: &mut JoinSet<()>) -> Self {
+    pub(crate) fn new(
+        client: Client,
+        options: &Options,
+        extenders: Extenders,
+        tasks: &mut JoinSet<()>,
+    ) -> Self {
         let (events, event_writer) = Recorder::new(&client);
         tasks.spawn(event_writer);
         Self {
-            planner: Planner { on_no_fit: options.on_no_fit, ..Planner::default() },
+            planner: Planner {
+                schedulers: options.schedulers.clone(),
+                on_no_fit: options.on_no_fit,
+                unschedulable_threshold: options.unschedulable_threshold,
+                ..Planner::default()
+            },
+            extenders,
+            books: Mutex::default(),
             probing: options.probing,
             metrics: Metrics::default(),
             events,
             clusters: Store::new(Endpoint::of::<Cluster>(&client), Vec::new()),
+            capacities: Store::new(Endpoint::of::<ClusterCapacity>(&client), Vec::new()),
+            priority_classes: Store::new(Endpoint::of::<PriorityClass>(&client), Vec::new()),
+            rebalancers: Store::new(Endpoint::of::<WorkloadRebalancer>(&client), Vec::new()),
             customizations: Store::new(
                 Endpoint::of::<ResourceInterpreterCustomization>(&client),
                 Vec::new(),
@@ -61,6 +88,7 @@ impl Hub {
             works: Store::new(Endpoint::of::<Work>(&client), indexes::of_works()),
             templates: Templates::default(),
             propagation: Queue::default(),
+            freed_room: Queue::default(),
             client,
         }
     }
@@ -68,6 +96,9 @@ impl Hub {
     /// Starts the watches. Controllers subscribe first, so that they miss nothing.
     pub(crate) fn follow(&self, tasks: &mut JoinSet<()>) {
         tasks.spawn(self.clusters.follow(Selection::default()));
+        tasks.spawn(self.capacities.follow(Selection::default()));
+        tasks.spawn(self.priority_classes.follow(Selection::default()));
+        tasks.spawn(self.rebalancers.follow(Selection::default()));
         tasks.spawn(self.customizations.follow(Selection::default()));
         tasks.spawn(self.namespaces.follow(Selection::default()));
         tasks.spawn(self.works.follow(Selection::default()));
@@ -81,6 +112,9 @@ impl Hub {
     pub(crate) async fn synced(&self) {
         tokio::join!(
             self.clusters.synced(),
+            self.capacities.synced(),
+            self.priority_classes.synced(),
+            self.rebalancers.synced(),
             self.customizations.synced(),
             self.namespaces.synced(),
             self.works.synced()
@@ -92,6 +126,15 @@ impl Hub {
 
     pub(crate) fn is_synced(&self) -> bool {
         futures::FutureExt::now_or_never(tokio::task::unconstrained(self.synced())).is_some()
+    }
+
+    /// The policies with a selector that could match a template.
+    pub(crate) fn policies_for(&self, key: &TemplateKey) -> Vec<Arc<Policy>> {
+        let scopes = indexes::scopes_of(key);
+        scopes
+            .iter()
+            .flat_map(|scope| self.policies.find(&indexes::POLICIES_BY_SCOPE, scope))
+            .collect()
     }
 
     /// Makes the stored Work the planned one, and returns it. A Work that is being deleted is
@@ -135,5 +178,9 @@ impl Stored for Hub {
 
     fn works_of(&self, binding_id: &str) -> Vec<Arc<Work>> {
         self.works.find(&indexes::WORKS_BY_BINDING, binding_id)
+    }
+
+    fn priority_class(&self, name: &str) -> Option<Arc<PriorityClass>> {
+        self.priority_classes.get(&ObjectKey::global(name))
     }
 }

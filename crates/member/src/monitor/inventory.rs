@@ -1,66 +1,56 @@
-//! The nodes and resources in a Cluster's status.
+//! A member's nodes, pods and quotas, and their sums in its Cluster's status.
 
 use std::{collections::HashMap, sync::Arc};
 
 use flotilla_api::{
-    Metadata,
     cluster::{AllocatableModeling, ClusterStatus, NodeSummary, ResourceModel, ResourceSummary},
     conditions, keys,
 };
 use flotilla_runtime::{Endpoint, Selection, Store};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, ResourceQuota};
 use kube::Client;
-use lifted::quantity::{Quantity, ResourceList, add_list, format_list, parse_list};
-use serde::{Deserialize, de::DeserializeOwned};
-use tokio::{sync::Notify, task::JoinSet};
+use lifted::quantity::{Quantity, ResourceList, add_list, format_list};
+use serde::de::DeserializeOwned;
 
-const PODS: &str = "pods";
-
-/// All that is kept of a Node.
-#[derive(Deserialize, PartialEq)]
-#[serde(from = "Node")]
-struct Supply {
-    name: String,
-    ready: bool,
-    simulated: bool,
-    allocatable: ResourceList,
-}
-
-/// All that is kept of an unfinished Pod.
-#[derive(Deserialize, PartialEq)]
-#[serde(from = "Pod")]
-struct Demand {
-    node: Option<String>,
-    requests: ResourceList,
-}
+use super::{
+    Changes,
+    records::{Allowance, Demand, PODS, Supply},
+};
 
 pub(super) struct Inventory {
-    nodes: Store<Supply>,
-    pods: Store<Demand>,
-    changed: Arc<Notify>,
-    _watches: JoinSet<()>,
+    pub(super) nodes: Store<Supply>,
+    pub(super) pods: Store<Demand>,
+    pub(super) quotas: Store<Allowance>,
 }
 
 impl Inventory {
-    pub(super) fn follow(client: &Client) -> Self {
-        let (changed, mut watches) = (Arc::new(Notify::new()), JoinSet::new());
-        let nodes = notifying(Endpoint::of::<Node>(client), &changed);
-        let pods = notifying(Endpoint::of::<Pod>(client), &changed);
-        let fields = Some("status.phase!=Succeeded,status.phase!=Failed".to_owned());
-        watches.spawn(nodes.follow(Selection::default()));
-        watches.spawn(pods.follow(Selection { fields, ..Selection::default() }));
-        Self { nodes, pods, changed, _watches: watches }
+    pub(super) fn new(client: &Client, changes: &Arc<Changes>) -> Self {
+        Self {
+            nodes: notifying(Endpoint::of::<Node>(client), changes),
+            pods: notifying(Endpoint::of::<Pod>(client), changes),
+            quotas: notifying(Endpoint::of::<ResourceQuota>(client), changes),
+        }
     }
 
-    /// Waits until both first lists have succeeded or failed.
+    /// Watches until dropped.
+    pub(super) async fn follow(&self) {
+        let fields = Some("status.phase!=Succeeded,status.phase!=Failed".to_owned());
+        tokio::join!(
+            self.nodes.follow(Selection::default()),
+            self.pods.follow(Selection { fields, ..Selection::default() }),
+            self.quotas.follow(Selection::default()),
+        );
+    }
+
+    /// Waits until the first lists of nodes and pods have succeeded or failed.
     pub(super) async fn listed(&self) {
         let _ = tokio::join!(self.nodes.listed(), self.pods.listed());
     }
 
-    /// Waits for a change that may alter the summary.
-    pub(super) async fn changed(&self) {
-        self.changed.notified().await;
+    /// Waits until every list is whole.
+    pub(super) async fn synced(&self) {
+        tokio::join!(self.nodes.synced(), self.pods.synced(), self.quotas.synced());
     }
 
     /// Does nothing until both lists are whole.
@@ -93,14 +83,15 @@ impl Inventory {
     }
 }
 
-fn notifying<K>(endpoint: Endpoint, changed: &Arc<Notify>) -> Store<K>
+fn notifying<K>(endpoint: Endpoint, changes: &Arc<Changes>) -> Store<K>
 where
     K: DeserializeOwned + PartialEq + Send + Sync + 'static,
 {
-    let (store, changed) = (Store::new(endpoint, Vec::new()), changed.clone());
+    let (store, changes) = (Store::new(endpoint, Vec::new()), changes.clone());
     store.subscribe(move |change| {
         if change.old != change.new {
-            changed.notify_one();
+            changes.summary.notify_one();
+            changes.capacity.notify_one();
         }
     });
     store
@@ -149,30 +140,6 @@ fn summarize(
         allocating: format_list(&allocating),
         allocated: format_list(&allocated),
         allocatable_modelings: modelings,
-    }
-}
-
-impl From<Node> for Supply {
-    fn from(node: Node) -> Self {
-        let status = node.status.unwrap_or_default();
-        let mut conditions = status.conditions.iter().flatten();
-        Self {
-            name: node.metadata.name().to_owned(),
-            ready: conditions
-                .any(|condition| condition.type_ == "Ready" && condition.status == "True"),
-            simulated: node.metadata.label(keys::SIMULATED_LABEL) == Some("true"),
-            allocatable: parse_list(status.allocatable.iter().flatten()).unwrap_or_default(),
-        }
-    }
-}
-
-impl From<Pod> for Demand {
-    fn from(pod: Pod) -> Self {
-        let spec = pod.spec.unwrap_or_default();
-        let mut requests = lifted::pods::requests(&spec).unwrap_or_default();
-        requests.retain(|_, amount| amount.is_positive());
-        requests.insert(PODS.to_owned(), Quantity::from(1));
-        Self { node: spec.node_name, requests }
     }
 }
 

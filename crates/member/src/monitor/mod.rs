@@ -1,18 +1,26 @@
-//! Keeps a Cluster's status true: readiness, version, APIs and capacity.
+//! Keeps a Cluster's status true: readiness, version, APIs and resources. Its capacity object too.
 
 mod apis;
+mod capacity;
 mod inventory;
+mod records;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use flotilla_api::{
+    Metadata,
+    capacity::ClusterCapacity,
     cluster::{Cluster, ClusterStatus},
     conditions, keys,
+    work::Work,
 };
-use flotilla_runtime::{Catalog, ObjectKey, RequestError, Store, with_causes, within};
+use flotilla_runtime::{Catalog, Change, ObjectKey, RequestError, Store, with_causes, within};
 use jiff::Timestamp;
 use kube::Client;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until},
+};
 
 use self::inventory::Inventory;
 
@@ -38,44 +46,98 @@ struct Health {
     failing: Option<(Instant, RequestError)>,
 }
 
-/// Probes the cluster that `client` reaches and writes the status of the Cluster `name`, whenever
-/// that changes. Runs until dropped.
-pub async fn monitor(name: String, client: Client, clusters: Store<Cluster>, probing: Probing) {
-    let key = ObjectKey::global(&name);
-    let inventory = Inventory::follow(&client);
-    let mut health = Health::default();
-    let mut next_probe = Instant::now();
-    loop {
-        if Instant::now() >= next_probe {
-            health.probe(&client).await;
-            if health.failing.is_none() {
-                // A cluster that is Ready before its capacity is known would look full.
-                let _ = tokio::time::timeout(PROBE_DEADLINE, inventory.listed()).await;
-            }
-            next_probe = Instant::now() + probing.period;
+/// The hub's objects that a [`Monitor`] reads and writes. Each store must hold at least its cluster's.
+#[derive(Clone)]
+pub struct HubStores {
+    /// Clusters, for their status.
+    pub clusters: Store<Cluster>,
+    /// Capacity objects.
+    pub capacities: Store<ClusterCapacity>,
+    /// Works, which say what has been promised to the cluster.
+    pub works: Store<Work>,
+}
+
+/// Probes one cluster, and writes its status and its capacity whenever they change.
+#[derive(Clone)]
+pub struct Monitor(Arc<Shared>);
+
+struct Shared {
+    name: String,
+    client: Client,
+    hub: HubStores,
+    probing: Probing,
+    inventory: Inventory,
+    changes: Arc<Changes>,
+}
+
+/// What may have become stale.
+#[derive(Default)]
+struct Changes {
+    summary: Notify,
+    capacity: Notify,
+}
+
+impl Monitor {
+    /// A monitor for the Cluster `name`, which `client` reaches.
+    pub fn new(name: &str, client: Client, hub: HubStores, probing: Probing) -> Self {
+        let changes = Arc::default();
+        let inventory = Inventory::new(&client, &changes);
+        Self(Arc::new(Shared { name: name.to_owned(), client, hub, probing, inventory, changes }))
+    }
+
+    /// Tells it of a change to one of its cluster's Works.
+    pub fn notice(&self, change: &Change<Work>) {
+        if change.states().any(|work| work.metadata.annotation(keys::SHARE_ANNOTATION).is_some()) {
+            self.0.changes.capacity.notify_one();
         }
-        let mut retry = false;
-        if let Some(cluster) = clusters.get(&key) {
-            let (mut status, now) = (cluster.status.clone().unwrap_or_default(), Timestamp::now());
-            health.describe(&mut status, cluster.is_ready(), probing, now);
-            inventory.describe(&mut status, &cluster.spec.resource_models, now);
-            if cluster.status.as_ref() != Some(&status)
-                && let Err(error) = clusters.set_status(&cluster.metadata, &status).await
-            {
-                if !error.is_conflict() {
-                    tracing::warn!(
-                        cluster = name,
-                        "cannot write the status: {}",
-                        with_causes(&error)
-                    );
+    }
+
+    /// Works until dropped.
+    pub async fn run(self) {
+        let shared = &self.0;
+        tokio::join!(shared.inventory.follow(), shared.publish_status(), shared.publish_capacity());
+    }
+}
+
+impl Shared {
+    async fn publish_status(&self) {
+        let Self { name, client, inventory, .. } = self;
+        let (key, clusters, probing) = (ObjectKey::global(name), &self.hub.clusters, self.probing);
+        let mut health = Health::default();
+        let mut next_probe = Instant::now();
+        loop {
+            if Instant::now() >= next_probe {
+                health.probe(client).await;
+                if health.failing.is_none() {
+                    // A cluster that is Ready before its capacity is known would look full.
+                    let _ = tokio::time::timeout(PROBE_DEADLINE, inventory.listed()).await;
                 }
-                retry = true;
+                next_probe = Instant::now() + probing.period;
             }
-        }
-        tokio::select! {
-            () = sleep_until(next_probe) => {}
-            () = sleep(GATHER), if retry => {}
-            () = inventory.changed() => sleep(GATHER).await,
+            let mut retry = false;
+            if let Some(cluster) = clusters.get(&key) {
+                let (mut status, now) =
+                    (cluster.status.clone().unwrap_or_default(), Timestamp::now());
+                health.describe(&mut status, cluster.is_ready(), probing, now);
+                inventory.describe(&mut status, &cluster.spec.resource_models, now);
+                if cluster.status.as_ref() != Some(&status)
+                    && let Err(error) = clusters.set_status(&cluster.metadata, &status).await
+                {
+                    if !error.is_conflict() {
+                        tracing::warn!(
+                            cluster = name,
+                            "cannot write the status: {}",
+                            with_causes(&error)
+                        );
+                    }
+                    retry = true;
+                }
+            }
+            tokio::select! {
+                () = sleep_until(next_probe) => {}
+                () = sleep(GATHER), if retry => {}
+                () = self.changes.summary.notified() => sleep(GATHER).await,
+            }
         }
     }
 }

@@ -2,10 +2,14 @@
 
 mod claims;
 mod placements;
+mod priorities;
+mod rebalancing;
 mod works;
 
+use flotilla_api::capacity::{CapacityReport, WorkloadId};
 use flotilla_api::work::WorkStatus;
 use flotilla_api::{conditions, keys};
+use flotilla_scheduler::{Answer, Ledger};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -27,6 +31,10 @@ fn template(patch: &Value) -> Template {
     let object = merged(object, patch);
     let api_version = object["apiVersion"].as_str().unwrap().to_owned();
     Template::new(object, vec![api_version]).unwrap()
+}
+
+fn sized(name: &str, replicas: i32) -> Template {
+    template(&json!({"metadata": {"name": name, "uid": name}, "spec": {"replicas": replicas}}))
 }
 
 /// A policy for the Deployments in `default`, changed by a merge patch.
@@ -58,6 +66,12 @@ struct Hub {
     clusters: Vec<Cluster>,
     bindings: Vec<Arc<Binding>>,
     works: Vec<Arc<Work>>,
+    reports: Vec<(&'static str, CapacityReport)>,
+    classes: Vec<Arc<PriorityClass>>,
+    answers: Vec<Answer>,
+    now: Timestamp,
+    /// Those of every plan that was settled.
+    notices: Vec<String>,
 }
 
 impl Stored for Hub {
@@ -75,6 +89,10 @@ impl Stored for Hub {
     fn works_of(&self, id: &str) -> Vec<Arc<Work>> {
         self.works.iter().filter(|work| binding_of(work) == Some(id)).cloned().collect()
     }
+
+    fn priority_class(&self, name: &str) -> Option<Arc<PriorityClass>> {
+        self.classes.iter().find(|class| class.metadata.name() == name).cloned()
+    }
 }
 
 impl Hub {
@@ -83,6 +101,22 @@ impl Hub {
             clusters: clusters.iter().map(|&(name, free)| cluster(name, free)).collect(),
             ..Self::default()
         }
+    }
+
+    /// Has a cluster report one node, and for some Deployments their pods on it and those that have
+    /// been unschedulable since time began.
+    fn report(&mut self, cluster: &'static str, free_cpus: u32, present: &[(&str, usize, u32)]) {
+        let tenants: Vec<_> =
+            present.iter().enumerate().flat_map(|(at, one)| vec![at; one.1]).collect();
+        let workloads = present.iter().map(|(name, pods, unschedulable)| {
+            json!({"id": WorkloadId::new("apps/v1", "Deployment", "default", name), "pods": pods,
+                "unschedulable": unschedulable, "unschedulableSince": "1970-01-01T00:00:00Z"})
+        });
+        let node =
+            json!({"count": 1, "free": {"cpu": free_cpus * 1000, "pods": 99}, "tenants": tenants});
+        let report =
+            json!({"pools": [{"shapes": [node]}], "workloads": workloads.collect::<Value>()});
+        self.reports.push((cluster, serde_json::from_value(report).unwrap()));
     }
 
     fn plan(&self, template: &Template, policy: Option<&Policy>) -> Plan {
@@ -97,10 +131,22 @@ impl Hub {
             clusters: &clusters,
             stored: self,
         };
-        match policy {
-            Some(policy) => self.planner.plan(snapshot, policy).unwrap(),
-            None => self.planner.plan_released(snapshot, binding.unwrap()),
+        let Some(policy) = policy else {
+            return self.planner.plan_released(snapshot, binding.unwrap());
+        };
+        // Built anew for each plan, as after a restart.
+        let mut ledger = Ledger::of(&self.clusters);
+        for (cluster, report) in &self.reports {
+            ledger.set_report(cluster, Some(report));
         }
+        for binding in &self.bindings {
+            ledger.set_binding(&binding.spec.resource, Some(binding));
+        }
+        let circumstances =
+            Circumstances { ledger: &ledger, answers: &self.answers, now: self.now };
+        let draft = self.planner.draft(snapshot, policy).unwrap();
+        let placed = self.planner.place(draft, snapshot, circumstances);
+        self.planner.render(placed, snapshot, policy).unwrap()
     }
 
     /// Stores a plan as if every member applied it, and checks that a second plan agrees.
@@ -117,9 +163,12 @@ impl Hub {
             self.works.push(work.clone());
             deliveries.push(Delivery { cluster, work: Some(work), obstacle: None });
         }
-        let mut binding = plan.binding;
+        self.notices.extend(plan.placed.notices.iter().map(ToString::to_string));
+        let mut binding = plan.placed.binding;
         let report = |binding: &Binding, now| {
-            self.planner.report(template, binding, &plan.scheduling, &deliveries, now).binding
+            self.planner
+                .report(template, binding, &plan.placed.scheduling, &deliveries, now)
+                .binding
         };
         binding.status = Some(report(&binding, Timestamp::UNIX_EPOCH));
         assert_eq!(Some(report(&binding, Timestamp::MAX)), binding.status);
@@ -127,7 +176,7 @@ impl Hub {
         self.bindings.push(Arc::new(binding.clone()));
 
         let again = self.plan(template, policy);
-        assert_eq!(again.binding, binding);
+        assert_eq!((&again.placed.binding, again.placed.notices), (&binding, Vec::new()));
         assert!(again.obsolete.is_empty());
         assert!(again.works.iter().all(|work| work.current.as_deref() == Some(&work.desired)));
         binding
@@ -150,4 +199,10 @@ fn shares(binding: &Binding) -> String {
         .map(|target| format!("{}={}", target.name, target.replicas))
         .collect();
     shares.join(" ")
+}
+
+fn dynamic(clusters: &[&str]) -> Value {
+    json!({"clusterAffinity": {"clusterNames": clusters}, "replicaScheduling": {
+        "replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted",
+        "weightPreference": {"dynamicWeight": "AvailableReplicas"}}})
 }

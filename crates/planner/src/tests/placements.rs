@@ -1,11 +1,5 @@
 use super::*;
 
-fn dynamic(clusters: &[&str]) -> Value {
-    json!({"clusterAffinity": {"clusterNames": clusters}, "replicaScheduling": {
-        "replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted",
-        "weightPreference": {"dynamicWeight": "AvailableReplicas"}}})
-}
-
 fn unscheduled_reason(hub: &Hub) -> Option<&str> {
     let condition = hub.bindings[0].condition(keys::SCHEDULED_CONDITION)?;
     (!conditions::holds(condition)).then_some(&condition.reason)
@@ -119,4 +113,56 @@ fn another_schedulers_binding_is_left_to_it() {
     assert!(
         binding.spec.clusters.is_empty() && binding.condition(keys::SCHEDULED_CONDITION).is_none()
     );
+}
+
+#[test]
+fn a_binding_that_is_suspended_as_it_is_created_gets_no_clusters_until_it_is_released() {
+    let mut hub = Hub::with(&[("a", 8)]);
+    let (template, policy) = (template(&json!({})), policy("p", &json!({})));
+    let mut binding = hub.plan(&template, Some(&policy)).placed.binding;
+    binding.metadata.generation = Some(1);
+    binding.spec.suspension.get_or_insert_default().scheduling = Some(true);
+    hub.bindings.push(Arc::new(binding));
+    let mut binding = hub.settle(&template, Some(&policy));
+    assert_eq!((shares(&binding), hub.works.len()), (String::new(), 0));
+
+    binding.spec.suspension = None;
+    hub.bindings = vec![Arc::new(binding)];
+    assert_eq!(shares(&hub.settle(&template, Some(&policy))), "a=6");
+}
+
+#[test]
+fn new_bounds_move_even_a_placement_that_would_stay() {
+    let mut hub = Hub::with(&[("a", 8), ("b", 8)]);
+    let spread = json!({"spreadConstraints": [{"spreadByField": "cluster", "maxGroups": 2}]});
+    let mut bounded = |bounds: Value| {
+        let annotations = json!({keys::REPLICA_BOUNDS_ANNOTATION: bounds.to_string()});
+        let placement = merged(dynamic(&[]), &spread);
+        let patch =
+            json!({"metadata": {"annotations": annotations}, "spec": {"placement": placement}});
+        let binding = hub.settle(&template(&json!({})), Some(&policy("p", &patch)));
+        (shares(&binding), unscheduled_reason(&hub).is_some())
+    };
+    assert_eq!(bounded(json!({})), ("a=3 b=3".into(), false));
+    assert_eq!(bounded(json!({"a": {"max": 1}})), ("a=1 b=5".into(), false));
+    assert_eq!(bounded(json!({"*": {"max": 2}})), ("a=1 b=5".into(), true));
+}
+
+#[test]
+fn a_silent_extender_changes_no_settled_placement() {
+    for ignorable in [true, false] {
+        let extender = json!({"name": "x", "url": "http://127.0.0.1/", "ignorable": ignorable});
+        let configuration = json!({"apiVersion": "flotilla.dev/v1alpha1", "kind": "SchedulerConfiguration",
+            "profiles": [{"extenders": [extender]}]});
+        let mut hub = Hub::with(&[("a", 8), ("b", 8)]);
+        let registry = flotilla_scheduler::Registry::default();
+        hub.planner.schedulers = Schedulers::configure(&configuration, &registry).unwrap();
+        hub.answers = vec![Ok(serde_json::from_value(json!({"rejected": {"b": "no"}})).unwrap())];
+        assert_eq!(hub.place(2, &json!({})), "a=2");
+
+        hub.answers = vec![Err("down".into())];
+        assert_eq!((hub.place(2, &json!({})).as_str(), unscheduled_reason(&hub)), ("a=2", None));
+        let scaled = if ignorable { ("a=3 b=3", None) } else { ("a=2", Some("SchedulerError")) };
+        assert_eq!((hub.place(3, &json!({})).as_str(), unscheduled_reason(&hub)), scaled);
+    }
 }

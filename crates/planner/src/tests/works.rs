@@ -71,8 +71,8 @@ fn status_waits_for_slow_clusters_but_not_for_failed_ones() {
     let report = |deliveries: &[Delivery]| {
         hub.planner.report(
             &template,
-            &plan.binding,
-            &plan.scheduling,
+            &plan.placed.binding,
+            &plan.placed.scheduling,
             deliveries,
             Timestamp::UNIX_EPOCH,
         )

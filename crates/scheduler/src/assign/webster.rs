@@ -1,12 +1,13 @@
 //! Webster's (Sainte-Laguë's) method of proportional division.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
 /// A cluster that takes part in a division.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Party<'a> {
-    pub(super) name: &'a str,
+pub(super) struct Party {
+    /// Its place in the order of names.
+    pub(super) position: usize,
     pub(super) weight: u64,
     /// Replicas that it has apart from the division, and which play no part in it.
     pub(super) kept: u32,
@@ -37,7 +38,7 @@ fn fnv1a(text: &str) -> u32 {
 ///
 /// With n parties, at most `amount − n/2` claims are as strong as those in the parties' rounded-down
 /// shares of `amount − n`. So those shares are certain, and at most 2n replicas are left to hand out.
-pub(super) fn divide(amount: u32, parties: &[Party<'_>], tie_break: TieBreak) -> Vec<u32> {
+pub(super) fn divide(amount: u32, parties: &[Party], tie_break: TieBreak) -> Vec<u32> {
     let total: u128 = parties.iter().map(|party| u128::from(party.weight)).sum();
     if total == 0 {
         return vec![0; parties.len()];
@@ -61,35 +62,70 @@ pub(super) fn divide(amount: u32, parties: &[Party<'_>], tie_break: TieBreak) ->
     counts
 }
 
+/// Like [`divide`], with each party's count held between its `(min, max)`. The bounds must allow
+/// `amount`, counting a party without weight at its minimum.
+///
+/// Whichever side is overstepped by more stays so once the other is corrected. Its parties are
+/// settled at their bounds, and the rest divide again.
+pub(super) fn divide_within(
+    amount: u32,
+    parties: &[Party],
+    bounds: &[(u32, u32)],
+    tie_break: TieBreak,
+) -> Vec<u32> {
+    let mut counts = vec![0; parties.len()];
+    let (mut open, mut rest) = ((0..parties.len()).collect::<Vec<_>>(), amount);
+    loop {
+        let dividing: Vec<_> = open.iter().map(|&index| parties[index]).collect();
+        let (mut excess, mut deficit) = (0, 0);
+        let (mut over, mut under) = (Vec::new(), Vec::new());
+        for (&index, count) in open.iter().zip(divide(rest, &dividing, tie_break)) {
+            let (min, max) = bounds[index];
+            counts[index] = count.max(min).min(max);
+            if count > max {
+                excess += u64::from(count - max);
+                over.push(index);
+            } else if count < min {
+                deficit += u64::from(min - count);
+                under.push(index);
+            }
+        }
+        let settled = match excess.cmp(&deficit) {
+            Ordering::Equal => return counts,
+            Ordering::Greater => over,
+            Ordering::Less => under,
+        };
+        rest = settled.iter().map(|&index| counts[index]).fold(rest, u32::saturating_sub);
+        open.retain(|index| settled.binary_search(index).is_err());
+    }
+}
+
 /// The strength of a party's claim to one more replica than `count`.
-fn claim<'a>(party: &Party<'a>, count: u32, tie_break: TieBreak) -> impl Ord + use<'a> {
+fn claim(party: &Party, count: u32, tie_break: TieBreak) -> impl Ord + use<> {
     #[expect(clippy::cast_precision_loss, reason = "the rule is stated in floats")]
     let quotient = party.weight as f64 / (2.0 * f64::from(count) + 1.0);
-    let greater_name = (tie_break == TieBreak::GreaterName).then_some(party.name);
+    let by_name = match tie_break {
+        TieBreak::GreaterName => party.position,
+        TieBreak::SmallerName => usize::MAX - party.position,
+    };
     // Floats that are not negative sort as their bits do.
-    (quotient.to_bits(), Reverse(count), greater_name, Reverse(party.name))
+    (quotient.to_bits(), Reverse(count), by_name)
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
-    fn parties(weights: &[u64]) -> Vec<Party<'static>> {
-        (["d", "a", "f", "c", "b", "e"].into_iter().zip(weights))
-            .map(|(name, &weight)| Party { name, weight, kept: 0 })
+    fn parties(weights: &[u64]) -> Vec<Party> {
+        ([3, 0, 5, 2, 1, 4].into_iter().zip(weights))
+            .map(|(position, &weight)| Party { position, weight, kept: 0 })
             .collect()
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 2000,
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(flotilla_vectors::seeded(2000))]
 
         /// By induction from 0, this makes the shortcut equal to handing out one at a time.
         #[test]

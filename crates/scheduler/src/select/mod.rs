@@ -1,36 +1,56 @@
 //! Narrows the feasible clusters down by the spread constraints.
 
-mod region;
+mod groups;
 
 use std::cmp::Reverse;
 use std::mem;
 
-use flotilla_api::policy::SpreadFieldValue;
+use flotilla_api::policy::{SpreadConstraint, SpreadFieldValue};
 
 use crate::context::Strategy;
 use crate::decision::sorted_names;
-use crate::{Candidate, Context, SpreadFailure, total_room};
+use crate::{Candidate, Context, SpreadFailure, is_whole_set, total_room};
+use groups::Grouping;
 
 /// Chooses among `ranked`, best first. The order of the result breaks ties in assignment.
 pub(crate) fn select<'a>(
     context: &Context<'_>,
-    ranked: Vec<Candidate<'a>>,
+    mut ranked: Vec<Candidate<'a>>,
 ) -> Result<Vec<Candidate<'a>>, SpreadFailure> {
-    let weights_decide = match context.strategy() {
-        Strategy::Static(rules) => rules.is_none_or(|rules| !rules.is_empty()),
-        _ => false,
-    };
-    if weights_decide || context.placement().spread_constraints.is_empty() {
+    if context.strategy().ignores_spread() || context.placement().spread_constraints.is_empty() {
         return Ok(ranked);
     }
+    if !is_whole_set(context.spec()) {
+        return within_bounds(context, ranked);
+    }
+    // Components go only where all of them fit. A failure that room plays no part in comes first.
+    within_bounds(context, ranked.clone())?;
+    let clusters = sorted_names(&ranked);
+    ranked.retain(|cluster| cluster.room() > 0);
+    within_bounds(context, ranked).map_err(|_| SpreadFailure::NoRoomForComponents { clusters })
+}
 
-    let regions = Bounds::of(context, SpreadFieldValue::Region);
-    let clusters = Bounds::of(context, SpreadFieldValue::Cluster);
-    if regions.is_none() && clusters.is_none() {
+fn within_bounds<'a>(
+    context: &Context<'_>,
+    ranked: Vec<Candidate<'a>>,
+) -> Result<Vec<Candidate<'a>>, SpreadFailure> {
+    let constraints = &context.placement().spread_constraints;
+    let by_field = |field| constraints.iter().rfind(|one| one.spread_by_field == Some(field));
+    let by_label = || {
+        constraints.iter().find_map(|one| {
+            let key = one.spread_by_label.as_deref().filter(|key| !key.is_empty())?;
+            Some((Grouping::Label(key), Bounds::of(one)))
+        })
+    };
+    let groups = (by_field(SpreadFieldValue::Region))
+        .map(|one| (Grouping::Region, Bounds::of(one)))
+        .or_else(by_label);
+    let clusters = by_field(SpreadFieldValue::Cluster).map(Bounds::of);
+    if groups.is_none() && clusters.is_none() {
         return Err(SpreadFailure::NothingToSpreadBy);
     }
     let clusters = clusters.unwrap_or(Bounds::ANY);
-    let needed = clusters.min.max(regions.unwrap_or(Bounds::ANY).min);
+    let needed = clusters.min.max(groups.map_or(1, |(_, bounds)| bounds.min));
     if needed > clusters.max {
         let allowed = clusters.max;
         return Err(SpreadFailure::Contradictory { needed, allowed });
@@ -41,8 +61,8 @@ pub(crate) fn select<'a>(
             clusters: sorted_names(&ranked),
         });
     }
-    match regions {
-        Some(regions) => region::select(context, ranked, regions, clusters),
+    match groups {
+        Some((grouping, bounds)) => groups::select(context, ranked, grouping, bounds, clusters),
         None => by_cluster(context, ranked, clusters.max),
     }
 }
@@ -57,15 +77,13 @@ struct Bounds {
 impl Bounds {
     const ANY: Self = Self { min: 1, max: usize::MAX };
 
-    fn of(context: &Context<'_>, field: SpreadFieldValue) -> Option<Self> {
-        let constraint = (context.placement().spread_constraints.iter())
-            .rfind(|constraint| constraint.spread_by_field == Some(field))?;
+    fn of(constraint: &SpreadConstraint) -> Self {
         // Go clients cannot tell 0 from absent.
         let bound = |groups: Option<i64>| usize::try_from(groups?).ok().filter(|&n| n > 0);
-        Some(Self {
+        Self {
             min: bound(constraint.min_groups).unwrap_or(Self::ANY.min),
             max: bound(constraint.max_groups).unwrap_or(Self::ANY.max),
-        })
+        }
     }
 }
 

@@ -1,9 +1,11 @@
 use flotilla_api::cluster::Cluster;
 use flotilla_api::work::ResourceBindingStatus;
-use flotilla_scheduler::{Context, Profile, Rejection, Request, Scheduler, ScorePlugin, Verdict};
+use flotilla_scheduler::{
+    Context, Ledger, Profile, Rejection, Request, Scheduler, ScorePlugin, Verdict,
+};
 use serde_json::{from_value, json};
 
-use crate::{cluster, deployment, names, request, schedule};
+use crate::{cluster, deployment, names, schedule};
 
 fn tainted(name: &str, key: &str) -> Cluster {
     let mut cluster = cluster(name, "eu", 9);
@@ -23,7 +25,7 @@ fn every_cluster_gets_a_verdict() {
 
     let feasible = |room, share| Verdict::Feasible { score: 0, room, share };
     let excluded = Verdict::Rejected {
-        plugin: "ClusterAffinity",
+        plugin: "ClusterAffinity".into(),
         rejection: Rejection::new("listed in exclude", "widen the policy's cluster affinity"),
     };
     assert_eq!(verdicts, [feasible(2, None), excluded, feasible(9, Some(4))]);
@@ -70,13 +72,13 @@ fn the_requested_term_overrides_the_observed_one() {
         {"affinityName": "primary", "clusterNames": ["a"]},
         {"affinityName": "backup", "clusterNames": ["b"]},
     ]);
-    let spec = deployment(1, &json!({"clusterAffinities": terms}));
-    let status = ResourceBindingStatus {
+    let mut binding = deployment(1, &json!({"clusterAffinities": terms}));
+    binding.status = Some(ResourceBindingStatus {
         scheduler_observing_affinity_name: Some("primary".to_owned()),
         ..ResourceBindingStatus::default()
-    };
-    let request =
-        Request { status: Some(&status), affinity_term: Some("backup"), ..request(&spec) };
+    });
+    let ledger = Ledger::default();
+    let request = Request { affinity_term: Some("backup"), ..Request::new(&binding, &ledger) };
     let clusters = [&cluster("a", "eu", 9), &cluster("b", "eu", 9)];
     assert_eq!(names(Scheduler::default().schedule(&request, &clusters)), ["b"]);
 }
@@ -99,7 +101,9 @@ fn a_profile_s_scorer_outranks_room() {
     let one = json!({"spreadConstraints": [{"spreadByField": "cluster", "maxGroups": 1}]});
     let spec = deployment(1, &one);
     let clusters = [&cluster("roomy", "us", 90), &cluster("small", "eu", 9)];
-    let place = |profile| names(Scheduler::new(profile).schedule(&request(&spec), &clusters));
+    let ledger = Ledger::of(clusters);
+    let place =
+        |profile| names(Scheduler::new(profile).schedule(&Request::new(&spec, &ledger), &clusters));
     assert_eq!(place(Profile::default()), ["roomy"]);
     assert_eq!(place(Profile::default().with_scorer(PreferEurope, 1)), ["small"]);
 }

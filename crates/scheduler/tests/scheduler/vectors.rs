@@ -1,6 +1,6 @@
 use flotilla_api::cluster::Cluster;
-use flotilla_api::work::ResourceBindingStatus;
-use flotilla_scheduler::{Request, Scheduler};
+use flotilla_api::work::ResourceBinding;
+use flotilla_scheduler::{Ledger, Request, Scheduler};
 use flotilla_vectors::Case;
 use serde_json::{Value, json};
 
@@ -8,14 +8,17 @@ use crate::{cluster, deployment, names, schedule};
 
 fn run(case: &Case) -> Value {
     let clusters: Option<Vec<Cluster>> = case.input("clusters");
-    let status: Option<ResourceBindingStatus> = case.input("status");
-    let request = Request {
-        spec: &case.input("spec"),
-        status: status.as_ref(),
-        affinity_term: None,
-        keep_empty: case.input["enableEmptyWorkloadPropagation"] == true,
+    let binding = ResourceBinding {
+        spec: case.input("spec"),
+        status: case.input("status"),
+        ..ResourceBinding::default()
     };
     let clusters: Vec<_> = clusters.iter().flatten().collect();
+    let ledger = Ledger::of(clusters.iter().copied());
+    let request = Request {
+        keep_empty: case.input["enableEmptyWorkloadPropagation"] == true,
+        ..Request::new(&binding, &ledger)
+    };
     match Scheduler::default().schedule(&request, &clusters).outcome {
         Ok(targets) => {
             let targets = (targets.iter())

@@ -12,7 +12,7 @@ use flotilla_api::{
     conditions, keys, names,
 };
 use flotilla_interpretation::Interpretation;
-use flotilla_member::{Executor, monitor};
+use flotilla_member::{Executor, HubStores, Monitor};
 use flotilla_runtime::{Edit, Next, ObjectKey, Priority, Queue, RequestError, with_causes};
 use jiff::Timestamp;
 use parking_lot::RwLock;
@@ -44,6 +44,7 @@ struct Controller {
 struct Member {
     credentials: Credentials,
     executor: Executor,
+    monitor: Monitor,
     /// Stops it when dropped.
     _tasks: JoinSet<()>,
 }
@@ -73,6 +74,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         let cluster = change.key.namespace.as_deref().and_then(names::cluster_of);
         if let Some(member) = router.members.read().get(cluster.unwrap_or_default()) {
             member.executor.notice(change);
+            member.monitor.notice(change);
         }
     });
     super::run(hub.clone(), "clusters", 8, queue, move |name, _| controller.clone().reconcile(name))
@@ -152,13 +154,19 @@ impl Controller {
         tracing::info!(cluster = name, "connecting");
         let executor =
             Executor::new(name, client.clone(), hub.works.clone(), Interpretation::default());
+        let stores = HubStores {
+            clusters: hub.clusters.clone(),
+            capacities: hub.capacities.clone(),
+            works: hub.works.clone(),
+        };
+        let monitor = Monitor::new(name, client, stores, hub.probing);
         // Locked first, so that no Work slips between the executor's first look and its first notice.
         let mut members = self.members.write();
         members.remove(name);
         let mut tasks = JoinSet::new();
         tasks.spawn(executor.clone().run(hub.metrics.queue(&queue_name(name))));
-        tasks.spawn(monitor(name.to_owned(), client, hub.clusters.clone(), hub.probing));
-        members.insert(name.to_owned(), Member { credentials, executor, _tasks: tasks });
+        tasks.spawn(monitor.clone().run());
+        members.insert(name.to_owned(), Member { credentials, executor, monitor, _tasks: tasks });
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! The Events about a template.
 
 use flotilla_api::{Metadata, conditions, keys, work::ResourceBindingStatus};
-use flotilla_planner::{Binding, Template};
+use flotilla_planner::{Binding, Notice, Template};
 use flotilla_runtime::{Event, Severity};
 use k8s_openapi::api::core::v1::ObjectReference;
 
@@ -21,6 +21,17 @@ impl Controller {
             format!("Placed on {}.", shares.join(", "))
         };
         self.record(reference(template), Severity::Normal, "ScheduleBindingSucceed", message);
+    }
+
+    pub(super) fn announce_notices(&self, template: &Template, notices: &[Notice]) {
+        for notice in notices {
+            let (severity, reason) = match notice {
+                Notice::Preempting(_) => (Severity::Normal, "Preempting"),
+                Notice::Preempted { .. } => (Severity::Warning, keys::PREEMPTED_REASON),
+                Notice::Descheduled(_) => (Severity::Normal, "DescheduleBindingSucceed"),
+            };
+            self.record(reference(template), severity, reason, notice.to_string());
+        }
     }
 
     /// Warns when a failure begins. While it lasts, the binding's conditions keep its latest cause.

@@ -4,6 +4,7 @@
 //! template at once, so our own writes never conflict.
 
 mod events;
+mod placement;
 mod removal;
 mod status;
 mod triggers;
@@ -12,7 +13,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use flotilla_api::Metadata;
 use flotilla_planner::{
-    Binding, Delivery, GroupKind, Plan, Policy, Snapshot, Template, TemplateKey, claim, marked,
+    Binding, Delivery, GroupKind, Placed, Plan, Policy, Snapshot, Template, TemplateKey, claim,
+    marked,
 };
 use flotilla_runtime::{Edit, Next, ObjectKey, RequestError, Severity, with_causes};
 use futures::future::join_all;
@@ -52,6 +54,8 @@ struct Controller {
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     triggers::subscribe(hub);
+    let ranked = hub.clone();
+    hub.propagation.rank_by(move |key| placement::priority_of(&ranked, key));
     let controller = Arc::new(Controller { hub: hub.clone(), pacing: Mutex::default() });
     super::run(
         hub.clone(),
@@ -79,6 +83,7 @@ impl Controller {
             removal::clear_out(&self.hub, &bindings, kind.as_deref(), template.as_ref()).await?;
         let (Some(kind), Some(template), false) = (kind, template, name_is_busy) else {
             self.pacing.lock().remove(&key);
+            self.hub.extenders.forget(&key);
             return Ok(Next::Idle);
         };
 
@@ -105,11 +110,7 @@ impl Controller {
         if stored.is_none() && template.metadata().is_deleting() {
             return Ok(Next::Idle);
         }
-        let scopes = indexes::scopes_of(template.key());
-        let policies: Vec<_> = scopes
-            .iter()
-            .flat_map(|scope| hub.policies.find(&indexes::POLICIES_BY_SCOPE, scope))
-            .collect();
+        let policies = hub.policies_for(template.key());
         let policy =
             claim(&template, stored, &policies.iter().map(Arc::as_ref).collect::<Vec<_>>());
         let template = record_claim(kind, template, policy).await?;
@@ -118,40 +119,54 @@ impl Controller {
         let clusters: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
         let snapshot =
             Snapshot { template: &template, binding: stored, clusters: &clusters, stored: hub };
-        let plan = match (policy, stored) {
-            (Some(policy), _) => hub.planner.plan(snapshot, policy)?,
+        let (plan, promise, again) = match (policy, stored) {
+            (Some(policy), _) => {
+                let (placed, promise, again) = placement::place(hub, snapshot, policy).await?;
+                (hub.planner.render(placed, snapshot, policy)?, Some(promise), again)
+            }
             (None, Some(own)) if own.spec.resource.uid == template.metadata().uid => {
-                hub.planner.plan_released(snapshot, own)
+                (hub.planner.plan_released(snapshot, own), None, Next::Idle)
             }
             (None, _) => return Ok(Next::Idle),
         };
 
-        let binding = self.store_binding(&template, &plan, stored).await?;
+        let Some(binding) = self.store_binding(&template, &plan.placed, stored).await? else {
+            return Ok(Next::Idle);
+        };
+        drop(promise);
         let (deliveries, delivered) = self.store_works(&plan).await;
         if delivered.is_err() && failures < UNREPORTED_FAILURES {
             return delivered.map(|()| Next::Idle);
         }
-        let next = self.report(kind, &template, &binding, &plan.scheduling, &deliveries).await;
-        delivered.and(next)
+        let next =
+            self.report(kind, &template, &binding, &plan.placed.scheduling, &deliveries).await;
+        delivered.and(next).map(|next| next.min(again))
     }
 
+    /// `None` if somebody's webhook has suspended the binding on its way in. The write brings the
+    /// next pass, which plans for that.
     async fn store_binding(
         &self,
         template: &Template,
-        plan: &Plan,
+        placed: &Placed,
         stored: Option<&Binding>,
-    ) -> Result<Arc<Binding>, Error> {
-        let store = self.hub.bindings.store(&plan.binding.metadata);
+    ) -> Result<Option<Arc<Binding>>, Error> {
+        let planned = &placed.binding;
+        let store = self.hub.bindings.store(&planned.metadata);
         let written = match stored {
-            Some(stored) if *stored == plan.binding => return Ok(Arc::new(stored.clone())),
-            Some(_) => store.replace(&plan.binding).await,
-            None => store.create(&plan.binding).await,
+            Some(stored) if stored == planned => return Ok(Some(Arc::new(stored.clone()))),
+            Some(_) => store.replace(planned).await,
+            None => store.create(planned).await,
         };
         let binding = written.map_err(Error::cannot("write the binding"))?;
+        if stored.is_none() && binding.spec.is_scheduling_suspended() {
+            return Ok(None);
+        }
+        self.announce_notices(template, &placed.notices);
         if stored.map_or(&[][..], |stored| &stored.spec.clusters) != binding.spec.clusters {
             self.announce_placement(template, &binding);
         }
-        Ok(binding)
+        Ok(Some(binding))
     }
 
     /// Writes every cluster's Work at once, and deletes obsolete ones only if all of that succeeded.

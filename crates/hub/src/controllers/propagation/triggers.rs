@@ -5,14 +5,16 @@ use std::sync::Arc;
 use flotilla_api::{Metadata, cluster::Cluster, keys, work::Work};
 use flotilla_planner::{Binding, GroupKind, Policy, TemplateKey, policy_id};
 use flotilla_runtime::{Change, ObjectKey, Priority};
+use k8s_openapi::api::scheduling::v1::PriorityClass;
 
 use super::template_key;
-use crate::state::{Hub, indexes::UNSCHEDULED_BINDINGS};
+use crate::state::{Hub, indexes::POLICIES_BY_CLASS};
 
 /// First lists are ignored, bindings' aside: every template gets a pass once its kind is listed.
 pub(super) fn subscribe(hub: &Arc<Hub>) {
     hub.policies.subscribe(listener(hub, policy_changed));
     hub.clusters.subscribe(listener(hub, cluster_changed));
+    hub.priority_classes.subscribe(listener(hub, class_changed));
     hub.works.subscribe(listener(hub, work_changed));
     let queue = hub.propagation.clone();
     hub.bindings.subscribe(move |change| {
@@ -35,16 +37,31 @@ fn listener<K>(
 }
 
 fn policy_changed(hub: &Hub, change: &Change<Policy>) {
-    if !change.affects(|policy| (&policy.spec, policy_id(policy), policy.metadata.is_deleting())) {
-        return;
+    let is_relevant = change.affects(|policy| {
+        let metadata = &policy.metadata;
+        let annotations = [keys::PREEMPT_ANNOTATION, keys::REPLICA_BOUNDS_ANNOTATION]
+            .map(|key| metadata.annotation(key));
+        (&policy.spec, policy_id(policy), metadata.is_deleting(), annotations)
+    });
+    if is_relevant {
+        change.states().for_each(|policy| wake_selected(hub, policy));
     }
-    for selector in change.states().flat_map(|policy| &policy.spec.resource_selectors) {
+}
+
+fn class_changed(hub: &Hub, change: &Change<PriorityClass>) {
+    for policy in hub.policies.find(&POLICIES_BY_CLASS, &change.key.name) {
+        wake_selected(hub, &policy);
+    }
+}
+
+fn wake_selected(hub: &Hub, policy: &Policy) {
+    for selector in &policy.spec.resource_selectors {
         let kind = GroupKind::new(&selector.api_version, &selector.kind);
         let Some(watched) = hub.templates.kind(&kind) else {
             continue;
         };
-        let namespace = change
-            .key
+        let namespace = policy
+            .metadata
             .namespace
             .as_deref()
             .or(selector.namespace.as_deref())
@@ -62,22 +79,17 @@ fn policy_changed(hub: &Hub, change: &Change<Policy>) {
     }
 }
 
-/// What filters read can move any binding. Capacity can only help one that does not fit.
+/// What filters read can move any binding. The capacity controller sees to changes in room.
 fn cluster_changed(hub: &Hub, change: &Change<Cluster>) {
     let eligibility_changed = change.affects(|cluster| {
         let apis = cluster.status.as_ref().map(|status| &status.api_enablements);
         (&cluster.metadata.labels, cluster.metadata.is_deleting(), &cluster.spec, apis)
     });
-    let bindings = if eligibility_changed {
-        hub.bindings.list()
-    } else if change
-        .affects(|cluster| cluster.status.as_ref().map(|status| &status.resource_summary))
-    {
-        hub.bindings.find(&UNSCHEDULED_BINDINGS, "")
-    } else {
-        return;
-    };
-    hub.propagation.add_all(bindings.iter().map(|binding| template_of(binding)), Priority::Routine);
+    if eligibility_changed {
+        let bindings = hub.bindings.list();
+        hub.propagation
+            .add_all(bindings.iter().map(|binding| template_of(binding)), Priority::Routine);
+    }
 }
 
 fn work_changed(hub: &Hub, change: &Change<Work>) {

@@ -1,11 +1,12 @@
-//! The built-in plugins.
+//! The default filters.
 
 use flotilla_api::cluster::Cluster;
 use flotilla_api::policy::SpreadFieldValue;
+use flotilla_api::{Metadata, keys};
 use lifted::taints;
 
 use crate::affinity::{mismatch, topology};
-use crate::{Context, FilterPlugin, MAX_SCORE, Rejection, ScorePlugin, name_of};
+use crate::{Context, FilterPlugin, Rejection, name_of};
 
 /// Accepts the clusters that match `clusterAffinity`, or the term of `clusterAffinities` in use.
 #[derive(Debug, Clone, Copy)]
@@ -61,11 +62,16 @@ impl FilterPlugin for ClusterEviction {
 
     fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
         let mut tasks = context.spec().graceful_eviction_tasks.iter();
-        if tasks.any(|task| task.from_cluster == name_of(cluster)) {
-            let remedy = "allow another cluster to take over";
-            return Err(Rejection::new("evicting this workload", remedy));
+        match tasks.find(|task| task.from_cluster == name_of(cluster)) {
+            None => Ok(()),
+            Some(task) if task.reason == keys::PREEMPTED_REASON => Err(Rejection::new(
+                task.message.clone().unwrap_or_default(),
+                "add capacity, allow another cluster, or raise this workload's priority",
+            )),
+            Some(_) => {
+                Err(Rejection::new("evicting this workload", "allow another cluster to take over"))
+            }
         }
-        Ok(())
     }
 }
 
@@ -118,7 +124,7 @@ impl FilterPlugin for ApiEnablement {
     }
 }
 
-/// Rejects clusters that lack a field by which the binding is spread.
+/// Rejects clusters that lack a field or label by which the binding is spread.
 #[derive(Debug, Clone, Copy)]
 pub struct SpreadConstraint;
 
@@ -129,6 +135,13 @@ impl FilterPlugin for SpreadConstraint {
 
     fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
         let constraints = context.placement().spread_constraints.iter();
+        let mut labels = constraints.clone().filter_map(|one| one.spread_by_label.as_deref());
+        if let Some(key) =
+            labels.find(|key| !key.is_empty() && cluster.metadata.label(key).is_none())
+        {
+            let cause = format!("no label {key} to spread by");
+            return Err(Rejection::new(cause, "set that label on the Cluster"));
+        }
         for field in constraints.filter_map(|constraint| constraint.spread_by_field) {
             let cause = match field {
                 SpreadFieldValue::Cluster => continue,
@@ -144,16 +157,48 @@ impl FilterPlugin for SpreadConstraint {
     }
 }
 
-/// Prefers the clusters that already hold the binding, so that nothing moves without need.
+/// Keeps new work to the clusters that every other member of its affinity group is on.
 #[derive(Debug, Clone, Copy)]
-pub struct ClusterLocality;
+pub struct WorkloadAffinity;
 
-impl ScorePlugin for ClusterLocality {
+impl FilterPlugin for WorkloadAffinity {
     fn name(&self) -> &'static str {
-        "ClusterLocality"
+        "WorkloadAffinity"
     }
 
-    fn score(&self, context: &Context<'_>, cluster: &Cluster) -> u8 {
-        if context.is_placed(cluster) { MAX_SCORE } else { 0 }
+    fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
+        match context.peers(true) {
+            Some((group, peers))
+                if !context.is_placed(cluster)
+                    && peers.iter().any(|peer| !peer.holdings.contains_key(name_of(cluster))) =>
+            {
+                let cause = format!("without the other workloads of {group}");
+                Err(Rejection::new(cause, "allow a cluster that they are all on"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Keeps new work off the clusters that another member of its anti-affinity group is on.
+#[derive(Debug, Clone, Copy)]
+pub struct WorkloadAntiAffinity;
+
+impl FilterPlugin for WorkloadAntiAffinity {
+    fn name(&self) -> &'static str {
+        "WorkloadAntiAffinity"
+    }
+
+    fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
+        match context.peers(false) {
+            Some((group, peers))
+                if !context.is_placed(cluster)
+                    && peers.iter().any(|peer| peer.holdings.contains_key(name_of(cluster))) =>
+            {
+                let cause = format!("taken by another workload of {group}");
+                Err(Rejection::new(cause, "allow more clusters, or fewer for each workload"))
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -1,0 +1,53 @@
+//! The scheduling step of a pass: what it waits for, and what it shares with other passes.
+
+use std::sync::Arc;
+
+use flotilla_planner::{
+    Circumstances, Placed, Policy, Scheduling, Snapshot, TemplateKey, claim, priority,
+};
+use flotilla_runtime::Next;
+use jiff::Timestamp;
+
+use super::{Error, object_key};
+use crate::{
+    extenders::ASK_AGAIN,
+    state::{Hub, Promise, indexes::BINDINGS_BY_TEMPLATE},
+};
+
+/// Gives the placed binding, the promise that holds its room, and when to place it again.
+pub(super) async fn place<'a>(
+    hub: &'a Hub,
+    snapshot: Snapshot<'_>,
+    policy: &Policy,
+) -> Result<(Placed, Promise<'a>, Next), Error> {
+    let draft = hub.planner.draft(snapshot, policy)?;
+    let extenders = hub.planner.extenders(&draft);
+    let answers = hub.extenders.ask(extenders, &draft.binding, snapshot.clusters).await;
+    let now = Timestamp::now();
+    let (placed, promise) = hub.promise(|ledger| {
+        hub.planner.place(draft, snapshot, Circumstances { ledger, answers: &answers, now })
+    });
+
+    let is_placed = matches!(placed.scheduling, Scheduling::Placed { .. });
+    let must_ask =
+        !answers.is_empty() && hub.extenders.conclude(snapshot.template.key(), is_placed);
+    let recheck = placed.recheck_at.map(|at| now.duration_until(at).unsigned_abs());
+    let again = must_ask.then_some(ASK_AGAIN).into_iter().chain(recheck).min();
+    Ok((placed, promise, again.map_or(Next::Idle, Next::After)))
+}
+
+/// A template's place in the queue. One that has no binding yet is looked at only if a policy with
+/// a priority might claim it.
+pub(super) fn priority_of(hub: &Hub, key: &TemplateKey) -> i32 {
+    if let Some(binding) = hub.bindings.find(&BINDINGS_BY_TEMPLATE, &key.to_string()).first() {
+        return binding.spec.priority();
+    }
+    let policies = hub.policies_for(key);
+    let claimed = || {
+        let template = hub.templates.kind(&key.kind)?.get(&object_key(key)).ok()??;
+        let policies: Vec<_> = policies.iter().map(Arc::as_ref).collect();
+        priority(claim(&template, None, &policies)?, hub)
+    };
+    let has_priority = policies.iter().any(|policy| policy.spec.schedule_priority.is_some());
+    has_priority.then(claimed).flatten().unwrap_or_default()
+}

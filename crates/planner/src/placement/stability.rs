@@ -1,0 +1,77 @@
+//! When a placement stands although the scheduler would now choose another.
+
+use flotilla_api::{Metadata, keys, work::TargetCluster};
+use flotilla_scheduler::{Decision, Verdict};
+
+use super::{Placer, is_divided, replicas};
+use crate::Binding;
+
+impl Placer<'_> {
+    /// Whether the binding was last placed by its present rules, and nobody has asked for more.
+    pub(super) fn is_undisturbed(&self) -> bool {
+        let binding = &self.draft.binding;
+        self.has_same_placement()
+            && binding.metadata.annotation(keys::REPLICA_BOUNDS_ANNOTATION)
+                == self.draft.bounds_text.as_deref()
+            && !binding.is_reschedule_due()
+    }
+
+    pub(super) fn has_same_placement(&self) -> bool {
+        let binding = &self.draft.binding;
+        let applied = binding.metadata.annotation(keys::APPLIED_PLACEMENT_ANNOTATION);
+        applied.and_then(|text| serde_json::from_str(text).ok()) == binding.spec.placement
+    }
+
+    /// Spreading and overflow choose clusters by free capacity, which shifts all the time, and first
+    /// of all because of the placement itself. Such a placement stands while it is whole and
+    /// allowed. So does any, while an extender that had a say in it is silent.
+    pub(super) fn should_stay(&self, decision: &Decision) -> bool {
+        let binding = &self.draft.binding;
+        let is_uninformed = self.circumstances.answers.iter().any(Result::is_err);
+        let follows_capacity = binding.spec.placement.as_ref().is_some_and(|placement| {
+            let mut terms = placement.cluster_affinities.iter();
+            !placement.spread_constraints.is_empty()
+                || terms.any(|term| !term.overflow_affinities.is_empty())
+        });
+        let targets = &binding.spec.clusters;
+        let is_allowed = |target: &TargetCluster| {
+            let found = decision.clusters.binary_search_by(|one| one.name.cmp(&target.name));
+            found.is_ok_and(|at| matches!(decision.clusters[at].verdict, Verdict::Feasible { .. }))
+        };
+        let is_whole = || {
+            if is_divided(binding) && replicas(binding) > 0 {
+                let placed: i64 = targets.iter().map(|target| i64::from(target.replicas)).sum();
+                return placed == i64::from(replicas(binding));
+            }
+            // Each copy is whole by itself, so the placement is whole unless more are on offer.
+            let offered = decision.outcome.as_deref();
+            !targets.is_empty()
+                && targets.iter().all(|target| is_whole_copy(binding, target))
+                && (is_uninformed || offered.is_ok_and(|offered| offered.len() <= targets.len()))
+        };
+        (follows_capacity || is_uninformed) && is_whole() && targets.iter().all(is_allowed)
+    }
+}
+
+fn is_whole_copy(binding: &Binding, target: &TargetCluster) -> bool {
+    let wanted = binding.spec.components.iter().map(|one| (&one.name, one.replicas));
+    if wanted.len() > 1 {
+        return wanted.eq(target.components.iter().map(|one| (&one.name, one.replicas)));
+    }
+    target.replicas == replicas(binding)
+}
+
+/// Every term in order, but starting at the one in use unless the user has asked for a change: a
+/// workload does not move back merely because an earlier term fits again.
+pub(super) fn terms_to_try(binding: &Binding, undisturbed: bool) -> Vec<Option<String>> {
+    let terms = binding.spec.placement.iter().flat_map(|placement| &placement.cluster_affinities);
+    let mut names: Vec<_> = terms.map(|term| Some(term.affinity_name.clone())).collect();
+    if names.is_empty() {
+        return vec![None];
+    }
+    let in_use = binding.status.as_ref().map(|status| &status.scheduler_observing_affinity_name);
+    if undisturbed && let Some(position) = names.iter().position(|name| Some(name) == in_use) {
+        names.rotate_left(position);
+    }
+    names
+}

@@ -1,0 +1,136 @@
+//! Posting JSON to a service that an operator has configured.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use reqwest::{Client, header, redirect};
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
+use rustls_platform_verifier::BuilderVerifierExt;
+use tokio::time::Instant;
+use url::{Host, Url};
+
+use crate::error::root_cause;
+
+/// As much as an API server takes in a request.
+const MAX_ANSWER_MIB: usize = 3;
+/// A service that times out is left alone for this many of its timeouts, or the objects that need
+/// it would keep every worker waiting.
+const RESTING_TIMEOUTS: u32 = 3;
+
+/// One URL to post to, with a deadline and a limit on the answer.
+#[derive(Debug)]
+pub struct Callout {
+    url: Url,
+    client: Client,
+    timeout: Duration,
+    resting_until: Mutex<Option<Instant>>,
+}
+
+/// A [`Callout`] gave no answer. No message holds the URL, which may hold a password.
+#[derive(Debug, thiserror::Error)]
+pub enum CalloutError {
+    /// The certificates to trust are unusable.
+    #[error("its caBundle holds no PEM certificate")]
+    NoCertificate,
+    /// TLS cannot be set up.
+    #[error("cannot set up TLS: {0}")]
+    Tls(rustls::Error),
+    /// The request or its answer was lost.
+    #[error("cannot reach it: {}", root_cause(.0))]
+    Transport(reqwest::Error),
+    /// No answer came in time, now or very lately.
+    #[error("it did not answer within {0:?}")]
+    TimedOut(Duration),
+    /// It answered with something other than success.
+    #[error("it answered HTTP {0}")]
+    Status(http::StatusCode),
+    /// The answer is too long.
+    #[error("its answer is larger than {MAX_ANSWER_MIB} MiB")]
+    TooLarge,
+}
+
+impl From<reqwest::Error> for CalloutError {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Transport(error.without_url())
+    }
+}
+
+impl Callout {
+    /// Trusts only the PEM `ca_bundle` if there is one, and otherwise what the system trusts.
+    pub fn new(
+        url: Url,
+        ca_bundle: Option<&[u8]>,
+        timeout: Duration,
+    ) -> Result<Self, CalloutError> {
+        let is_local = match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            Some(Host::Domain(name)) => {
+                matches!(name.rsplit('.').next(), Some("localhost" | "svc"))
+            }
+            None => false,
+        };
+        // A redirect would send the body, perhaps a Secret, to somewhere that nobody configured.
+        let builder = Client::builder()
+            .tls_backend_preconfigured(tls(&url, ca_bundle)?)
+            .redirect(redirect::Policy::none());
+        let client = if is_local { builder.no_proxy() } else { builder }.build()?;
+        Ok(Self { url, client, timeout, resting_until: Mutex::default() })
+    }
+
+    /// Posts a JSON text, and gives the body of a successful answer.
+    pub async fn post(&self, json: String) -> Result<Vec<u8>, CalloutError> {
+        let is_resting = self.resting_until.lock().is_some_and(|until| Instant::now() < until);
+        if !is_resting {
+            if let Ok(outcome) = tokio::time::timeout(self.timeout, self.exchange(json)).await {
+                return outcome;
+            }
+            *self.resting_until.lock() = Some(Instant::now() + self.timeout * RESTING_TIMEOUTS);
+        }
+        Err(CalloutError::TimedOut(self.timeout))
+    }
+
+    async fn exchange(&self, json: String) -> Result<Vec<u8>, CalloutError> {
+        let request = (self.client.post(self.url.clone()))
+            .header(header::CONTENT_TYPE, "application/json")
+            .header(header::ACCEPT, "application/json");
+        let mut response = request.body(json).send().await?;
+        if !response.status().is_success() {
+            return Err(CalloutError::Status(response.status()));
+        }
+        let mut answer = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            if answer.len() + chunk.len() > MAX_ANSWER_MIB << 20 {
+                return Err(CalloutError::TooLarge);
+            }
+            answer.extend_from_slice(&chunk);
+        }
+        Ok(answer)
+    }
+}
+
+fn tls(url: &Url, ca_bundle: Option<&[u8]>) -> Result<ClientConfig, CalloutError> {
+    // The provider that every other connection of the process uses.
+    #[allow(deprecated)]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(CalloutError::Tls)?;
+    let mut roots = RootCertStore::empty();
+    let builder = match ca_bundle.filter(|bundle| !bundle.is_empty()) {
+        Some(bundle) => {
+            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).flatten());
+            if roots.is_empty() {
+                return Err(CalloutError::NoCertificate);
+            }
+            builder.with_root_certificates(roots)
+        }
+        // Plain HTTP works on a system without certificates.
+        None if url.scheme() == "http" => builder.with_root_certificates(roots),
+        None => builder.with_platform_verifier().map_err(CalloutError::Tls)?,
+    };
+    Ok(builder.with_no_client_auth())
+}

@@ -1,0 +1,133 @@
+//! What one binding holds.
+
+use std::collections::BTreeMap;
+
+use flotilla_api::{
+    Metadata,
+    capacity::WorkloadId,
+    keys,
+    work::{ObjectReference, ResourceBinding, ResourceHealth, TargetCluster},
+};
+
+use crate::{
+    Eviction,
+    capacity::{Demand, Pods, pods_of},
+    pods_in,
+};
+
+/// The part of a binding that other bindings' placements depend on.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Claim {
+    pub(crate) id: WorkloadId,
+    pub(crate) template: ObjectReference,
+    pub(crate) priority: i32,
+    pub(crate) scheduler_name: Option<String>,
+    /// Taking a cluster from it would remove its pods there.
+    pub(crate) is_evictable: bool,
+    pub(crate) groups: Vec<Group>,
+    /// Those of one replica.
+    pub(crate) pods: Pods,
+    /// By cluster.
+    pub(crate) holdings: BTreeMap<String, Holding>,
+    /// The shares that must make way for it.
+    pub(crate) evictions: Vec<Eviction>,
+    /// Those of them that its stored binding lists.
+    pub(crate) confirmed: Vec<Eviction>,
+}
+
+/// A binding's share of one cluster.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Holding {
+    pub(crate) pods: u64,
+    /// The binding's status says that the copy has its latest manifest, and is working.
+    pub(crate) is_running: bool,
+}
+
+/// Workloads of one namespace that stay together or apart.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Group {
+    pub(crate) stays_together: bool,
+    namespace: Option<String>,
+    pub(crate) name: String,
+}
+
+impl Claim {
+    /// `None` for a binding that can matter to no other.
+    pub(super) fn new(binding: &ResourceBinding) -> Option<Self> {
+        let spec = &binding.spec;
+        let groups = Group::all_of(binding);
+        let has_pods = spec.clusters.iter().any(|target| pods_in(spec, target) > 0)
+            || spec.replicas.is_some()
+            || !spec.components.is_empty();
+        if binding.metadata.is_deleting() || (!has_pods && groups.is_empty()) {
+            return None;
+        }
+        let reports = binding.status.as_ref().map_or(&[][..], |status| &status.aggregated_status);
+        let running: Vec<&String> = (reports.iter())
+            .filter(|copy| copy.applied == Some(true))
+            .filter(|copy| copy.health == Some(ResourceHealth::Healthy))
+            .map(|copy| &copy.cluster_name)
+            .collect();
+        let holding = |target: &TargetCluster| Holding {
+            pods: pods_in(spec, target).into(),
+            is_running: running.contains(&&target.name),
+        };
+        let has_policy =
+            [keys::PROPAGATION_POLICY_ID_LABEL, keys::CLUSTER_PROPAGATION_POLICY_ID_LABEL]
+                .iter()
+                .any(|key| binding.metadata.label(key).is_some());
+        Some(Self {
+            id: WorkloadId::of(&spec.resource),
+            template: ObjectReference { resource_version: None, ..spec.resource.clone() },
+            priority: spec.priority(),
+            scheduler_name: spec.scheduler_name.clone(),
+            is_evictable: has_policy
+                && !spec.is_scheduling_suspended()
+                && spec.preserve_resources_on_deletion != Some(true),
+            groups,
+            pods: pods_of(binding),
+            holdings: spec.clusters.iter().map(|one| (one.name.clone(), holding(one))).collect(),
+            evictions: Eviction::ordered_by(binding),
+            confirmed: Eviction::ordered_by(binding),
+        })
+    }
+
+    /// What `count` of its pods need. Which of several components they are is not known, so all of
+    /// those are counted.
+    pub(crate) fn demands(&self, count: u64) -> Pods {
+        match &self.pods[..] {
+            _ if count == 0 => Pods::new(),
+            [(pod, _)] => vec![(pod.clone(), count)],
+            components => components.to_vec(),
+        }
+    }
+
+    /// What removing any one of its pods is sure to free.
+    pub(crate) fn smallest_pod(&self) -> Demand {
+        let mut smallest = self.pods.last().map(|(pod, _)| Demand::clone(pod)).unwrap_or_default();
+        for (pod, _) in &self.pods {
+            smallest.requests = smallest.requests.least(&pod.requests);
+        }
+        smallest
+    }
+
+    /// Whether it may be evicted for a binding of this priority.
+    pub(crate) fn yields_to(&self, priority: i32) -> bool {
+        self.is_evictable && self.priority < priority
+    }
+}
+
+impl Group {
+    pub(crate) fn all_of(binding: &ResourceBinding) -> Vec<Self> {
+        let Some(groups) = &binding.spec.workload_affinity_groups else {
+            return Vec::new();
+        };
+        [(true, &groups.affinity_group), (false, &groups.anti_affinity_group)]
+            .into_iter()
+            .filter_map(|(stays_together, name)| {
+                let name = name.clone().filter(|name| !name.is_empty())?;
+                Some(Self { stays_together, namespace: binding.metadata.namespace.clone(), name })
+            })
+            .collect()
+    }
+}
