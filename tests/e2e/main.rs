@@ -6,6 +6,9 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod admission;
+mod applications;
+mod custom_resources;
+mod dependencies;
 mod faults;
 mod harness;
 mod kinds;
@@ -13,7 +16,9 @@ mod local_fleet;
 mod membership;
 mod nodes;
 mod operations;
+mod overrides;
 mod ownership;
 mod placement;
 mod policies;
 mod propagation;
+mod scheduling;

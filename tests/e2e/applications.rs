@@ -1,0 +1,1 @@
+//! Real applications: a Helm chart, and each built-in kind.

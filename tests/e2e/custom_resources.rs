@@ -1,0 +1,1 @@
+//! Custom resources: scale subresources, scripts and webhooks.

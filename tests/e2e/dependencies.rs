@@ -1,0 +1,1 @@
+//! Objects that follow the workloads which refer to them.

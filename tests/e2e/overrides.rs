@@ -1,0 +1,1 @@
+//! Override policies on live objects.

@@ -1,0 +1,1 @@
+//! Capacity, priorities and extenders, against real members.
