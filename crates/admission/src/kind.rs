@@ -1,6 +1,6 @@
 //! The kinds that have rules, and how those rules meet an object's JSON.
 
-use flotilla_api::{autoscaling, cluster, config, networking, policy, work};
+use flotilla_api::{autoscaling, cluster, config, networking, policy, rebalancer, work};
 use lifted::field::{Error, ErrorList, ErrorType, Path};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,7 +13,7 @@ use crate::{
     rules::{Rules, metadata},
 };
 
-/// Every kind that admission knows.
+/// Every kind that users write. A ClusterCapacity is written only by us, and often.
 pub(crate) const KINDS: &[Kind] = &[
     Kind::of::<autoscaling::CronFederatedHPA>(),
     Kind::of::<autoscaling::FederatedHPA>(),
@@ -28,6 +28,7 @@ pub(crate) const KINDS: &[Kind] = &[
     Kind::of::<policy::FederatedResourceQuota>(),
     Kind::of::<policy::OverridePolicy>(),
     Kind::of::<policy::PropagationPolicy>(),
+    Kind::of::<rebalancer::WorkloadRebalancer>(),
     Kind::of::<work::ClusterResourceBinding>(),
     Kind::of::<work::ResourceBinding>(),
     Kind::of::<work::Work>(),

@@ -14,7 +14,8 @@ fn every_kind_has_a_refusal_and_an_acceptance() {
     let s = Scenario::new("every-kind-judged");
     let samples = samples::all();
     let kind = |object: &Value| object["kind"].as_str().unwrap().to_owned();
-    let crds = flotilla_api::crds().into_iter();
+    let crds =
+        flotilla_api::crds().into_iter().filter(|crd| crd.spec.names.kind != "ClusterCapacity");
     assert_eq!(
         (samples.iter().map(|sample| kind(&sample.sound))).collect::<BTreeSet<_>>(),
         crds.map(|crd| crd.spec.names.kind).collect()

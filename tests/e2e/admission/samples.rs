@@ -131,6 +131,13 @@ fn machinery() -> Vec<Sample> {
             json!({"workload": manifest(json!({}))}),
             "spec.workload.manifests[0].metadata.name",
         ),
+        sample(
+            "apps",
+            "WorkloadRebalancer",
+            &json!({"workloads": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": "absent"}]}),
+            json!({"ttlSecondsAfterFinished": -1}),
+            "spec.ttlSecondsAfterFinished",
+        ),
         interpreter_webhook(),
     ];
     samples.extend(["ResourceBinding", "ClusterResourceBinding"].map(|kind| {

@@ -13,6 +13,7 @@ mod overrides;
 pub(crate) mod placement;
 mod propagation;
 mod quota;
+mod rebalancer;
 mod resource_models;
 mod scheduling;
 mod selector;

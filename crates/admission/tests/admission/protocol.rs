@@ -83,13 +83,14 @@ fn only_the_protection_label_stops_a_deletion() {
 }
 
 #[test]
-fn every_crd_is_validated() {
+fn every_kind_that_users_write_is_validated() {
     let configurations = configurations();
     let rules = configurations[1]["webhooks"][0]["rules"].as_array().unwrap();
     let name = |rule: &Value| {
         format!("{}.{}", rule["resources"][0], rule["apiGroups"][0]).replace('"', "")
     };
-    let crds = flotilla_api::crds().into_iter();
+    let crds =
+        flotilla_api::crds().into_iter().filter(|crd| crd.spec.names.kind != "ClusterCapacity");
     assert_eq!(
         rules.iter().map(name).collect::<BTreeSet<_>>(),
         crds.map(|crd| crd.metadata.name.unwrap()).collect(),

@@ -51,6 +51,23 @@ fn an_unknown_kind_or_cluster_is_given_the_nearest() {
 }
 
 #[test]
+fn scheduling_annotations_are_refused_when_malformed_and_named_when_idle() {
+    let annotated = |key: &str, value: &str| {
+        let annotations = json!({format!("flotilla.dev/{key}"): value});
+        with(&placed(json!({})), json!({"metadata": {"annotations": annotations}}))
+    };
+    for (key, idle, malformed) in [
+        ("replica-bounds", r#"{"*": {"max": 1}}"#, "max=1"),
+        ("preempt-lower-priority", "true", "yes"),
+    ] {
+        let field = format!("metadata.annotations[flotilla.dev/{key}]");
+        assert_eq!(fields(&annotated(key, idle)), [field.as_str()]);
+        let faults = flotilla_admission::check(&annotated(key, malformed)).unwrap().faults;
+        assert_eq!(faults[0].path.to_string(), field);
+    }
+}
+
+#[test]
 fn a_selector_that_matches_no_cluster_is_named() {
     let term = |region| {
         let expression = json!({"key": "region", "operator": "In", "values": [region]});
@@ -76,8 +93,8 @@ fn a_setting_that_the_strategy_ignores_is_named() {
             "spreadConstraints[1]",
         ),
         (
-            json!({"spreadConstraints": [{"spreadByLabel": "rack"}]}),
-            "spreadConstraints[0].spreadByLabel",
+            json!({"spreadConstraints": [{"spreadByLabel": "rack"}, {"spreadByLabel": "row", "minGroups": 2}]}),
+            "spreadConstraints[1]",
         ),
         (
             json!({"replicaScheduling": {"replicaSchedulingType": "Duplicated", "weightPreference": weights}}),

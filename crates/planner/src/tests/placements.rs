@@ -1,3 +1,5 @@
+use proptest::{prelude::*, sample::select};
+
 use super::*;
 
 fn unscheduled_reason(hub: &Hub) -> Option<&str> {
@@ -164,5 +166,43 @@ fn a_silent_extender_changes_no_settled_placement() {
         assert_eq!((hub.place(2, &json!({})).as_str(), unscheduled_reason(&hub)), ("a=2", None));
         let scaled = if ignorable { ("a=3 b=3", None) } else { ("a=2", Some("SchedulerError")) };
         assert_eq!((hub.place(3, &json!({})).as_str(), unscheduled_reason(&hub)), scaled);
+    }
+}
+
+proptest! {
+    #![proptest_config(flotilla_vectors::seeded(200))]
+
+    /// `settle` plans twice. Unlike the scheduler's own, this holds for every placement.
+    #[test]
+    fn a_second_plan_changes_nothing(
+        clusters in prop::collection::vec((select(&["eu", "us", "ap"]), 0..12_u32), 1..7),
+        strategy in select(vec![
+            json!(null),
+            json!({"replicaDivisionPreference": "Weighted"}),
+            json!({"replicaDivisionPreference": "Aggregated"}),
+            dynamic(&[])["replicaScheduling"].take(),
+        ]),
+        spread in prop::option::of((0..3, 1..4)),
+        bounds in select(&["{}", r#"{"*": {"min": 1}}"#, r#"{"m1": {"min": 2}, "*": {"max": 4}}"#]),
+        sizes in prop::collection::vec(0..20, 1..4),
+    ) {
+        let mut hub = Hub::default();
+        for (index, (region, free)) in clusters.into_iter().enumerate() {
+            hub.clusters.push(cluster(&format!("m{index}"), free));
+            hub.clusters[index].spec.region = Some(region.to_owned());
+        }
+        let constraints = spread.into_iter().flat_map(|(regions, clusters)| {
+            let by_region = json!({"spreadByField": "region", "minGroups": regions});
+            let by_cluster = json!({"spreadByField": "cluster", "minGroups": clusters, "maxGroups": 4});
+            (regions > 0).then_some(by_region).into_iter().chain([by_cluster])
+        });
+        let placement = json!({"replicaScheduling": strategy, "spreadConstraints": constraints.collect::<Value>()});
+        let annotations = json!({keys::REPLICA_BOUNDS_ANNOTATION: bounds});
+        let policy = policy("p", &json!({"metadata": {"annotations": annotations}, "spec": {"placement": placement}}));
+        for replicas in sizes {
+            let binding = hub.settle(&sized("web", replicas), Some(&policy));
+            let total: i32 = binding.spec.clusters.iter().map(|target| target.replicas).sum();
+            prop_assert!(total == replicas || strategy.is_null() || unscheduled_reason(&hub).is_some());
+        }
     }
 }

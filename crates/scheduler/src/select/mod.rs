@@ -63,7 +63,7 @@ fn within_bounds<'a>(
     }
     match groups {
         Some((grouping, bounds)) => groups::select(context, ranked, grouping, bounds, clusters),
-        None => by_cluster(context, ranked, clusters.max),
+        None => by_cluster(context, affordable(context, ranked, clusters), clusters.max),
     }
 }
 
@@ -85,6 +85,24 @@ impl Bounds {
             max: bound(constraint.max_groups).unwrap_or(Self::ANY.max),
         }
     }
+}
+
+/// Leaves out clusters whose minimum share cannot be given, if enough others remain.
+fn affordable<'a>(
+    context: &Context<'_>,
+    ranked: Vec<Candidate<'a>>,
+    bounds: Bounds,
+) -> Vec<Candidate<'a>> {
+    let (mut kept, mut unpromised) = (Vec::new(), context.replicas());
+    for cluster in ranked.iter().filter(|cluster| cluster.room() >= cluster.min.into()) {
+        if kept.len() >= bounds.max {
+            kept.push(*cluster);
+        } else if let Some(rest) = unpromised.checked_sub(cluster.min) {
+            unpromised = rest;
+            kept.push(*cluster);
+        }
+    }
+    if kept.len() >= bounds.min { kept } else { ranked }
 }
 
 /// Takes the best clusters, then trades the worst of them for roomier ones until the replicas fit.

@@ -46,3 +46,11 @@ fn bounds_that_exclude_the_count_say_what_they_allow() {
     assert!(failure(r#"{"*": {"min": 2}}"#, 3).to_string().contains("no fewer than 4"));
     assert_eq!(divide(r#"{"*": {"min": 2}}"#, 0, &dynamic(), &[]), "a=0 b=0 c=0");
 }
+
+#[test]
+fn spreading_takes_only_as_many_clusters_as_can_have_their_minimum() {
+    let mut placement = dynamic();
+    placement["spreadConstraints"] = json!([{"spreadByField": "cluster", "maxGroups": 3}]);
+    assert_eq!(divide(r#"{"*": {"min": 2}}"#, 3, &placement, &[]), "a=3");
+    assert_eq!(divide(r#"{"*": {"min": 2}}"#, 6, &placement, &[]), "a=4 b=2");
+}

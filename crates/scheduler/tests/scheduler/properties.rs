@@ -120,6 +120,9 @@ proptest! {
     #[test]
     fn a_second_pass_changes_nothing(mut binding in bindings(any_strategy()), clusters in fleet(), bounds in bounds()) {
         prop_assume!(!may_drop_a_region(&binding));
+        // A selected cluster that gets nothing may give way to one with a minimum. The planner's
+        // own second pass covers that.
+        prop_assume!(bounds == "{}" || binding.spec.placement.as_ref().unwrap().spread_constraints.is_empty());
         let outcome = schedule_within(&bounds, &binding, &clusters).outcome;
         prop_assume!(outcome.is_ok());
         binding.spec.clusters = outcome?;

@@ -1,1 +1,0 @@
-//! Capacity, priorities and extenders, against real members.
