@@ -6,6 +6,7 @@ mod capacity;
 mod configuration;
 mod explanations;
 mod groups;
+mod manual;
 mod preemption;
 mod properties;
 mod vectors;
