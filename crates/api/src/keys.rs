@@ -125,6 +125,8 @@ pub const COMPLETE_API_ENABLEMENTS_CONDITION: &str = "CompleteAPIEnablements";
 pub const SCHEDULED_CONDITION: &str = "Scheduled";
 /// All of a binding's Works are applied.
 pub const FULLY_APPLIED_CONDITION: &str = "FullyApplied";
+/// False on a binding whose template's status cannot be aggregated, and otherwise absent.
+pub const STATUS_AGGREGATED_CONDITION: &str = "flotilla.dev/StatusAggregated";
 /// A Work's objects were written to its cluster.
 pub const APPLIED_CONDITION: &str = "Applied";
 /// A Work is not suspended.
@@ -136,6 +138,8 @@ pub const SIMULATED_CONDITION: &str = "flotilla.dev/Simulated";
 
 /// On the `Scheduled` condition of a binding for which no cluster passes the filters.
 pub const NO_CLUSTER_FIT_REASON: &str = "NoClusterFit";
+/// On the `FullyApplied` condition of a binding for which no plan can be made.
+pub const PLAN_FAILED_REASON: &str = "PlanFailed";
 /// On the eviction task of a share that made way for a higher priority.
 pub const PREEMPTED_REASON: &str = "Preempted";
 

@@ -6,6 +6,7 @@
 
 mod certificate;
 mod controllers;
+mod definition;
 mod extenders;
 mod identity;
 pub mod install;

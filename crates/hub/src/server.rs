@@ -55,7 +55,7 @@ impl flotilla_admission::Fleet for Hub {
     }
 
     fn customizations(&self) -> Option<Vec<Arc<ResourceInterpreterCustomization>>> {
-        let store = &self.customizations;
+        let store = self.interpretation.customizations()?;
         store.is_synced().then(|| store.list(None))
     }
 }

@@ -4,13 +4,17 @@ use std::{collections::HashMap, sync::Arc};
 
 use flotilla_api::RawJson;
 use flotilla_planner::{GroupKind, Template};
-use flotilla_runtime::{Catalog, ObjectKey, Store};
+use flotilla_runtime::{Catalog, Endpoint, ObjectKey, Store};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::Client;
 use parking_lot::RwLock;
 use tokio::task::JoinSet;
 
+use crate::definition::Definition;
+
 /// Maintained by the kinds controller.
-#[derive(Default)]
 pub(crate) struct Templates {
+    pub(crate) definitions: Store<Definition>,
     pub(crate) catalog: RwLock<Option<Arc<Catalog>>>,
     pub(crate) watched: RwLock<HashMap<GroupKind, Arc<WatchedKind>>>,
 }
@@ -25,9 +29,29 @@ pub(crate) struct WatchedKind {
 }
 
 impl Templates {
+    pub(crate) fn new(client: &Client) -> Self {
+        Self {
+            definitions: Store::new(Endpoint::of::<CustomResourceDefinition>(client), Vec::new()),
+            catalog: RwLock::default(),
+            watched: RwLock::default(),
+        }
+    }
+
+    /// Whether this is a custom kind with no status subresource.
+    pub(crate) fn has_inline_status(&self, kind: &WatchedKind) -> bool {
+        let resource = kind.store.endpoint().resource();
+        let name = ObjectKey::global(&format!("{}.{}", resource.plural, resource.group));
+        self.definitions.get(&name).is_some_and(|crd| crd.has_inline_status(&resource.version))
+    }
+
     /// The hub's kinds, as last discovered.
     pub(crate) fn catalog(&self) -> Option<Arc<Catalog>> {
         self.catalog.read().clone()
+    }
+
+    /// Every kind that is watched.
+    pub(crate) fn all(&self) -> HashMap<GroupKind, Arc<WatchedKind>> {
+        self.watched.read().clone()
     }
 
     /// The cache of a kind, whether or not it is whole yet.

@@ -9,6 +9,7 @@
 //! 4. [`Planner::render`]: one Work for each of those.
 //! 5. [`Planner::report`]: the status of the binding and of the template.
 //!
+//! A step that takes an [`Interpreter`] may have to be repeated once a webhook has answered.
 //! Planning again over what a plan produced gives the same plan.
 
 mod binding;
@@ -41,7 +42,7 @@ pub use claim::{claim, claimant, marked, policy_finalizer, policy_id};
 pub use namespace::follows_automatically;
 pub use placement::{Circumstances, Notice, OnNoFit, Placed, Scheduling};
 pub use rebalance::{Rebalance, expiry, rebalance};
-pub use report::{Delivery, Report};
+pub use report::{Delivery, Report, is_stalled, stalled};
 pub use template::{GroupKind, Template, TemplateKey};
 
 /// A propagation policy of either scope. One without a namespace is a ClusterPropagationPolicy.
@@ -114,8 +115,6 @@ pub enum Error {
 /// The rules that plans are made by.
 #[derive(Debug)]
 pub struct Planner {
-    /// What each kind means.
-    pub interpreter: Interpreter,
     /// Choose clusters and divide replicas.
     pub schedulers: Schedulers,
     /// What happens to a placed workload when no cluster fits it any more.
@@ -127,7 +126,6 @@ pub struct Planner {
 impl Default for Planner {
     fn default() -> Self {
         Self {
-            interpreter: Interpreter::default(),
             schedulers: Schedulers::default(),
             on_no_fit: OnNoFit::default(),
             unschedulable_threshold: Duration::from_mins(5),
@@ -137,8 +135,13 @@ impl Default for Planner {
 
 impl Planner {
     /// Drafts the binding of a template under the policy that [claimed](claim) it.
-    pub fn draft(&self, snapshot: Snapshot<'_>, policy: &Policy) -> Result<Draft, Error> {
-        binding::draft(snapshot, policy, self.interpreter.workload(&snapshot.template.object)?)
+    pub fn draft(
+        &self,
+        interpreter: &Interpreter,
+        snapshot: Snapshot<'_>,
+        policy: &Policy,
+    ) -> Result<Draft, Error> {
+        binding::draft(snapshot, policy, interpreter.workload(&snapshot.template.object)?)
     }
 
     /// The services to ask before a draft is placed.
@@ -151,13 +154,14 @@ impl Planner {
     /// Gives each of a binding's clusters its Work.
     pub fn render(
         &self,
+        interpreter: &Interpreter,
         placed: Placed,
         snapshot: Snapshot<'_>,
         policy: &Policy,
     ) -> Result<Plan, Error> {
         let binding = &placed.binding;
         let (mut own, obsolete) = split_works(binding, snapshot.stored);
-        let manifest = render::Manifest::new(&self.interpreter, snapshot.template, Some(policy))?;
+        let manifest = render::Manifest::new(interpreter, snapshot.template, Some(policy))?;
         let works = (binding.spec.clusters.iter())
             .map(|target| {
                 let own = own.extract_if(.., |work| cluster_of(work) == target.name).next();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_api::{Metadata, cluster::Cluster, keys, names, work::Work};
+use flotilla_interpreter::Interpreter;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::{Error, Planner, Stored, Template, WorkPlan, binding_of, cluster_of, render::Manifest};
@@ -28,12 +29,13 @@ impl Planner {
     /// that it owns now. A cluster gets one once it has been probed.
     pub fn plan_namespace(
         &self,
+        interpreter: &Interpreter,
         namespace: &Template,
         owned: &[Arc<Work>],
         clusters: &[&Cluster],
         stored: &dyn Stored,
     ) -> Result<Vec<WorkPlan>, Error> {
-        let manifest = Manifest::new(&self.interpreter, namespace, None)?;
+        let manifest = Manifest::new(interpreter, namespace, None)?;
         let mut plans = Vec::new();
         for cluster in clusters {
             if cluster.metadata.is_deleting() || cluster.readiness().is_none() {

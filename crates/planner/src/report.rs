@@ -6,7 +6,7 @@ use flotilla_api::{
     Metadata, conditions, keys,
     work::{AggregatedStatusItem, ResourceBindingStatus, ResourceHealth, Work},
 };
-use flotilla_interpreter::{Copies, CopyStatus};
+use flotilla_interpreter::{Copies, CopyStatus, Interpreter};
 use flotilla_scheduler::Unschedulable;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -55,6 +55,7 @@ impl Planner {
     /// Reports on a binding as stored, after its plan has been carried out as far as it could be.
     pub fn report(
         &self,
+        interpreter: &Interpreter,
         template: &Template,
         binding: &Binding,
         scheduling: &Scheduling,
@@ -100,14 +101,52 @@ impl Planner {
             && unscheduled.is_none()
             && !binding.is_reschedule_due()
             && status.scheduler_observing_affinity_name == stored.scheduler_observing_affinity_name;
-        let aggregate =
-            self.interpreter.aggregate(&template.object, &Copies { each, unscheduled }, now);
+        let aggregate = interpreter.aggregate(&template.object, &Copies { each, unscheduled }, now);
         let (template, aggregation_error) = match aggregate {
             Ok(aggregate) => (aggregate.filter(|aggregate| aggregate != template.status()), None),
             Err(error) => (None, Some(error)),
         };
+        record_aggregation(&mut status, aggregation_error.as_ref(), now);
+        let can_wait = can_wait && aggregation_error.is_none() && !is_stalled(binding);
         Report { binding: status, template, aggregation_error, can_wait }
     }
+}
+
+/// The status of a binding for which no plan can be made, because of `cause`.
+pub fn stalled(binding: &Binding, cause: &str, now: Timestamp) -> ResourceBindingStatus {
+    let mut status = binding.status.clone().unwrap_or_default();
+    let message = format!("Every copy stays as it is until this is corrected: {cause}");
+    let condition = conditions::new(
+        keys::FULLY_APPLIED_CONDITION,
+        false,
+        keys::PLAN_FAILED_REASON,
+        &message,
+        now,
+    );
+    conditions::set(&mut status.conditions, condition);
+    status
+}
+
+/// Whether the binding's status says that it cannot be planned, or its template's status aggregated.
+pub fn is_stalled(binding: &Binding) -> bool {
+    let applied = binding.condition(keys::FULLY_APPLIED_CONDITION);
+    applied.is_some_and(|condition| condition.reason == keys::PLAN_FAILED_REASON)
+        || binding.condition(keys::STATUS_AGGREGATED_CONDITION).is_some()
+}
+
+fn record_aggregation(
+    status: &mut ResourceBindingStatus,
+    error: Option<&flotilla_interpreter::Error>,
+    now: Timestamp,
+) {
+    let kind = keys::STATUS_AGGREGATED_CONDITION;
+    let Some(error) = error else {
+        status.conditions.retain(|condition| condition.type_ != kind);
+        return;
+    };
+    let message = format!("The template's status stays as it is: {error}");
+    let condition = conditions::new(kind, false, "AggregateStatusFailed", &message, now);
+    conditions::set(&mut status.conditions, condition);
 }
 
 fn record_scheduling(

@@ -20,8 +20,6 @@ const PENDING: &[(&[&str], &str)] = &[
     (&["MultiClusterIngress"], "spec"),
     (&["MultiClusterService"], "spec"),
     (&["OverridePolicy", "ClusterOverridePolicy"], "spec"),
-    (&["ResourceInterpreterCustomization"], "spec"),
-    (&["ResourceInterpreterWebhookConfiguration"], "webhooks"),
 ];
 
 /// Warns of each pending field that `object` asks for.

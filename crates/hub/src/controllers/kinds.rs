@@ -10,9 +10,7 @@ use flotilla_planner::{GroupKind, TemplateKey};
 use flotilla_runtime::{
     Catalog, Endpoint, Next, Priority, Queue, RequestError, Selection, ServedKind, Store,
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
-use serde::de::IgnoredAny;
 use tokio::task::JoinSet;
 
 use crate::{
@@ -62,19 +60,13 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
             wake.add(ALL, Priority::Routine);
         }
     });
-    let definitions =
-        Store::<IgnoredAny>::new(Endpoint::of::<CustomResourceDefinition>(&hub.client), Vec::new());
     let (wake, unsettled) = (queue.clone(), controller.clone());
-    definitions.subscribe(move |_| {
+    hub.templates.definitions.subscribe(move |_| {
         *unsettled.settled_at.lock() = Instant::now() + SETTLING;
         wake.add(ALL, Priority::Edit);
     });
 
-    let run =
-        super::run(hub.clone(), "kinds", 1, queue, move |_, _| controller.clone().reconcile());
-    async move {
-        tokio::join!(definitions.follow(Selection::default()), run);
-    }
+    super::run(hub.clone(), "kinds", 1, queue, move |_, _| controller.clone().reconcile())
 }
 
 impl Controller {

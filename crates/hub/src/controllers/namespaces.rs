@@ -7,7 +7,7 @@ use std::sync::Arc;
 use flotilla_api::{Metadata, conditions, work::Work};
 use flotilla_planner::{Template, cluster_of, follows_automatically};
 use flotilla_runtime::{Event, Next, ObjectKey, Priority, Queue, RequestError, Severity};
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use k8s_openapi::{
     api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
@@ -65,8 +65,15 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
             });
         }
     });
+    let (wake, namespaces) = (queue.clone(), hub.namespaces.clone());
+    let subscription = hub.interpretation.subscribe(move |changed| {
+        if changed.contains("", "Namespace") {
+            wake.add_all(namespaces.keys(None), Priority::Routine);
+        }
+    });
     let shared = hub.clone();
     super::run(hub.clone(), "namespaces", 4, queue, move |key, _| reconcile(shared.clone(), key))
+        .map(|()| drop(subscription))
 }
 
 /// The namespace that a Work carries, if it follows by itself.
@@ -87,7 +94,9 @@ async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {
     let owned = hub.works.find(&WORKS_BY_OWNER, namespace.metadata().uid());
     let clusters = hub.clusters.list(None);
     let clusters: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
-    let plans = hub.planner.plan_namespace(&namespace, &owned, &clusters, &*hub)?;
+    let plans = (hub.interpretation)
+        .run(|rules| hub.planner.plan_namespace(rules, &namespace, &owned, &clusters, &*hub))
+        .await?;
     for written in join_all(plans.iter().map(|plan| hub.store_work(plan))).await {
         written?;
     }

@@ -9,12 +9,12 @@ use flotilla_api::{
     RawJson,
     capacity::ClusterCapacity,
     cluster::Cluster,
-    config::ResourceInterpreterCustomization,
     names,
     policy::ClusterPropagationPolicy,
     rebalancer::WorkloadRebalancer,
     work::{ClusterResourceBinding, Work},
 };
+use flotilla_interpretation::Interpretation;
 use flotilla_member::Probing;
 use flotilla_planner::{Binding, Planner, Policy, Stored, TemplateKey, WorkPlan};
 use flotilla_runtime::{
@@ -41,7 +41,7 @@ pub(crate) struct Hub {
     pub(crate) capacities: Store<ClusterCapacity>,
     pub(crate) priority_classes: Store<PriorityClass>,
     pub(crate) rebalancers: Store<WorkloadRebalancer>,
-    pub(crate) customizations: Store<ResourceInterpreterCustomization>,
+    pub(crate) interpretation: Interpretation,
     pub(crate) namespaces: Store<RawJson>,
     pub(crate) policies: Twin<Policy>,
     pub(crate) bindings: Twin<Binding>,
@@ -67,7 +67,6 @@ impl Hub {
                 schedulers: options.schedulers.clone(),
                 on_no_fit: options.on_no_fit,
                 unschedulable_threshold: options.unschedulable_threshold,
-                ..Planner::default()
             },
             extenders,
             books: Mutex::default(),
@@ -78,15 +77,12 @@ impl Hub {
             capacities: Store::new(Endpoint::of::<ClusterCapacity>(&client), Vec::new()),
             priority_classes: Store::new(Endpoint::of::<PriorityClass>(&client), Vec::new()),
             rebalancers: Store::new(Endpoint::of::<WorkloadRebalancer>(&client), Vec::new()),
-            customizations: Store::new(
-                Endpoint::of::<ResourceInterpreterCustomization>(&client),
-                Vec::new(),
-            ),
+            interpretation: Interpretation::new(&client),
             namespaces: Store::new(Endpoint::of::<Namespace>(&client), Vec::new()),
             policies: Twin::new::<ClusterPropagationPolicy>(&client, indexes::of_policies),
             bindings: Twin::new::<ClusterResourceBinding>(&client, indexes::of_bindings),
             works: Store::new(Endpoint::of::<Work>(&client), indexes::of_works()),
-            templates: Templates::default(),
+            templates: Templates::new(&client),
             propagation: Queue::default(),
             freed_room: Queue::default(),
             client,
@@ -99,7 +95,8 @@ impl Hub {
         tasks.spawn(self.capacities.follow(Selection::default()));
         tasks.spawn(self.priority_classes.follow(Selection::default()));
         tasks.spawn(self.rebalancers.follow(Selection::default()));
-        tasks.spawn(self.customizations.follow(Selection::default()));
+        tasks.spawn(self.interpretation.follow());
+        tasks.spawn(self.templates.definitions.follow(Selection::default()));
         tasks.spawn(self.namespaces.follow(Selection::default()));
         tasks.spawn(self.works.follow(Selection::default()));
         for (policies, bindings) in self.policies.stores().into_iter().zip(self.bindings.stores()) {
@@ -115,7 +112,8 @@ impl Hub {
             self.capacities.synced(),
             self.priority_classes.synced(),
             self.rebalancers.synced(),
-            self.customizations.synced(),
+            self.interpretation.synced(),
+            self.templates.definitions.synced(),
             self.namespaces.synced(),
             self.works.synced()
         );

@@ -63,6 +63,7 @@ fn cluster(name: &str, free_cpus: u32) -> Cluster {
 #[derive(Default)]
 struct Hub {
     planner: Planner,
+    interpreter: Interpreter,
     clusters: Vec<Cluster>,
     bindings: Vec<Arc<Binding>>,
     works: Vec<Arc<Work>>,
@@ -144,9 +145,9 @@ impl Hub {
         }
         let circumstances =
             Circumstances { ledger: &ledger, answers: &self.answers, now: self.now };
-        let draft = self.planner.draft(snapshot, policy).unwrap();
+        let draft = self.planner.draft(&self.interpreter, snapshot, policy).unwrap();
         let placed = self.planner.place(draft, snapshot, circumstances);
-        self.planner.render(placed, snapshot, policy).unwrap()
+        self.planner.render(&self.interpreter, placed, snapshot, policy).unwrap()
     }
 
     /// Stores a plan as if every member applied it, and checks that a second plan agrees.
@@ -167,7 +168,14 @@ impl Hub {
         let mut binding = plan.placed.binding;
         let report = |binding: &Binding, now| {
             self.planner
-                .report(template, binding, &plan.placed.scheduling, &deliveries, now)
+                .report(
+                    &self.interpreter,
+                    template,
+                    binding,
+                    &plan.placed.scheduling,
+                    &deliveries,
+                    now,
+                )
                 .binding
         };
         binding.status = Some(report(&binding, Timestamp::UNIX_EPOCH));

@@ -70,6 +70,7 @@ fn status_waits_for_slow_clusters_but_not_for_failed_ones() {
     let plan = hub.plan(&template, Some(&policy("p", &json!({}))));
     let report = |deliveries: &[Delivery]| {
         hub.planner.report(
+            &hub.interpreter,
             &template,
             &plan.placed.binding,
             &plan.placed.scheduling,

@@ -11,7 +11,6 @@ use flotilla_api::{
     cluster::{Cluster, ClusterSyncMode},
     conditions, keys, names,
 };
-use flotilla_interpretation::Interpretation;
 use flotilla_member::{Executor, HubStores, Monitor};
 use flotilla_runtime::{Edit, Next, ObjectKey, Priority, Queue, RequestError, with_causes};
 use jiff::Timestamp;
@@ -153,7 +152,7 @@ impl Controller {
         let (hub, client) = (&*self.hub, credentials.client()?);
         tracing::info!(cluster = name, "connecting");
         let executor =
-            Executor::new(name, client.clone(), hub.works.clone(), Interpretation::default());
+            Executor::new(name, client.clone(), hub.works.clone(), hub.interpretation.clone());
         let stores = HubStores {
             clusters: hub.clusters.clone(),
             capacities: hub.capacities.clone(),

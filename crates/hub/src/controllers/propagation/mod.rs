@@ -17,7 +17,7 @@ use flotilla_planner::{
     marked,
 };
 use flotilla_runtime::{Edit, Next, ObjectKey, RequestError, Severity, with_causes};
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
@@ -37,6 +37,8 @@ enum Error {
     Decode(#[from] serde_json::Error),
     #[error(transparent)]
     Plan(#[from] flotilla_planner::Error),
+    #[error("cannot aggregate the template's status")]
+    Aggregate(#[source] flotilla_interpreter::Error),
     #[error("cannot {0}")]
     Request(&'static str, #[source] RequestError),
 }
@@ -53,7 +55,7 @@ struct Controller {
 }
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
-    triggers::subscribe(hub);
+    let subscription = triggers::subscribe(hub);
     let ranked = hub.clone();
     hub.propagation.rank_by(move |key| placement::priority_of(&ranked, key));
     let controller = Arc::new(Controller { hub: hub.clone(), pacing: Mutex::default() });
@@ -64,6 +66,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         hub.propagation.clone(),
         move |key, failures| controller.clone().reconcile(key, failures),
     )
+    .map(|()| drop(subscription))
 }
 
 pub(super) fn template_key(kind: &GroupKind, object: ObjectKey) -> TemplateKey {
@@ -94,7 +97,14 @@ impl Controller {
         let reference = events::reference(&template);
         let outcome = self.propagate(&kind, template, binding.as_deref(), failures).await;
         if let (Err(error), UNREPORTED_FAILURES) = (&outcome, failures) {
-            self.record(reference, Severity::Warning, "ApplyPolicyFailed", with_causes(error));
+            let reason = match error {
+                Error::Aggregate(_) => "AggregateStatusFailed",
+                _ => "ApplyPolicyFailed",
+            };
+            self.record(reference, Severity::Warning, reason, with_causes(error));
+        }
+        if let (Err(Error::Plan(error)), Some(binding)) = (&outcome, &binding) {
+            self.report_stall(binding, error).await?;
         }
         outcome
     }
@@ -122,7 +132,9 @@ impl Controller {
         let (plan, promise, again) = match (policy, stored) {
             (Some(policy), _) => {
                 let (placed, promise, again) = placement::place(hub, snapshot, policy).await?;
-                (hub.planner.render(placed, snapshot, policy)?, Some(promise), again)
+                let plan = (hub.interpretation)
+                    .run(|rules| hub.planner.render(rules, placed.clone(), snapshot, policy));
+                (plan.await?, Some(promise), again)
             }
             (None, Some(own)) if own.spec.resource.uid == template.metadata().uid => {
                 (hub.planner.plan_released(snapshot, own), None, Next::Idle)

@@ -20,7 +20,7 @@ pub(super) async fn place<'a>(
     snapshot: Snapshot<'_>,
     policy: &Policy,
 ) -> Result<(Placed, Promise<'a>, Next), Error> {
-    let draft = hub.planner.draft(snapshot, policy)?;
+    let draft = hub.interpretation.run(|rules| hub.planner.draft(rules, snapshot, policy)).await?;
     let extenders = hub.planner.extenders(&draft);
     let answers = hub.extenders.ask(extenders, &draft.binding, snapshot.clusters).await;
     let now = Timestamp::now();

@@ -5,8 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_planner::{Binding, Delivery, Scheduling, Template, TemplateKey};
-use flotilla_runtime::{Contention, Next, Severity};
+use flotilla_api::Metadata;
+use flotilla_planner::{Binding, Delivery, Scheduling, Template, TemplateKey, stalled};
+use flotilla_runtime::{Contention, Edit, Next, ObjectKey, Severity, with_causes};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -35,8 +36,10 @@ impl Controller {
         scheduling: &Scheduling,
         deliveries: &[Delivery],
     ) -> Result<Next, Error> {
-        let report =
-            self.hub.planner.report(template, binding, scheduling, deliveries, Timestamp::now());
+        let (hub, now) = (&*self.hub, Timestamp::now());
+        let report = (hub.interpretation)
+            .run(|rules| hub.planner.report(rules, template, binding, scheduling, deliveries, now))
+            .await;
         let wait = self.remaining_wait(template.key(), report.can_wait);
         if wait.is_none() && binding.status.as_ref() != Some(&report.binding) {
             let store = self.hub.bindings.store(&binding.metadata);
@@ -46,11 +49,29 @@ impl Controller {
                 .map_err(Error::cannot("write the binding's status"))?;
             self.announce_failures(template, binding, &report.binding);
         }
+        if let Some(error) = report.aggregation_error {
+            return Err(Error::Aggregate(error));
+        }
         let pause = match &report.template {
             Some(status) => self.write_template_status(kind, template, status).await?,
             None => None,
         };
         Ok(wait.into_iter().chain(pause).min().map_or(Next::Idle, Next::After))
+    }
+
+    /// Says on the binding why no plan can be made.
+    pub(super) async fn report_stall(
+        &self,
+        binding: &Binding,
+        error: &flotilla_planner::Error,
+    ) -> Result<(), Error> {
+        let status = stalled(binding, &with_causes(error), Timestamp::now());
+        if binding.status.as_ref() != Some(&status) {
+            let store = self.hub.bindings.store(&binding.metadata);
+            let written = store.set_status(&binding.metadata, &status).await;
+            written.map_err(Error::cannot("write the binding's status"))?;
+        }
+        Ok(())
     }
 
     /// A cluster that never answers delays the status once, not at every change on the others.
@@ -69,6 +90,11 @@ impl Controller {
         template: &Template,
         status: &Value,
     ) -> Result<Option<Duration>, Error> {
+        // Writing such a status moves the generation, so one that quotes it would never settle.
+        let is_inline = self.hub.templates.has_inline_status(kind);
+        if is_inline && without_generations(status) == without_generations(template.status()) {
+            return Ok(None);
+        }
         let now = Instant::now();
         let (turn, fight_began) = self.pace(template.key(), |pacing| {
             let is_overwritten =
@@ -87,7 +113,14 @@ impl Controller {
             );
         }
         if turn.is_ok() {
-            let stored = kind.store.set_status(template.metadata(), status).await;
+            let metadata = template.metadata();
+            let stored = if is_inline {
+                let version = ("/metadata/resourceVersion", metadata.version().into());
+                let edit = Edit::Set(metadata.uid(), vec![version, ("/status", status.clone())]);
+                kind.store.edit(&ObjectKey::of(metadata), edit).await
+            } else {
+                kind.store.set_status(metadata, status).await
+            };
             let stored = stored.map_err(Error::cannot("write the template's status"))?.to_value();
             self.pace(template.key(), |pacing| pacing.written = Some(digest(&stored["status"])));
         }
@@ -96,6 +129,17 @@ impl Controller {
 
     fn pace<T>(&self, key: &TemplateKey, decide: impl FnOnce(&mut Pacing) -> T) -> T {
         decide(self.pacing.lock().entry(key.clone()).or_default())
+    }
+}
+
+fn without_generations(status: &Value) -> Value {
+    match status {
+        Value::Object(fields) => (fields.iter())
+            .filter(|(key, _)| *key != "generation" && !key.ends_with("Generation"))
+            .map(|(key, value)| (key.clone(), without_generations(value)))
+            .collect(),
+        Value::Array(items) => items.iter().map(without_generations).collect(),
+        other => other.clone(),
     }
 }
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use flotilla_api::{Metadata, cluster::Cluster, keys, work::Work};
-use flotilla_planner::{Binding, GroupKind, Policy, TemplateKey, policy_id};
+use flotilla_interpretation::{ChangedKinds, Subscription};
+use flotilla_planner::{Binding, GroupKind, Policy, TemplateKey, is_stalled, policy_id};
 use flotilla_runtime::{Change, ObjectKey, Priority};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 
@@ -11,17 +12,34 @@ use super::template_key;
 use crate::state::{Hub, indexes::POLICIES_BY_CLASS};
 
 /// First lists are ignored, bindings' aside: every template gets a pass once its kind is listed.
-pub(super) fn subscribe(hub: &Arc<Hub>) {
+pub(super) fn subscribe(hub: &Arc<Hub>) -> Subscription {
     hub.policies.subscribe(listener(hub, policy_changed));
     hub.clusters.subscribe(listener(hub, cluster_changed));
     hub.priority_classes.subscribe(listener(hub, class_changed));
     hub.works.subscribe(listener(hub, work_changed));
     let queue = hub.propagation.clone();
     hub.bindings.subscribe(move |change| {
+        // A failure's own report would cut its back-off short.
+        if change.new.as_deref().is_some_and(is_stalled)
+            && !change.affects(|binding| (binding.metadata.generation, &binding.metadata.labels))
+        {
+            return;
+        }
         let edited = change.affects(|binding| binding.metadata.generation);
         let priority = if edited { Priority::Edit } else { Priority::Routine };
         queue.add_all(change.states().map(template_of), priority.unless_initial(change.initial));
     });
+    let shared = hub.clone();
+    hub.interpretation.subscribe(move |changed| rules_changed(&shared, changed))
+}
+
+fn rules_changed(hub: &Hub, changed: &ChangedKinds) {
+    for (kind, watched) in hub.templates.all() {
+        if changed.contains(&kind.group, &kind.kind) {
+            let keys = watched.store.keys(None).into_iter().map(|key| template_key(&kind, key));
+            hub.propagation.add_all(keys, Priority::Routine);
+        }
+    }
 }
 
 fn listener<K>(

@@ -7,6 +7,12 @@ use crate::membership;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// What the hub's kinds mean could not be read.
+    #[error(
+        "cannot list the hub's CRDs, ResourceInterpreterCustomizations and \
+         ResourceInterpreterWebhookConfigurations; check that you may list and watch them"
+    )]
+    Rules,
     /// The member cannot be reached, or the wait for adoption ended.
     #[error(transparent)]
     Membership(#[from] membership::Error),

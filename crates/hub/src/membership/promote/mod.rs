@@ -13,7 +13,8 @@ mod step;
 use std::time::Duration;
 
 use flotilla_api::keys;
-use flotilla_planner::{GroupKind, Planner, Template};
+use flotilla_interpretation::Interpretation;
+use flotilla_planner::{GroupKind, Template};
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Client;
@@ -23,6 +24,8 @@ use tokio::time::Instant;
 use self::member::Member;
 pub use self::{error::Error, step::Step};
 use super::{Poll, wait};
+
+const RULES_DEADLINE: Duration = Duration::from_secs(15);
 
 /// What to promote.
 #[derive(Clone, Debug)]
@@ -67,7 +70,7 @@ impl Promotion {
         })?;
 
         let catalog = Catalog::fetch(hub).await.map_err(Error::cannot("list the hub's APIs"))?;
-        let lifter = Lifter { hub, catalog, planner: Planner::default() };
+        let lifter = Lifter { hub, catalog, interpretation: rules_of(hub).await? };
         let (main, template) = lifter.lift(&live).await?;
         let policy = policy::prepare(hub, &template, request).await;
         let policy = if is_managed(&live) {
@@ -86,7 +89,7 @@ impl Promotion {
 
         let (mut steps, mut notes) = (Vec::new(), Vec::new());
         if request.dependencies {
-            let needed = lifter.planner.interpreter.dependencies(main.object());
+            let needed = lifter.interpretation.run(|rules| rules.dependencies(main.object())).await;
             for dependency in needed.map_err(Error::interpreting(main.key()))? {
                 for live in member.find(&dependency, &mut notes).await? {
                     steps.extend(lifter.lift_dependency(&live, &mut notes).await?);
@@ -133,7 +136,7 @@ impl Promotion {
 struct Lifter<'a> {
     hub: &'a Client,
     catalog: Catalog,
-    planner: Planner,
+    interpretation: Interpretation,
 }
 
 impl Lifter<'_> {
@@ -149,17 +152,26 @@ impl Lifter<'_> {
         let served = (self.catalog.find(api_version, &key.kind.kind)).ok_or_else(|| {
             Error::NotOnHub { api_version: api_version.to_owned(), kind: key.kind.kind.clone() }
         })?;
-        let pruned = |mut object: Value| {
-            let outcome = self.planner.interpreter.prune(&mut object);
-            outcome.map(|()| object).map_err(Error::interpreting(&key))
-        };
-        let object = pruned(live.clone())?;
+        let object = self.pruned(live).await?;
         let api_versions = (self.catalog.kinds().iter().map(|kind| &kind.resource))
             .filter(|other| other.group == key.kind.group && other.kind == key.kind.kind)
             .map(|other| other.api_version.clone());
         let template = Template::new(object.clone(), api_versions.collect())?;
         let endpoint = Endpoint::new(self.hub.clone(), served.resource.clone());
-        Ok((Step::prepare(endpoint, object).await?.comparing(pruned)?, template))
+        let mut step = Step::prepare(endpoint, object).await?;
+        if let Some(stored) = step.stored() {
+            let pruned = self.pruned(stored).await?;
+            step.compare_with(pruned)?;
+        }
+        Ok((step, template))
+    }
+
+    async fn pruned(&self, object: &Value) -> Result<Value, Error> {
+        let pruned = self.interpretation.run(|rules| {
+            let mut object = object.clone();
+            rules.prune(&mut object).map(|()| object)
+        });
+        pruned.await.map_err(Error::interpreting(&step::key_of(object)))
     }
 
     async fn lift_dependency(
@@ -184,6 +196,16 @@ impl Lifter<'_> {
         }
         Ok(Some(step))
     }
+}
+
+/// The hub's rules as they are now.
+async fn rules_of(hub: &Client) -> Result<Interpretation, Error> {
+    let interpretation = Interpretation::new(hub);
+    tokio::select! {
+        () = interpretation.synced() => {}
+        _ = tokio::time::timeout(RULES_DEADLINE, interpretation.follow()) => return Err(Error::Rules),
+    }
+    Ok(interpretation)
 }
 
 /// Puts first the namespaces that the hub lacks. In those that it has, it can try each step out.

@@ -57,16 +57,14 @@ impl Step {
         Ok(Self { endpoint, key, object, stored, difference: None })
     }
 
+    pub(super) fn stored(&self) -> Option<&Value> {
+        self.stored.as_ref()
+    }
+
     /// Compares the object with the hub's, once that is `pruned` in the same way.
-    pub(super) fn comparing(
-        mut self,
-        pruned: impl Fn(Value) -> Result<Value, Error>,
-    ) -> Result<Self, Error> {
-        if let Some(stored) = self.stored.clone() {
-            self.difference =
-                difference(&unmarked(self.object.clone())?, &unmarked(pruned(stored)?)?);
-        }
-        Ok(self)
+    pub(super) fn compare_with(&mut self, pruned: Value) -> Result<(), Error> {
+        self.difference = difference(&unmarked(self.object.clone())?, &unmarked(pruned)?);
+        Ok(())
     }
 
     pub(super) fn check_same(&self) -> Result<(), Error> {
