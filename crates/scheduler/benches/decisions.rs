@@ -10,7 +10,11 @@ use flotilla_api::{cluster::Cluster, work::ResourceBinding};
 use flotilla_scheduler::{Ledger, Request, Scheduler};
 use serde_json::{Value, from_value, json};
 
-/// Clusters in `regions` regions. Each serves 24 API versions, and has two pools of nodes, one of
+/// The one that the `flotilla` binary has.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Clusters spread unevenly over up to `regions` regions. Each serves 24 API versions, and has two pools of nodes, one of
 /// them tainted, in four shapes each.
 fn fleet(size: usize, regions: usize) -> (Vec<Cluster>, Ledger) {
     let api = |version: String| {
@@ -34,10 +38,11 @@ fn fleet(size: usize, regions: usize) -> (Vec<Cluster>, Ledger) {
         ledger.set_report(&name, Some(&from_value(report).unwrap()));
         let cluster = json!({
             "metadata": {"name": name, "labels": {"env": "prod"}},
-            "spec": {"syncMode": "Push", "region": format!("region-{}", index % regions)},
+            "spec": {"syncMode": "Push", "region": format!("region-{}", index * index % 7919 % regions)},
             "status": {"apiEnablements": apis},
         });
         clusters.push(from_value(cluster).unwrap());
+        ledger.set_cluster(&name, clusters.last());
     }
     (clusters, ledger)
 }
@@ -85,7 +90,7 @@ fn decisions(criterion: &mut Criterion) {
                 ),
             ),
             ("three-regions", &few, binding(200, &regions(3, 6))),
-            ("half-of-many-regions", &many, binding(200, &regions(size / 4, size / 4))),
+            ("half-the-fleet-over-many-regions", &many, binding(200, &regions(3, size / 2))),
         ];
         for (name, (clusters, ledger), binding) in &cases {
             let (scheduler, clusters) = (Scheduler::default(), Vec::from_iter(clusters));

@@ -21,7 +21,7 @@ use crate::{Answer, Ledger, count, is_whole_set, matches_affinity, name_of};
 pub struct Request<'a> {
     /// The binding, with the previous placement in `spec.clusters`.
     pub binding: &'a ResourceBinding,
-    /// The fleet's room. If the binding has a previous placement, the ledger must know of it.
+    /// The fleet's room. It must know of the clusters, and of the binding's previous placement.
     pub ledger: &'a Ledger,
     /// The name of the `clusterAffinities` term to try, in place of the one in the status.
     ///
@@ -61,6 +61,8 @@ pub struct Context<'a> {
     strategy: Strategy<'a>,
     term: Option<&'a ClusterAffinityTerm>,
     previous: BTreeMap<&'a str, u32>,
+    /// The ledger's number for the template's kind.
+    kind: Option<usize>,
     replica: Replica<'a>,
     supposed: BTreeMap<&'a str, &'a Capacity>,
     /// The binding's workload affinity groups, each with its other members that are placed.
@@ -146,7 +148,18 @@ impl<'a> Context<'a> {
             })
             .collect();
         let strategy = Strategy::of_binding(spec);
-        Self { request: *request, placement, strategy, term, previous, replica, supposed, peers }
+        let kind = request.ledger.kind_of(&spec.resource);
+        Self {
+            request: *request,
+            placement,
+            strategy,
+            term,
+            previous,
+            kind,
+            replica,
+            supposed,
+            peers,
+        }
     }
 
     /// The binding's spec.
@@ -172,6 +185,11 @@ impl<'a> Context<'a> {
     /// Whether the previous placement lists `cluster`, even with no replicas.
     pub fn is_placed(&self, cluster: &Cluster) -> bool {
         self.previous(cluster).is_some()
+    }
+
+    /// Whether `cluster` serves the template's kind in its version.
+    pub fn is_served_by(&self, cluster: &Cluster) -> bool {
+        self.kind.is_some_and(|kind| self.request.ledger.serves(name_of(cluster), kind))
     }
 
     /// How many more replicas `cluster` can take. All of a workload's components count as one.

@@ -13,7 +13,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let shared = hub.clone();
     hub.clusters.subscribe(move |change| {
         let (hub, key) = (&*shared, &change.key);
-        hub.update_ledger(|ledger| ledger.set_summary(&key.name, hub.clusters.get(key).as_deref()));
+        hub.update_ledger(|ledger| ledger.set_cluster(&key.name, hub.clusters.get(key).as_deref()));
     });
     let shared = hub.clone();
     hub.capacities.subscribe(move |change| {

@@ -36,23 +36,33 @@ fn fnv1a(text: &str) -> u32 {
 
 /// Each party's count, as if `amount` were handed out one at a time to the strongest [`claim`].
 ///
-/// With n parties, at most `amount − n/2` claims are as strong as those in the parties' rounded-down
-/// shares of `amount − n`. So those shares are certain, and at most 2n replicas are left to hand out.
+/// Claims above any level are served before all others. So a level is found that at most `amount`
+/// are above, and only the few replicas that remain are handed out singly.
+#[expect(clippy::cast_precision_loss, reason = "the rule is stated in floats")]
 pub(super) fn divide(amount: u32, parties: &[Party], tie_break: TieBreak) -> Vec<u32> {
-    let total: u128 = parties.iter().map(|party| u128::from(party.weight)).sum();
-    if total == 0 {
-        return vec![0; parties.len()];
+    let total: f64 = parties.iter().map(|party| party.weight as f64).sum();
+    let mut counts = vec![0; parties.len()];
+    if total == 0.0 {
+        return counts;
     }
-    let certain = u128::from(amount).saturating_sub(parties.len() as u128);
-    let mut counts: Vec<u32> = (parties.iter())
-        .map(|party| certain * u128::from(party.weight) / total)
-        .map(|count| count.try_into().unwrap_or(amount))
-        .collect();
+    let (mut aim, mut caution) = (u64::from(amount), 1);
+    let served = loop {
+        let level = total / (2.0 * aim as f64);
+        for (count, party) in counts.iter_mut().zip(parties) {
+            *count = claims_above(level, party.weight);
+        }
+        let served: u64 = counts.iter().copied().map(u64::from).sum();
+        match served.checked_sub(amount.into()) {
+            None | Some(0) => break served,
+            Some(excess) => aim = aim.saturating_sub(excess.saturating_mul(caution)),
+        }
+        caution = caution.saturating_mul(2);
+    };
 
     let mut claims: BinaryHeap<_> = (parties.iter().zip(&counts).enumerate())
         .map(|(index, (party, &count))| (claim(party, count, tie_break), index))
         .collect();
-    for _ in counts.iter().sum()..amount {
+    for _ in served..amount.into() {
         if let Some(mut strongest) = claims.peek_mut() {
             let index = strongest.1;
             counts[index] += 1;
@@ -60,6 +70,21 @@ pub(super) fn divide(amount: u32, parties: &[Party], tie_break: TieBreak) -> Vec
         }
     }
     counts
+}
+
+/// Rounding can put the estimate out by one, so it starts low and is checked against the rule.
+#[expect(clippy::cast_precision_loss, clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+fn claims_above(level: f64, weight: u64) -> u32 {
+    let mut count = (weight as f64 / (2.0 * level) + 0.49) as u32;
+    while quotient(weight, count) > level {
+        count += 1;
+    }
+    count
+}
+
+#[expect(clippy::cast_precision_loss, reason = "the rule is stated in floats")]
+fn quotient(weight: u64, count: u32) -> f64 {
+    weight as f64 / (2.0 * f64::from(count) + 1.0)
 }
 
 /// Like [`divide`], with each party's count held between its `(min, max)`. The bounds must allow
@@ -102,14 +127,12 @@ pub(super) fn divide_within(
 
 /// The strength of a party's claim to one more replica than `count`.
 fn claim(party: &Party, count: u32, tie_break: TieBreak) -> impl Ord + use<> {
-    #[expect(clippy::cast_precision_loss, reason = "the rule is stated in floats")]
-    let quotient = party.weight as f64 / (2.0 * f64::from(count) + 1.0);
     let by_name = match tie_break {
         TieBreak::GreaterName => party.position,
         TieBreak::SmallerName => usize::MAX - party.position,
     };
     // Floats that are not negative sort as their bits do.
-    (quotient.to_bits(), Reverse(count), by_name)
+    (quotient(party.weight, count).to_bits(), Reverse(count), by_name)
 }
 
 #[cfg(test)]

@@ -35,6 +35,8 @@ pub(crate) struct Capacity {
 struct Pool {
     /// Nodes of which nothing is known take any pod.
     traits: Option<Arc<Traits>>,
+    /// Most pods claim no nodes, and this answers for them without a look at `traits`.
+    is_tainted: bool,
     shapes: Vec<Shape>,
 }
 
@@ -182,6 +184,9 @@ impl Capacity {
 
 impl Pool {
     fn admits(&self, nodes: &NodeFilter<'_>) -> bool {
+        if nodes.is_plain() {
+            return !self.is_tainted;
+        }
         self.traits.as_ref().is_none_or(|traits| nodes.admits(traits))
     }
 }

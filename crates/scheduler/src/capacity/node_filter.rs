@@ -41,6 +41,11 @@ impl<'a> NodeFilter<'a> {
         }
     }
 
+    /// Whether the pod has no node claim at all.
+    pub(super) fn is_plain(&self) -> bool {
+        self.selector.is_none()
+    }
+
     pub(super) fn admits(&self, pool: &Traits) -> bool {
         let is_unknown = |key: &String| pool.omitted.contains(key);
         let holds = |term: &Term<'_>| {

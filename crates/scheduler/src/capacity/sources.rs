@@ -7,7 +7,10 @@ use flotilla_api::{
     cluster::{Cluster, ResourceModel, ResourceSummary},
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as ApiQuantity;
-use lifted::quantity::{Quantity, scheduling_units};
+use lifted::{
+    quantity::{Quantity, scheduling_units},
+    taints,
+};
 
 use super::{Amounts, Capacity, Pool, Shape, amounts::unsigned, node_filter::Traits};
 
@@ -27,6 +30,7 @@ impl Capacity {
                 taints: pool.taints.clone(),
                 omitted: report.omitted_labels.clone(),
             })),
+            is_tainted: taints::first_blocking(&pool.taints, &[]).is_some(),
             shapes: pool.shapes.iter().map(shape).collect(),
         };
         let mut quotas = BTreeMap::<_, Vec<_>>::new();
@@ -59,7 +63,7 @@ impl Capacity {
             graded_nodes(models, summary)
         };
         Self {
-            pools: vec![Pool { traits: None, shapes }],
+            pools: vec![Pool { traits: None, is_tainted: false, shapes }],
             summary_pods: Some(free.pods),
             quotas: BTreeMap::new(),
             allocatable: ["cpu", "memory"].map(total),

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use fixedbitset::FixedBitSet;
 use flotilla_api::capacity::{CapacityReport, WorkloadId, WorkloadPresence};
 
 use super::{Claim, Claims};
@@ -12,8 +13,11 @@ use crate::capacity::{Capacity, Demand, Tenancy, unsigned};
 
 #[derive(Debug, Default)]
 pub(crate) struct Account {
-    pub(super) summary: Capacity,
-    pub(super) report: Option<Report>,
+    /// The kinds that it serves, by their numbers.
+    pub(super) served: FixedBitSet,
+    // Boxed, so that what a decision reads of a thousand accounts stays close together.
+    pub(super) summary: Box<Capacity>,
+    pub(super) report: Option<Box<Report>>,
     /// The bindings that have a share here.
     pub(crate) holders: BTreeSet<WorkloadId>,
     /// The holders' pods that the cluster has yet to report.
@@ -91,7 +95,12 @@ impl Account {
         self.available.take();
     }
 
-    pub(super) fn set_report(&mut self, cluster: &str, report: Option<Report>, claims: &Claims) {
+    pub(super) fn set_report(
+        &mut self,
+        cluster: &str,
+        report: Option<Box<Report>>,
+        claims: &Claims,
+    ) {
         self.report = report;
         self.reserved.clear();
         self.available.take();
@@ -108,7 +117,7 @@ impl Account {
     /// Their room counts as free so that the preemptor's reservation can take it.
     pub(crate) fn without(&self, cluster: &str, victims: &[&Claim], claims: &Claims) -> Capacity {
         let report = self.report.as_ref();
-        let mut capacity = report.map_or(&self.summary, |report| &report.capacity).clone();
+        let mut capacity = report.map_or(&*self.summary, |report| &report.capacity).clone();
         let mut reserved = self.reserved.clone();
         let evicted = self.evicted(claims).map(|(victim, _)| victim);
         let leaving: BTreeMap<_, _> =

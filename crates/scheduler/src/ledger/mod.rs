@@ -2,6 +2,7 @@
 
 mod account;
 mod claim;
+mod kinds;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -19,6 +20,7 @@ use crate::{
 };
 use account::{Account, Report};
 pub(crate) use claim::{Claim, Group};
+use kinds::Kinds;
 
 type Claims = HashMap<WorkloadId, Claim>;
 
@@ -30,7 +32,8 @@ type Claims = HashMap<WorkloadId, Claim>;
 #[derive(Debug, Default)]
 pub struct Ledger {
     claims: Claims,
-    accounts: HashMap<String, Account>,
+    accounts: foldhash::HashMap<String, Account>,
+    kinds: Kinds,
     groups: HashMap<Group, BTreeSet<WorkloadId>>,
 }
 
@@ -55,31 +58,32 @@ pub struct Stuck {
 }
 
 impl Ledger {
-    /// A ledger that knows only these clusters' summaries.
+    /// A ledger that knows only these Clusters.
     pub fn of<'a>(clusters: impl IntoIterator<Item = &'a Cluster>) -> Self {
         let mut ledger = Self::default();
         for cluster in clusters {
-            ledger.set_summary(cluster.metadata.name(), Some(cluster));
+            ledger.set_cluster(cluster.metadata.name(), Some(cluster));
         }
         ledger
     }
 
-    /// Records the state of a Cluster, whose summary serves while it has no report.
-    pub fn set_summary(&mut self, name: &str, cluster: Option<&Cluster>) -> Consequences {
+    /// Records the state of a Cluster: its APIs, and the summary that serves while it has no report.
+    pub fn set_cluster(&mut self, name: &str, cluster: Option<&Cluster>) -> Consequences {
         let account = self.accounts.entry(name.to_owned()).or_default();
         let summary = cluster.map(Capacity::from_summary).unwrap_or_default();
-        let frees_room = account.report.is_none() && account.summary != summary;
+        let frees_room = account.report.is_none() && *account.summary != summary;
         if frees_room {
             account.available.take();
         }
-        account.summary = summary;
+        *account.summary = summary;
+        account.served = cluster.map(|cluster| self.kinds.served_by(cluster)).unwrap_or_default();
         Consequences { frees_room, concerns: Vec::new() }
     }
 
     /// Records the state of a cluster's ClusterCapacity.
     pub fn set_report(&mut self, cluster: &str, report: Option<&CapacityReport>) -> Consequences {
         let account = self.accounts.entry(cluster.to_owned()).or_default();
-        let new = report.map(Report::new);
+        let new = report.map(Report::new).map(Box::new);
         if new == account.report {
             return Consequences::default();
         }
@@ -169,6 +173,15 @@ impl Ledger {
             since: presence.unschedulable_since.as_ref()?.0,
             is_misjudged: report.capacity.room_for(&Replica::new(&claim.pods)) > 0,
         })
+    }
+
+    /// The number by which [`serves`](Self::serves) knows a template's kind, if any cluster has it.
+    pub(crate) fn kind_of(&self, template: &ObjectReference) -> Option<usize> {
+        self.kinds.number(&template.api_version, &template.kind)
+    }
+
+    pub(crate) fn serves(&self, cluster: &str, kind: usize) -> bool {
+        self.accounts.get(cluster).is_some_and(|account| account.served.contains(kind))
     }
 
     pub(crate) fn available(&self, cluster: &str) -> Option<&Capacity> {

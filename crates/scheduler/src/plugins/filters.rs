@@ -108,13 +108,8 @@ impl FilterPlugin for ApiEnablement {
 
     fn filter(&self, context: &Context<'_>, cluster: &Cluster) -> Result<(), Rejection> {
         let template = &context.spec().resource;
-        let is_served = (cluster.status.iter())
-            .flat_map(|status| &status.api_enablements)
-            .filter(|api| api.group_version == template.api_version)
-            .flat_map(|api| &api.resources)
-            .any(|resource| resource.kind == template.kind);
         // Discovery can be incomplete, which is no reason to take work away.
-        if is_served || context.is_placed(cluster) {
+        if context.is_served_by(cluster) || context.is_placed(cluster) {
             return Ok(());
         }
         Err(Rejection::new(

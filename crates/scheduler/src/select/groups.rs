@@ -1,11 +1,10 @@
 //! Spreading over groups of clusters: regions, or the values of a label.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use flotilla_api::Metadata;
 
-use super::Bounds;
+use super::{Bounds, search::heaviest_set};
 use crate::context::Strategy;
 use crate::{Candidate, Context, SpreadFailure};
 
@@ -34,7 +33,7 @@ pub(super) fn select<'a>(
     groups: Bounds,
     clusters: Bounds,
 ) -> Result<Vec<Candidate<'a>>, SpreadFailure> {
-    let mut members_of = BTreeMap::<_, Vec<_>>::new();
+    let mut members_of = foldhash::HashMap::<_, Vec<_>>::default();
     for candidate in ranked {
         let group = match grouping {
             Grouping::Region => candidate.cluster.spec.region.as_deref(),
@@ -123,96 +122,4 @@ fn weight(
         room.min(share)
     };
     CAPACITY_WEIGHT * capacity + score.checked_div(count).unwrap_or_default()
-}
-
-/// Some groups, by position. The derived order puts the preferred set last.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct GroupSet {
-    weight: u64,
-    clusters: usize,
-    positions: Reverse<Vec<usize>>,
-}
-
-/// The best set of `groups`, given as `(clusters, weight)`, among those that are built in list
-/// order and closed as soon as they meet both minimums.
-///
-/// There are exponentially many such sets. But two open ones with as many groups and as many
-/// clusters still to find can be completed in the same ways, so only the better is kept.
-fn heaviest_set(
-    groups: &[(usize, u64)],
-    bounds: Bounds,
-    min_clusters: usize,
-) -> Option<Vec<usize>> {
-    let mut sizes: Vec<_> = groups.iter().map(|(clusters, _)| *clusters).collect();
-    sizes.sort_unstable();
-    if bounds.min <= bounds.max && sizes.get(..bounds.min)?.iter().sum::<usize>() >= min_clusters {
-        // Any groups hold enough clusters, which leaves nothing to search for.
-        let mut positions: Vec<_> = (0..groups.len()).collect();
-        positions.sort_by_key(|&position| Reverse((groups[position].1, groups[position].0)));
-        positions.truncate(bounds.min);
-        positions.sort_unstable();
-        return Some(positions);
-    }
-
-    let mut open = BTreeMap::from([((0, min_clusters), GroupSet::default())]);
-    let mut best = None;
-    for (position, &(clusters, weight)) in groups.iter().enumerate() {
-        open.retain(|(count, _), _| {
-            *count < bounds.max && count + groups.len() - position >= bounds.min
-        });
-        for mut set in open.values().cloned().collect::<Vec<_>>() {
-            set.weight += weight;
-            set.clusters += clusters;
-            set.positions.0.push(position);
-            let count = set.positions.0.len();
-            let missing = min_clusters.saturating_sub(set.clusters);
-            if count >= bounds.min && missing == 0 {
-                best = best.max(Some(set));
-            } else if open.get(&(count, missing)).is_none_or(|rival| set > *rival) {
-                open.insert((count, missing), set);
-            }
-        }
-    }
-    best.map(|set| set.positions.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn by_exhaustion(groups: &[(usize, u64)], bounds: Bounds, min: usize) -> Option<Vec<usize>> {
-        let clusters = |set: &[usize]| set.iter().map(|&i| groups[i].0).sum::<usize>();
-        let weight = |set: &[usize]| set.iter().map(|&i| groups[i].1).sum::<u64>();
-        let suffices = |set: &[usize]| set.len() >= bounds.min && clusters(set) >= min;
-        (1_u32..1 << groups.len())
-            .map(|mask| (0..groups.len()).filter(|i| mask >> i & 1 == 1).collect::<Vec<_>>())
-            .filter(|set| set.len() <= bounds.max)
-            .filter(|set| suffices(set) && !suffices(&set[..set.len() - 1]))
-            .max_by_key(|set| (weight(set), clusters(set), Reverse(set.clone())))
-    }
-
-    proptest! {
-        #![proptest_config(flotilla_vectors::seeded(1000))]
-
-        #[test]
-        fn the_search_finds_what_trying_every_set_finds(
-            groups in prop::collection::vec((1..4_usize, 0..4_u64), 0..9),
-            (min, max, min_clusters) in (1..5_usize, 1..8_usize, 1..12_usize),
-        ) {
-            let bounds = Bounds { min, max };
-            prop_assert_eq!(
-                heaviest_set(&groups, bounds, min_clusters),
-                by_exhaustion(&groups, bounds, min_clusters)
-            );
-        }
-    }
-
-    #[test]
-    fn half_of_a_hundred_groups_can_be_chosen() {
-        let groups: Vec<_> = (0..100).map(|weight| (2, weight)).collect();
-        let chosen = heaviest_set(&groups, Bounds { min: 50, max: 60 }, 100);
-        assert_eq!(chosen, Some((50..100).collect()));
-    }
 }

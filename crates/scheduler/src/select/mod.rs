@@ -1,6 +1,7 @@
 //! Narrows the feasible clusters down by the spread constraints.
 
 mod groups;
+mod search;
 
 use std::cmp::Reverse;
 use std::mem;

@@ -20,7 +20,7 @@ fn a_profile_runs_the_plugins_that_it_lists() {
     let mut clusters = [cluster("a", "eu", 0), cluster("b", "eu", 0), cluster("leaving", "eu", 0)];
     clusters[2].metadata.deletion_timestamp = from_value(json!("2026-01-01T00:00:00Z")).unwrap();
     let run = |name| {
-        let ledger = Ledger::default();
+        let ledger = Ledger::of(&clusters);
         let scheduler = schedulers.get(name)?;
         let decision =
             scheduler.schedule(&Request::new(&binding, &ledger), &Vec::from_iter(&clusters));

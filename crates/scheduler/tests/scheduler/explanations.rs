@@ -77,9 +77,9 @@ fn the_requested_term_overrides_the_observed_one() {
         scheduler_observing_affinity_name: Some("primary".to_owned()),
         ..ResourceBindingStatus::default()
     });
-    let ledger = Ledger::default();
-    let request = Request { affinity_term: Some("backup"), ..Request::new(&binding, &ledger) };
     let clusters = [&cluster("a", "eu", 9), &cluster("b", "eu", 9)];
+    let ledger = Ledger::of(clusters);
+    let request = Request { affinity_term: Some("backup"), ..Request::new(&binding, &ledger) };
     assert_eq!(names(Scheduler::default().schedule(&request, &clusters)), ["b"]);
 }
 

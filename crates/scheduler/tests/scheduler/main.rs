@@ -80,6 +80,7 @@ impl Fleet {
         let mut fleet = Self::default();
         for (name, report) in reports {
             fleet.clusters.push(cluster(name, "eu", 0));
+            fleet.ledger.set_cluster(name, fleet.clusters.last());
             fleet.report(name, report);
         }
         fleet
