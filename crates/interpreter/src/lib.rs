@@ -103,6 +103,7 @@ impl Interpreter {
         if let Some(target) = target.filter(|_| has_replicas) {
             self.revise_replicas(manifest, target.replicas)?;
             builtin::workload::divide_completions(manifest, share)?;
+            builtin::workload::divide_partition(manifest, share)?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@ use std::fmt;
 
 use flotilla_api::config::CustomizationRules;
 
-/// A question about an object. It displays as its name in a webhook's rules.
+/// A question about an object. It displays as its [name](Self::name).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
     /// How many replicas it has, and what each needs.
@@ -38,6 +38,21 @@ impl Operation {
         Self::InterpretDependency,
         Self::Prune,
     ];
+
+    /// Its name in a webhook's rules.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InterpretReplica => "InterpretReplica",
+            Self::InterpretComponent => "InterpretComponent",
+            Self::ReviseReplica => "ReviseReplica",
+            Self::Prune => "Prune",
+            Self::Retain => "Retain",
+            Self::InterpretStatus => "InterpretStatus",
+            Self::AggregateStatus => "AggregateStatus",
+            Self::InterpretHealth => "InterpretHealth",
+            Self::InterpretDependency => "InterpretDependency",
+        }
+    }
 
     /// The Lua function that answers it.
     pub fn function(self) -> &'static str {
@@ -76,6 +91,6 @@ impl Operation {
 
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        f.write_str(self.name())
     }
 }

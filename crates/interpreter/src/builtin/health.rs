@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::status::holds;
+use super::{status::holds, workload::partition};
 use crate::{
     group_kind,
     json::{count, items, text},
@@ -11,10 +11,10 @@ use crate::{
 pub(crate) fn is_healthy(copy: &Value) -> bool {
     let status = &copy["status"];
     let wanted = copy["spec"]["replicas"].as_i64().unwrap_or(1);
-    let is_rolled_out = |wanted, updated: &str, available: &str| {
+    let is_rolled_out = |wanted: i64, updated: &str, available: &str| {
         copy["metadata"]["generation"] == count(&status["observedGeneration"])
-            && count(&status[updated]) >= wanted
-            && count(&status[available]) >= count(&status[updated])
+            && count(&status[updated]) >= wanted.saturating_sub(partition(copy))
+            && count(&status[available]) >= count(&status[updated]).max(wanted)
     };
     let has_address = || {
         let is_address =

@@ -1,6 +1,6 @@
 //! Kinds that have replicas.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use flotilla_api::work::{NodeClaim, ReplicaRequirements};
 use k8s_openapi::api::core::v1::PodSpec;
@@ -12,6 +12,7 @@ use crate::{
 };
 
 const COMPLETIONS: &str = "/spec/completions";
+const PARTITION: &str = "/spec/updateStrategy/rollingUpdate/partition";
 
 pub(crate) fn replicas_path(object: &Value) -> Option<&'static str> {
     match group_kind(object) {
@@ -75,6 +76,27 @@ pub(crate) fn divide_completions(manifest: &mut Value, share: Share<'_>) -> Resu
         }
         None => Ok(()),
     }
+}
+
+/// How many of a StatefulSet's pods a rollout leaves as they are.
+pub(crate) fn partition(object: &Value) -> i64 {
+    object.pointer(PARTITION).map_or(0, json::count)
+}
+
+/// Gives a divided StatefulSet its part of the partition, as if the clusters' ordinals were laid end
+/// to end in order of name. So the fleet updates as many pods as one cluster would.
+pub(crate) fn divide_partition(manifest: &mut Value, share: Share<'_>) -> Result<(), Error> {
+    let whole = partition(manifest);
+    if !share.divided || whole <= 0 || group_kind(manifest) != ("apps", "StatefulSet") {
+        return Ok(());
+    }
+    let replicas = |side: Ordering| -> i64 {
+        let targets = share.placement.iter();
+        let there = targets.filter(|target| target.name.as_str().cmp(share.cluster) == side);
+        there.map(|target| i64::from(target.replicas.max(0))).sum()
+    };
+    let part = (whole - replicas(Ordering::Less)).clamp(0, replicas(Ordering::Equal));
+    json::set(manifest, PARTITION, part.into())
 }
 
 fn requirements(pod: PodSpec) -> Result<Option<ReplicaRequirements>, Error> {

@@ -37,6 +37,16 @@ pub enum ScriptFault {
     Syntax(String),
 }
 
+impl ScriptFault {
+    /// The line of the script that is at fault, if one is.
+    pub fn line(&self) -> Option<usize> {
+        match self {
+            Self::TooLong => None,
+            Self::Syntax(message) => position(message).map(|(line, _)| line),
+        }
+    }
+}
+
 /// Compiles a script, and runs none of it.
 pub fn check_script(source: &str) -> Result<(), ScriptFault> {
     if source.len() > MAX_SCRIPT_KIB << 10 {

@@ -134,6 +134,22 @@ fn a_pod_keeps_what_the_member_added_and_takes_a_new_image() {
 }
 
 #[test]
+fn a_divided_partition_holds_back_the_first_clusters() {
+    let parts = |partition: i32, divided| -> Value {
+        let strategy = json!({"rollingUpdate": {"partition": partition}});
+        let set = object("apps/v1", "StatefulSet", json!({"updateStrategy": strategy}));
+        let manifests = shared(&Interpreter::default(), &set, &[3, 1, 2], divided);
+        let part =
+            |each: &Value| each["spec"]["updateStrategy"]["rollingUpdate"]["partition"].clone();
+        manifests.iter().map(part).collect()
+    };
+    assert_eq!(parts(2, true), json!([2, 0, 0]));
+    assert_eq!(parts(5, true), json!([3, 1, 1]));
+    assert_eq!(parts(99, true), json!([3, 1, 2]));
+    assert_eq!(parts(2, false), json!([2, 2, 2]));
+}
+
+#[test]
 fn each_kind_has_its_own_measure_of_health() {
     let rolled = |available| json!({"observedGeneration": 7, "updatedReplicas": 2, "availableReplicas": available});
     let daemons = |updated| json!({"observedGeneration": 7, "desiredNumberScheduled": 2, "updatedNumberScheduled": updated, "numberAvailable": 2});

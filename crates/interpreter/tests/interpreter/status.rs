@@ -1,13 +1,26 @@
 //! The aggregated status of Kubernetes' own kinds. `settle` checks that each is stable.
 
 use flotilla_api::keys::TEMPLATE_GENERATION_ANNOTATION;
-use flotilla_interpreter::Interpreter;
+use flotilla_interpreter::{Copies, Interpreter};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::object;
+use crate::{copies, object};
 
 fn settle(template: &mut Value, statuses: &[Value]) -> Value {
     crate::settle(&Interpreter::default(), template, statuses)
+}
+
+fn unscheduled(template: &Value, statuses: &[Value]) -> Value {
+    let copies = Copies { unscheduled: Some(("Unschedulable", "No room.")), ..copies(statuses) };
+    Interpreter::default().aggregate(template, &copies, Timestamp::UNIX_EPOCH).unwrap().unwrap()
+}
+
+/// The report of a Job with this status and these completions.
+fn with_share(status: Value, completions: i32) -> Value {
+    let mut copy = object("batch/v1", "Job", json!({"completions": completions}));
+    copy["status"] = status;
+    Interpreter::default().status(&copy).unwrap().unwrap()
 }
 
 fn conditions(status: &Value) -> Vec<&str> {
@@ -59,7 +72,7 @@ fn a_rollout_is_observed_only_when_every_copy_has_finished() {
 fn a_helm_releases_counts_reach_its_spec_exactly_when_the_fleet_is_ready() {
     for kind in ["Deployment", "StatefulSet"] {
         let mut template = object("apps/v1", kind, json!({"replicas": 2}));
-        template["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "Helm"});
+        template["metadata"]["annotations"] = json!({"meta.helm.sh/release-name": "a"});
         for (ready, shown) in [(1, 1), (2, 2)] {
             let status = settle(
                 &mut template,
@@ -68,6 +81,28 @@ fn a_helm_releases_counts_reach_its_spec_exactly_when_the_fleet_is_ready() {
             assert_eq!((&status["replicas"], &status["readyReplicas"]), (&json!(2), &json!(shown)));
         }
     }
+}
+
+#[test]
+fn a_helm_releases_replicas_that_fit_nowhere_are_not_shown_as_ready() {
+    for kind in ["Deployment", "StatefulSet"] {
+        let mut template = object("apps/v1", kind, json!({"replicas": 100}));
+        template["metadata"]["annotations"] = json!({"meta.helm.sh/release-name": "a"});
+        assert_eq!(unscheduled(&template, &[report(kind, 2, 2)])["readyReplicas"], 2);
+    }
+}
+
+#[test]
+fn a_job_that_has_lost_completions_fails_unless_it_may_yet_be_placed() {
+    let job = object("batch/v1", "Job", json!({"completions": 4}));
+    let half = || with_share(ended("Complete", 1), 2);
+    assert_eq!(conditions(&unscheduled(&job, &[half()])), [""; 0]);
+    let status = settle(&mut job.clone(), &[half()]);
+    assert_eq!(conditions(&status), ["FailureTarget", "Failed"]);
+    assert_eq!(status["conditions"][1]["reason"], "CompletionsLost");
+
+    let early = settle(&mut job.clone(), &[half(), half()]);
+    assert_eq!(conditions(&early)[1], "Complete", "a successPolicy needs fewer pods");
 }
 
 #[test]

@@ -101,7 +101,8 @@ pub(crate) fn aggregate(template: &Value, copies: &Copies<'_>, now: Timestamp) -
     let generation = template["metadata"]["generation"].as_i64();
     let each: Vec<Progress<'_>> =
         copies.each.iter().map(|copy| Progress::new(copy, generation)).collect();
-    let proportion = Proportion::new(template, each.iter().map(|copy| i64::from(copy.share)).sum());
+    let placed = each.iter().map(|copy| i64::from(copy.share)).sum();
+    let proportion = Proportion::new(template, copies, placed);
     let sum = |count: fn(&DeploymentStatus) -> Option<i32>, round_up| {
         let total = each.iter().filter_map(|copy| count(&copy.status)).fold(0, i32::saturating_add);
         Some(proportion.apply(total.into(), round_up)).filter(|total| *total > 0)

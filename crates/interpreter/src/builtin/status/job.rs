@@ -18,6 +18,9 @@ use crate::{
 pub(super) const REPORTED: &[&str] =
     &["active", "succeeded", "failed", "conditions", "startTime", "completionTime"];
 
+/// The field in which a copy reports its own `spec.completions`.
+pub(super) const SHARE: &str = "specCompletions";
+
 pub(super) fn aggregate(template: &Value, copies: &Copies<'_>, now: Timestamp) -> Fields {
     let stored = &template["status"];
     let at_least_stored =
@@ -34,6 +37,13 @@ pub(super) fn aggregate(template: &Value, copies: &Copies<'_>, now: Timestamp) -
     let (types, reason, message): (&[&str], _, _) =
         if let Some(clusters) = name_clusters(failed.map(|copy| copy.cluster)) {
             (&["FailureTarget", "Failed"], "JobFailed", format!("The Job failed on {clusters}."))
+        } else if all_hold("Complete")
+            && let Some(message) = shortfall(template, copies, count(&status["succeeded"]))
+        {
+            // Until it is placed again, another cluster may yet run what is missing.
+            let types: &[&str] =
+                if copies.unscheduled.is_some() { &[] } else { &["FailureTarget", "Failed"] };
+            (types, "CompletionsLost", message)
         } else if all_hold("Complete") {
             (
                 &["SuccessCriteriaMet", "Complete"],
@@ -65,4 +75,17 @@ pub(super) fn aggregate(template: &Value, copies: &Copies<'_>, now: Timestamp) -
         status.insert("completionTime".to_owned(), time(end));
     }
     status
+}
+
+/// A copy's completions cannot change, so nobody takes over those of a cluster that leaves. Shares
+/// count as well as pods, since a `successPolicy` lets a copy complete early.
+fn shortfall(template: &Value, copies: &Copies<'_>, succeeded: i64) -> Option<String> {
+    let wanted = count(&template["spec"]["completions"]);
+    let done = total(values(copies, SHARE)).max(succeeded);
+    (done < wanted).then(|| {
+        format!(
+            "Only {done} of {wanted} completions are known to have succeeded, and no cluster that \
+             still has the Job can take on the rest."
+        )
+    })
 }

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Map, Value, json};
 
+use super::workload::partition;
 use crate::{
     Copies, CopyStatus, group_kind,
     json::{count, is_equivalent, items, text},
@@ -41,7 +42,12 @@ pub(crate) fn reflect(copy: &Value) -> Option<Value> {
         ("apps", "ReplicaSet") => versioned(rollout::REPLICA_SET),
         ("apps", "StatefulSet") => versioned(rollout::STATEFUL_SET),
         ("apps", "DaemonSet") => versioned(rollout::DAEMON_SET),
-        ("batch", "Job") => only(job::REPORTED),
+        ("batch", "Job") => {
+            let mut fields = only(job::REPORTED);
+            let completions = copy["spec"]["completions"].as_i64();
+            fields.extend(completions.map(|count| (job::SHARE.to_owned(), count.into())));
+            fields
+        }
         ("", "Service") if copy["spec"]["type"] != "LoadBalancer" => return None,
         ("", "Service") => only(&["loadBalancer"]),
         ("policy", "PodDisruptionBudget") => {
@@ -61,6 +67,7 @@ fn versions(copy: &Value) -> impl Iterator<Item = (String, Value)> {
         ("generation", metadata["generation"].as_i64()),
         ("resourceTemplateGeneration", rendered_from),
         ("specReplicas", copy["spec"]["replicas"].as_i64()),
+        ("specPartition", Some(partition(copy)).filter(|held_back| *held_back > 0)),
     ];
     versions.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into())))
 }

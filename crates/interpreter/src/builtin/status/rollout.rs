@@ -55,8 +55,8 @@ pub(super) fn aggregate(
     };
 
     let mut status = totals(copies, counts);
-    let proportion =
-        Proportion::new(template, copies.each.iter().map(share).fold(0, i64::saturating_add));
+    let placed = copies.each.iter().map(share).fold(0, i64::saturating_add);
+    let proportion = Proportion::new(template, copies, placed);
     for (name, total) in &mut status {
         *total = proportion.apply(count(total), name == "replicas").into();
     }
@@ -74,7 +74,7 @@ pub(super) fn aggregate(
 fn is_finished(template: &Value, status: &Value, share: i64) -> bool {
     let strategy = &template["spec"]["updateStrategy"];
     let are_updated = |name: &str, wanted: i64| {
-        let held_back = count(&strategy["rollingUpdate"]["partition"]);
+        let held_back = count(&status["specPartition"]);
         strategy["type"] == "OnDelete" || count(&status[name]) >= wanted.saturating_sub(held_back)
     };
     if template["kind"] == "DaemonSet" {
@@ -93,10 +93,14 @@ pub(super) struct Proportion(Option<(u64, u64)>);
 
 impl Proportion {
     /// `placed` is the sum of the copies' own `spec.replicas`.
-    pub(super) fn new(template: &Value, placed: i64) -> Self {
-        let is_release = template["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "Helm";
+    pub(super) fn new(template: &Value, copies: &Copies<'_>, placed: i64) -> Self {
+        // Not the `managed-by` label, which the output of `helm template` has too.
+        let is_release =
+            template["metadata"]["annotations"]["meta.helm.sh/release-name"].is_string();
+        // Replicas that no cluster can take must not show as ready.
+        let applies = is_release && copies.unscheduled.is_none();
         let sizes = template["spec"]["replicas"].as_u64().zip(u64::try_from(placed).ok());
-        Self(sizes.filter(|(wanted, placed)| is_release && *wanted > 0 && *placed > 0))
+        Self(sizes.filter(|(wanted, placed)| applies && *wanted > 0 && *placed > 0))
     }
 
     /// Rounding down shows the least shortfall, and rounding up the least surplus.
