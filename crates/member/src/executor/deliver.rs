@@ -1,9 +1,13 @@
 //! Deciding whether one manifest may and must be written to the member.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use flotilla_api::work::Work;
-use flotilla_runtime::{Contention, ObjectKey};
+use flotilla_interpreter::Report;
+use flotilla_runtime::{Contention, ObjectKey, RequestError};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use lifted::versions::{Version, needs_update};
 use serde::Deserialize;
@@ -17,6 +21,9 @@ use super::{
     write::write,
 };
 
+/// An API server gives up on a write after 34 s.
+const LONGEST_WRITE: Duration = Duration::from_secs(35);
+
 /// What we remember of one object.
 #[derive(Default)]
 pub(super) struct Record {
@@ -26,6 +33,26 @@ pub(super) struct Record {
     pub(super) uid: Option<String>,
     /// Our last write of the Work's current spec.
     written: Option<Written>,
+    /// When a create was last left without an answer.
+    unanswered: Option<Instant>,
+}
+
+impl Record {
+    /// For an object that an earlier process may have been creating when it ended.
+    pub(super) fn inherited() -> Self {
+        Self { unanswered: Some(Instant::now()), ..Self::default() }
+    }
+
+    /// Whether the object may yet appear, with no further write of ours.
+    pub(super) fn may_appear(&self) -> bool {
+        self.unanswered.is_some_and(|since| since.elapsed() < LONGEST_WRITE)
+    }
+
+    fn note_failed_create(&mut self, error: &RequestError) {
+        if error.status().is_none_or(|answer| answer.code == 504) {
+            self.unanswered = Some(Instant::now());
+        }
+    }
 }
 
 struct Written {
@@ -79,6 +106,11 @@ impl Shared {
             Ok(true) => write(&watched.store, &manifest, live.as_ref())
                 .await
                 .map(Some)
+                .inspect_err(|error| {
+                    if live.is_none() {
+                        record.note_failed_create(error);
+                    }
+                })
                 .map_err(Error::request("apply", &id)),
             unwritten => unwritten.map(|_| None),
         };
@@ -104,25 +136,31 @@ impl Shared {
             .written
             .as_ref()
             .is_some_and(|written| written.contention.is_fight(Instant::now()));
-        let mut error = error.or_else(|| is_fight.then(|| Error::Fight(id.clone())));
+        let error = error.or_else(|| is_fight.then(|| Error::Fight(id.clone())));
         let mut presence = Presence::Absent;
         if let Some(copy) = copy {
             record.uid = copy["metadata"]["uid"].as_str().map(str::to_owned);
-            let copy = with_type(copy, &watched);
-            presence = match self.interpretation.run(|rules| rules.report(&copy)).await {
-                Ok(report) => {
-                    let version = watched.store.endpoint().resource().version.clone();
-                    Presence::Present { version, report }
-                }
-                Err(cause) => {
-                    error.get_or_insert(Error::Unread { object: id.clone(), cause });
-                    Presence::Unread {
-                        version: watched.store.endpoint().resource().version.clone(),
-                    }
-                }
-            };
+            record.unanswered = None;
+            presence = self.interpret(&id, &with_type(copy, &watched), &watched).await;
         }
         Finding { id, presence, error }
+    }
+
+    /// Status and health are read apart, so that a fault in one script does not hide the other.
+    async fn interpret(&self, id: &ObjectId, copy: &Value, watched: &Watched) -> Presence {
+        let version = watched.store.endpoint().resource().version.clone();
+        let unread = |status, cause| Presence::Unread {
+            version: version.clone(),
+            status,
+            fault: Error::Unread { object: id.clone(), cause },
+        };
+        match self.interpretation.run(|rules| (rules.status(copy), rules.health(copy))).await {
+            (Ok(status), Ok(health)) => {
+                Presence::Present { version, report: Report { status, health } }
+            }
+            (Ok(status), Err(cause)) => unread(status, cause),
+            (Err(cause), _) => unread(None, cause),
+        }
     }
 
     /// The object under the manifest's name, whoever owns it.

@@ -36,6 +36,10 @@ pub(super) enum Error {
     Contested { object: ObjectId, work: String },
     #[error("{0} is being deleted on the cluster, and returns once its finalizers let it go")]
     Terminating(ObjectId),
+    #[error(
+        "a request to create {0} went unanswered, so its deletion waits in case it still arrives"
+    )]
+    InFlight(ObjectId),
     #[error("cannot {verb} {object}: {cause}")]
     Request { verb: &'static str, object: ObjectId, cause: String, may_pass: bool },
     #[error(transparent)]
@@ -80,6 +84,7 @@ impl Error {
             | Self::ApiUnavailable(_)
             | Self::NotServed { .. }
             | Self::Watch { .. }
+            | Self::InFlight(_)
             | Self::Terminating(_) => true,
             _ => false,
         }

@@ -47,6 +47,21 @@ struct Memory {
     objects: HashMap<ObjectId, deliver::Record>,
 }
 
+impl Memory {
+    /// For a Work that is older than this executor, whose objects may be on their way unreported.
+    fn inherited(work: &Work) -> Self {
+        let mut objects = HashMap::new();
+        if !work.is_applied() && work.metadata.has_finalizer(keys::WORK_FINALIZER) {
+            let wanted = work.manifests().iter().map(|manifest| ObjectId::of(&manifest.to_value()));
+            objects.extend(wanted.map(|id| (id, deliver::Record::inherited())));
+            for entry in work.status.iter().flat_map(|status| &status.manifest_statuses) {
+                objects.remove(&status::object_id(&entry.identifier));
+            }
+        }
+        Self { work_uid: work.metadata.uid().to_owned(), objects }
+    }
+}
+
 /// An object on the member. Its version is no part of its identity.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ObjectId {
@@ -101,7 +116,9 @@ impl Executor {
         tokio::join!(shared.works.synced(), shared.interpretation.synced());
         for work in shared.works.list(Some(&shared.namespace)) {
             let priority = if work.is_applied() { Priority::Backlog } else { Priority::Edit };
-            shared.queue.add(ObjectKey::of(&work.metadata), priority);
+            let key = ObjectKey::of(&work.metadata);
+            shared.memories.lock().insert(key.clone(), Memory::inherited(&work));
+            shared.queue.add(key, priority);
         }
         shared
             .queue
@@ -168,7 +185,7 @@ impl Shared {
         }
 
         self.report(work, &status::of(work, &findings, failures, Timestamp::now())).await?;
-        findings.into_iter().find_map(|finding| finding.error).map_or(Ok(()), Err)
+        findings.into_iter().find_map(Finding::into_error).map_or(Ok(()), Err)
     }
 
     async fn report(&self, work: &Work, status: &WorkStatus) -> Result<(), Error> {

@@ -8,11 +8,15 @@ use flotilla_interpreter::Report;
 use flotilla_runtime::ObjectKey;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde_json::Value;
 
 use super::{Error, ObjectId};
 
 /// A failure that may pass is reported only after this many others, about half a second.
 const UNREPORTED_FAILURES: u32 = 3;
+
+/// Present, and false, while an interpreter fails on a copy. The copy is applied all the same.
+const STATUS_READ_CONDITION: &str = "flotilla.dev/StatusRead";
 
 pub(super) static EMPTY: WorkStatus =
     WorkStatus { conditions: Vec::new(), manifest_statuses: Vec::new() };
@@ -29,9 +33,12 @@ pub(super) enum Presence {
         version: String,
         report: Report,
     },
-    /// It exists, but could not be interpreted. Its last status stands, and its health is unknown.
+    /// It exists, but an interpreter failed on it, so its health is unknown. Without a new status,
+    /// the last stands.
     Unread {
         version: String,
+        status: Option<Value>,
+        fault: Error,
     },
     /// It does not exist, or is not ours.
     Absent,
@@ -42,6 +49,14 @@ pub(super) enum Presence {
 impl Finding {
     pub(super) fn unknown(id: ObjectId, error: Option<Error>) -> Self {
         Self { id, presence: Presence::Unknown, error }
+    }
+
+    /// What calls for another attempt, if anything does.
+    pub(super) fn into_error(self) -> Option<Error> {
+        match self.presence {
+            Presence::Unread { fault, .. } => self.error.or(Some(fault)),
+            _ => self.error,
+        }
     }
 }
 
@@ -93,6 +108,14 @@ pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestam
             set(keys::APPLIED_CONDITION, false, "AppliedFailed", &causes.join("; "), generation);
         }
     }
+    let unread = findings.iter().find_map(|finding| match &finding.presence {
+        Presence::Unread { fault, .. } => Some(fault.to_string()),
+        _ => None,
+    });
+    match unread {
+        Some(cause) => set(STATUS_READ_CONDITION, false, "InterpretFailed", &cause, generation),
+        None => conditions.retain(|condition| condition.type_ != STATUS_READ_CONDITION),
+    }
     let manifest_statuses = (0..)
         .zip(findings)
         .filter_map(|(ordinal, finding)| entry(ordinal, finding, stored))
@@ -133,8 +156,9 @@ fn entry(ordinal: i64, finding: &Finding, stored: &WorkStatus) -> Option<Manifes
     let (version, status, health) = match &finding.presence {
         Presence::Absent => return None,
         Presence::Unknown => return last().cloned(),
-        Presence::Unread { version } => {
-            (version, last().and_then(|entry| entry.status.clone()), ResourceHealth::Unknown)
+        Presence::Unread { version, status, .. } => {
+            let status = status.as_ref().map(RawJson::new).or_else(|| last()?.status.clone());
+            (version, status, ResourceHealth::Unknown)
         }
         Presence::Present { version, report } => {
             (version, report.status.as_ref().map(RawJson::new), report.health)
@@ -204,14 +228,14 @@ mod tests {
         let work = after(Work::default(), Finding { id: id(), presence, error: None }, 0);
         let cause =
             flotilla_interpreter::Error::Field { path: "/status".into(), cause: "odd".into() };
-        let error = Some(Error::Unread { object: id(), cause });
-        let work = after(
-            work,
-            Finding { id: id(), presence: Presence::Unread { version: "v1".into() }, error },
-            0,
-        );
-        assert!(work.outcome().unwrap().message.contains("cannot read /status: odd"));
-        let entry = &work.status.unwrap().manifest_statuses[0];
+        let fault = Error::Unread { object: id(), cause };
+        let presence = Presence::Unread { version: "v1".into(), status: None, fault };
+        let work = after(work, Finding { id: id(), presence, error: None }, 0);
+        assert!(work.is_applied());
+        let status = work.status.unwrap();
+        let unread = conditions::find(&status.conditions, STATUS_READ_CONDITION).unwrap();
+        assert!(unread.message.contains("cannot read /status: odd"));
+        let entry = &status.manifest_statuses[0];
         assert_eq!(entry.status.as_ref().unwrap().to_value(), json!({"ready": 2}));
         assert_eq!(entry.health, Some(ResourceHealth::Unknown));
     }

@@ -5,7 +5,7 @@ use flotilla_runtime::{Edit, Endpoint, ObjectKey};
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
 
-use super::{Error, Memory, ObjectId, Shared, ownership};
+use super::{Error, Memory, ObjectId, Shared, deliver::Record, ownership};
 
 impl Shared {
     /// Deletes the object, or releases it if it is to be preserved. One that is not the Work's is
@@ -19,8 +19,14 @@ impl Shared {
         // Asked before the namespace is read: a Work that has gone by then has marked it.
         let preserve =
             preserves(work) || (id.is_namespace() && self.preserves_any_in(&id.key.name));
-        let written_uid = memory.objects.get(id).and_then(|record| record.uid.as_deref());
-        if let Some((endpoint, live)) = self.read(id).await?
+        let record = memory.objects.get(id);
+        let written_uid = record.and_then(|record| record.uid.as_deref());
+        let may_appear = record.is_some_and(Record::may_appear);
+        let found = self.read(id).await?;
+        if found.is_none() && may_appear {
+            return Err(Error::InFlight(id.clone()));
+        }
+        if let Some((endpoint, live)) = found
             && ownership::owns(work, &live, written_uid)
         {
             let metadata = |field: &str| live["metadata"][field].as_str().unwrap_or_default();
