@@ -4,3 +4,8 @@ use std::{fmt::Display, io::Write};
 pub fn say(line: impl Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }
+
+/// Names and keys are the user's text, and must not start a line or steer the terminal.
+pub fn one_line(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}

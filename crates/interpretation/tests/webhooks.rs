@@ -142,7 +142,7 @@ async fn a_webhook_that_times_out_is_left_alone_for_a_while() {
     let interpretation = webhook.interpretation("silent", &webhook.authority);
     for size in 0..3 {
         let message = interpretation.run(|rules| replicas(rules, size)).await.unwrap_err();
-        assert!(message.ends_with("it did not answer within 2 s"), "{message}");
+        assert!(message.ends_with("it did not answer within 2s"), "{message}");
     }
     assert!(webhook.calls() <= 1);
 }

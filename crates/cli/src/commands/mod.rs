@@ -3,6 +3,7 @@
 mod down;
 mod hub;
 mod init;
+mod interpret;
 mod join;
 mod node;
 mod promote;
@@ -22,6 +23,7 @@ pub enum Command {
     Promote(promote::Arguments),
     Status(status::Arguments),
     Validate(validate::Arguments),
+    Interpret(interpret::Arguments),
     Node(node::Arguments),
 }
 
@@ -37,6 +39,7 @@ impl Command {
             Self::Promote(arguments) => promote::run(arguments).await,
             Self::Status(arguments) => status::run(arguments).await,
             Self::Validate(arguments) => validate::run(&arguments),
+            Self::Interpret(arguments) => interpret::run(&arguments),
             Self::Node(arguments) => node::run(arguments).await,
         }
     }

@@ -10,6 +10,8 @@ use std::{
 use anyhow::Result;
 use flotilla_manifests::{Contents, Manifest};
 
+use crate::output::one_line;
+
 const STANDARD_INPUT: &str = "-";
 const EXIT_FAULTS: i32 = 1;
 const EXIT_UNREADABLE: i32 = 2;
@@ -138,11 +140,6 @@ fn describe(manifest: &Manifest) -> String {
         (None, _) => String::new(),
     };
     format!("document {}{item}{identity}", manifest.document)
-}
-
-/// Names and keys are the user's text, and must not start a line or steer the terminal.
-fn one_line(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }
 
 fn count(number: usize, noun: &str) -> String {
