@@ -1,1 +1,78 @@
-//! Custom resources: scale subresources, scripts and webhooks.
+//! Custom resources: scale subresources, scripts and webhooks. The rules are the documented examples.
+
+mod scripts;
+mod webhook;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Scenario, eventually, objects::*};
+
+const BOTH: &[&str] = &["member1", "member2"];
+
+fn example(text: &str) -> Value {
+    flotilla_manifests::read(text.as_bytes()).unwrap().manifests.remove(0).object
+}
+
+fn scalable_definition() -> Value {
+    example(include_str!("../../docs/examples/scalable-crd.yaml"))
+}
+
+fn object(kind: &str, name: &str, spec: Value) -> Value {
+    let mut object =
+        json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": name}});
+    object["spec"] = spec;
+    object
+}
+
+/// Creates a CRD on the hub, and waits until every member is known to serve its kind.
+fn install(s: &Scenario, definition: &Value) {
+    let name = definition["metadata"]["name"].as_str().unwrap();
+    s.hub.apply(&[definition, &cluster_policy(name, definition)]);
+    let kind = definition["spec"]["names"]["kind"].to_string();
+    eventually(3, || {
+        let clusters = s.hub.get_global(CLUSTERS, "")["items"].take();
+        let apis =
+            clusters.as_array().unwrap().iter().map(|each| &each["status"]["apiEnablements"]);
+        apis.filter(|apis| apis.to_string().contains(&kind)).count()
+    });
+    eventually(true, || s.hub.try_kubectl(&format!("get {name}"), "").is_ok());
+}
+
+/// Installs a kind of `example.com/v1` that has a status and no scale subresource.
+fn install_kind(s: &Scenario, kind: &str) {
+    let plural = format!("{}s", kind.to_lowercase());
+    let mut definition = scalable_definition();
+    definition["metadata"]["name"] = json!(format!("{plural}.example.com"));
+    definition["spec"]["names"] = json!({"kind": kind, "plural": plural});
+    definition["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    install(s, &definition);
+}
+
+#[test]
+fn a_kind_with_a_scale_subresource_is_picked_up_divided_and_dropped() {
+    const POOLS: &str = "example.com/v1/pools";
+    let s = Scenario::new("scalable-kind");
+    let pool = object("Pool", "a", json!({"size": 4}));
+    let expect_sizes = |sizes: Value| eventually(sizes, || s.copies(POOLS, "a", "/spec/size"));
+    s.hub.apply(&[&policy("all", &[&pool], evenly_on(BOTH))]);
+    install(&s, &scalable_definition());
+    s.hub.apply(&[&pool]);
+    expect_sizes(json!([2, 2, null]));
+    s.hub.kubectl("scale pool/a --replicas=6");
+    expect_sizes(json!([3, 3, null]));
+    s.members[0].report("pool/a", &json!({"size": 3}));
+    s.members[1].report("pool/a", &json!({"size": 1}));
+    s.expect_status(POOLS, "a", json!({"size": 4}));
+
+    s.hub.kubectl("delete crd pools.example.com --timeout=90s");
+    eventually(0, || s.works().len());
+    eventually(json!([]), || s.hub.get(BINDINGS, "")["items"].take());
+    for member in &s.members {
+        eventually(Value::Null, || member.get_global(DEFINITIONS, "pools.example.com"));
+    }
+
+    // Nothing of the old definition is remembered.
+    install_kind(&s, "Pool");
+    s.hub.apply(&[&pool]);
+    expect_sizes(json!([4, 4, null]));
+}

@@ -115,6 +115,56 @@ fn moving_away_from_a_slow_member_orphans_nothing() {
 }
 
 #[test]
+fn a_dead_hubs_create_that_lands_after_the_move_is_not_orphaned() {
+    let s = Scenario::alone("late-create");
+    let (object, proxy) = (config_map("a", "x"), &s.fleet.member_proxies[0]);
+    let path = "late-create/configmaps/a";
+    let held = proxy.inject(Fault::Hold, Requests::mentioning(path).writes().nth(1));
+    s.hub.apply(&[&object, &policy("a", &[&object], on(&["member1"]))]);
+    eventually(true, || held.has_struck());
+    // The hub admits edits to policies, so the move comes just before the crash.
+    s.hub.apply(&[&policy("a", &[&object], on(&["member2"]))]);
+    eventually(json!([null, "x", null]), || s.copies(CONFIG_MAPS, "a", "/data/key"));
+    eventually(true, || s.works()[0]["metadata"]["deletionTimestamp"].is_string());
+    s.fleet.start_hub(&[]);
+    s.settle();
+
+    drop(held);
+    let history = ["PATCH", "DELETE"].map(|verb| format!("{verb} /api/v1/namespaces/{path}"));
+    eventually(history, || proxy.writes(path));
+    eventually(1, || s.works().len());
+    assert_eq!(s.copies(CONFIG_MAPS, "a", "/data/key"), json!([null, "x", null]));
+}
+
+#[test]
+fn a_kind_that_a_member_will_not_list_holds_up_no_other() {
+    let s = Scenario::new("unwatchable");
+    let proxy = &s.fleet.member_proxies[0];
+    let refusal = proxy.inject(Fault::Fail(403), Requests::mentioning("GET /api/v1/podtemplates"));
+    // More than the member has workers.
+    let mut objects: Vec<Value> = (0..10)
+        .map(|index| {
+            json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": format!("t{index}")},
+                "template": deployment("web", 1)["spec"]["template"]})
+        })
+        .collect();
+    objects.push(policy("all", &[&objects[0], &config_map("", "")], on(&["member1"])));
+    s.hub.apply(&objects.iter().collect::<Vec<_>>());
+    eventually(true, || {
+        s.expect_condition("t9-podtemplate", "FullyApplied", "FullyAppliedFailed")
+            .contains("member1: cannot watch PodTemplate")
+    });
+    for value in ["1", "2"] {
+        s.hub.apply(&[&config_map("a", value)]);
+        eventually(json!([value, null, null]), || s.copies(CONFIG_MAPS, "a", "/data/key"));
+    }
+    assert_eq!(proxy.writes("unwatchable/podtemplates"), [""; 0]);
+
+    drop(refusal);
+    eventually(10, || proxy.writes("unwatchable/podtemplates").len());
+}
+
+#[test]
 fn a_deletion_that_a_member_refuses_shows_on_the_work_and_finishes_later() {
     let s = Scenario::new("refused-delete");
     s.hub.apply(&[&config_map("a", "x"), &policy("all", &[&config_map("", "")], on(&[]))]);

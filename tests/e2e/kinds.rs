@@ -1,15 +1,12 @@
 //! Any kind that the hub serves is a template.
 
+mod assigned;
+mod jobs;
+mod workloads;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Scenario, assert_contains, eventually, objects::*};
-
-fn cluster_policy(name: &str, object: &Value) -> Value {
-    let mut policy =
-        with(&policy(name, &[object], on(&[])), json!({"kind": "ClusterPropagationPolicy"}));
-    policy["spec"]["resourceSelectors"][0]["name"] = object["metadata"]["name"].clone();
-    policy
-}
 
 #[test]
 fn members_assign_their_own_addresses_and_job_selectors() {
@@ -74,6 +71,8 @@ fn a_kind_installed_after_its_policy_may_share_a_name_with_a_built_in_one() {
     eventually(json!([null, null, null]), || s.copies(CONFIG_MAPS, "a", "/data/key"));
     s.settle();
     assert_eq!(s.copies("example.io/v1/configmaps", "a", "/metadata/uid"), uids);
+    let deletions = s.deletions();
+    assert_eq!(deletions, ["DELETE /api/v1/namespaces/same-names/configmaps/a"; 3]);
 }
 
 #[test]

@@ -61,6 +61,14 @@ impl Cluster {
         self.try_apply(objects).unwrap_or_else(|output| panic!("kubectl apply:\n{output}"))
     }
 
+    /// Merges fields into the status of `KIND/NAME`, as its controller would.
+    #[track_caller]
+    pub fn report(&self, object: &str, status: &Value) {
+        let words =
+            format!("patch {object} --subresource=status --type=merge --patch-file=/dev/stdin");
+        self.try_kubectl(&words, &serde_json::json!({"status": status}).to_string()).unwrap();
+    }
+
     /// Reads `apps/v1/deployments` or `v1/secrets` by name in the default namespace, or lists them
     /// if the name is empty. Null if it does not exist. Cheaper than kubectl, for polling.
     pub fn get(&self, resource: &str, name: &str) -> Value {

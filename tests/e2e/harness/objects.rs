@@ -5,7 +5,13 @@ use serde_json::{Value, json};
 pub const BINDINGS: &str = "work.karmada.io/v1alpha2/resourcebindings";
 pub const CLUSTERS: &str = "cluster.karmada.io/v1alpha1/clusters";
 pub const CONFIG_MAPS: &str = "v1/configmaps";
+pub const DEFINITIONS: &str = "apiextensions.k8s.io/v1/customresourcedefinitions";
 pub const DEPLOYMENTS: &str = "apps/v1/deployments";
+pub const INGRESSES: &str = "networking.k8s.io/v1/ingresses";
+pub const JOBS: &str = "batch/v1/jobs";
+pub const SECRETS: &str = "v1/secrets";
+pub const SERVICES: &str = "v1/services";
+pub const STATEFUL_SETS: &str = "apps/v1/statefulsets";
 
 /// `object` after a JSON merge patch.
 #[expect(clippy::needless_pass_by_value, reason = "callers write the patch in place")]
@@ -57,6 +63,19 @@ pub fn divided_on(clusters: &[&str]) -> Value {
     let strategy = json!({"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted",
         "weightPreference": {"dynamicWeight": "AvailableReplicas"}});
     with(&on(clusters), json!({"replicaScheduling": strategy}))
+}
+
+/// Replicas divided equally.
+pub fn evenly_on(clusters: &[&str]) -> Value {
+    with(&divided_on(clusters), json!({"replicaScheduling": {"weightPreference": null}}))
+}
+
+/// A ClusterPropagationPolicy that sends one object to every cluster.
+pub fn cluster_policy(name: &str, object: &Value) -> Value {
+    let mut policy =
+        with(&policy(name, &[object], on(&[])), json!({"kind": "ClusterPropagationPolicy"}));
+    policy["spec"]["resourceSelectors"][0]["name"] = object["metadata"]["name"].clone();
+    policy
 }
 
 /// Null if the object has no such condition.

@@ -89,6 +89,26 @@ impl Scenario {
         seen["message"].as_str().unwrap().to_owned()
     }
 
+    /// Waits until a binding gives these healths, in order of cluster.
+    #[track_caller]
+    pub fn expect_health(&self, binding: &str, expected: &[&str]) {
+        eventually(Value::from(expected), || {
+            let binding = self.hub.get(BINDINGS, binding);
+            let copies = binding["status"]["aggregatedStatus"].as_array().into_iter().flatten();
+            copies.map(|copy| copy["health"].clone()).collect::<Value>()
+        });
+    }
+
+    /// Waits until a template's status has these fields, among others. Null stands for a missing one.
+    #[track_caller]
+    pub fn expect_status(&self, resource: &str, name: &str, expected: Value) {
+        let fields: Vec<String> = expected.as_object().unwrap().keys().cloned().collect();
+        eventually(expected, || {
+            let status = &self.hub.get(resource, name)["status"];
+            fields.iter().map(|field| (field, status[field].clone())).collect::<Value>()
+        });
+    }
+
     /// The Works that carry this namespace's objects.
     pub fn works(&self) -> Vec<Value> {
         let of = |member| {
