@@ -126,6 +126,9 @@ pub struct WorkloadPresence {
     /// The pods that need no further room. The rest of its share stays reserved.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pods: i32,
+    /// The least that any of its pods on nodes requests, which its template may no longer say.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub requests: BTreeMap<String, i64>,
     /// The pods for which the cluster's scheduler has found no node.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unschedulable: i32,

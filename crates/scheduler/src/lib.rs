@@ -33,6 +33,7 @@ pub use ledger::{Consequences, Ledger, Stuck};
 pub use preempt::{Eviction, Preemption};
 pub use profile::{FilterPlugin, MAX_SCORE, Profile, Rejection, ScorePlugin};
 pub use registry::Registry;
+pub use select::meets_spread;
 
 use capacity::{Capacity, Replica, pods_of};
 

@@ -13,6 +13,8 @@ use crate::{
 
 /// How many sets of victims are tried in search of fewer than the greedy choice has.
 const SEARCH_BUDGET: usize = 2000;
+/// Each try costs in proportion to the fleet, so one larger than this gets fewer.
+const FULL_BUDGET_CLUSTERS: usize = 50;
 /// More would not fit in the preemptor's annotation.
 const MAX_VICTIMS: usize = 1000;
 
@@ -85,7 +87,9 @@ impl Scheduler {
         candidates.sort_by_cached_key(|one| (one.claim.priority, Reverse(one.size.clone())));
 
         let mut trial = Trial { scheduler: self, request, clusters, last: BTreeMap::new() };
-        let victims = choose(&candidates, |victims| trial.run(victims).outcome.is_ok())?;
+        let budget =
+            SEARCH_BUDGET * FULL_BUDGET_CLUSTERS / clusters.len().max(FULL_BUDGET_CLUSTERS);
+        let victims = choose(&candidates, budget, |victims| trial.run(victims).outcome.is_ok())?;
         let mut evictions: Vec<_> = (victims.iter())
             .map(|one| Eviction { cluster: one.cluster.to_owned(), victim: one.claim.id })
             .collect();
@@ -116,6 +120,7 @@ impl<'a> Victim<'a> {
 /// `candidates` come by priority, and then largest first.
 fn choose<'a, 'b>(
     candidates: &'a [Victim<'b>],
+    budget: usize,
     mut suffice: impl FnMut(&[&'a Victim<'b>]) -> bool,
 ) -> Option<Vec<&'a Victim<'b>>> {
     let mut allowed: Vec<_> = candidates.iter().collect();
@@ -128,13 +133,20 @@ fn choose<'a, 'b>(
         if suffice(&allowed[..middle]) { enough = middle } else { too_few = middle }
     }
     let mut chosen = allowed[..enough].to_vec();
-    if chosen.len() > 2 * MAX_VICTIMS {
-        return None;
-    }
-    for position in (0..chosen.len()).rev() {
-        let spared = chosen.remove(position);
-        if !suffice(&chosen) {
-            chosen.insert(position, spared);
+    // Spares whole runs before single ones, the highest and smallest first.
+    let mut run = chosen.len().next_power_of_two();
+    while run > 1 {
+        run /= 2;
+        // Every run of twice this length that is left holds a victim that cannot be spared.
+        if chosen.len() / (2 * run) > MAX_VICTIMS {
+            return None;
+        }
+        for start in (0..chosen.len()).step_by(run).rev() {
+            let mut fewer = chosen.clone();
+            fewer.drain(start..(start + run).min(chosen.len()));
+            if suffice(&fewer) {
+                chosen = fewer;
+            }
         }
     }
 
@@ -143,7 +155,7 @@ fn choose<'a, 'b>(
     allowed.retain(|one| one.claim.priority <= ceiling);
     allowed.sort_by(|a, b| (a.claim.priority, &a.size).cmp(&(b.claim.priority, &b.size)));
     let sets = (1..=chosen.len()).flat_map(|count| allowed.iter().copied().combinations(count));
-    Some(sets.take(SEARCH_BUDGET).find(|set| suffice(set)).unwrap_or(chosen))
+    Some(sets.take(budget).find(|set| suffice(set)).unwrap_or(chosen))
 }
 
 /// Schedules on a copy of the fleet's capacity with some victims removed.

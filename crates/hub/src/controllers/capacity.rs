@@ -3,7 +3,8 @@
 use std::{cmp::Reverse, collections::BTreeMap, convert::Infallible, sync::Arc};
 
 use flotilla_planner::TemplateKey;
-use flotilla_runtime::{Next, Priority};
+use flotilla_runtime::{Next, ObjectKey, Priority};
+use flotilla_scheduler::Consequences;
 
 use crate::state::{Hub, indexes::WAITING_BINDINGS};
 
@@ -14,14 +15,12 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     hub.clusters.subscribe(move |change| {
         let (hub, key) = (&*shared, &change.key);
         hub.update_ledger(|ledger| ledger.set_cluster(&key.name, hub.clusters.get(key).as_deref()));
+        if change.new.is_none() {
+            record_report(hub, key);
+        }
     });
     let shared = hub.clone();
-    hub.capacities.subscribe(move |change| {
-        let (hub, key) = (&*shared, &change.key);
-        hub.update_ledger(|ledger| {
-            ledger.set_report(&key.name, hub.capacities.get(key).as_ref().map(|one| &one.report))
-        });
-    });
+    hub.capacities.subscribe(move |change| record_report(&shared, &change.key));
     let shared = hub.clone();
     hub.bindings.subscribe(move |change| {
         if let Some(binding) = change.states().last() {
@@ -34,6 +33,16 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     })
 }
 
+/// A deleted report stands while its cluster does, since it is about to be written again and the
+/// summary would meanwhile admit workloads that no node can run.
+fn record_report(hub: &Hub, key: &ObjectKey) {
+    hub.update_ledger(|ledger| match hub.capacities.get(key) {
+        Some(capacity) => ledger.set_report(&key.name, Some(&capacity.report)),
+        None if hub.clusters.get(key).is_none() => ledger.set_report(&key.name, None),
+        None => Consequences::default(),
+    });
+}
+
 /// Each priority has had its pass before the next begins, since passes run side by side.
 async fn offer(hub: Arc<Hub>) -> Result<Next, Infallible> {
     let mut waiting = BTreeMap::<_, Vec<_>>::new();
@@ -41,8 +50,10 @@ async fn offer(hub: Arc<Hub>) -> Result<Next, Infallible> {
         let key = TemplateKey::of(&binding.spec.resource);
         waiting.entry(Reverse(binding.spec.priority())).or_default().push(key);
     }
-    for keys in waiting.into_values() {
-        hub.propagation.add_and_wait(keys, Priority::Routine).await;
+    for (Reverse(rank), keys) in waiting {
+        // Or any newly edited workload would get to the room first.
+        let priority = if rank > 0 { Priority::Edit } else { Priority::Routine };
+        hub.propagation.add_and_wait(keys, priority).await;
     }
     Ok(Next::Idle)
 }

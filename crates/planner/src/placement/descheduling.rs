@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_api::{Metadata, capacity::WorkloadId, keys};
+use flotilla_api::{Metadata, capacity::WorkloadId, keys, work::TargetCluster};
 use flotilla_scheduler::{Decision, Eviction, Request, Scheduler, Strategy, Stuck, Verdict};
 use jiff::{SignedDuration, Timestamp};
 
@@ -39,15 +39,14 @@ impl Placer<'_> {
         let attempt = |limit: u64| {
             let (reduced, moves) = self.without(&due, limit);
             let request = Request { binding: &reduced, full: &full, ..self.request(term) };
-            (scheduler.schedule(&request, self.snapshot.clusters), moves)
+            let decision = scheduler.schedule(&request, self.snapshot.clusters);
+            let is_sound = decision.outcome.as_ref().is_ok_and(|new| keeps_running(&reduced, new));
+            (is_sound && !moves.is_empty()).then_some((decision, moves))
         };
-        let (mut relieved, mut moves) = attempt(u64::MAX);
-        if relieved.outcome.is_err() {
-            (relieved, moves) = attempt(free_outside(decision, &full));
-        }
-        if moves.is_empty() || relieved.outcome.is_err() {
+        let found = attempt(u64::MAX).or_else(|| attempt(free_outside(decision, &full)));
+        let Some((relieved, moves)) = found else {
             return now.checked_add(RETRY).ok().into_iter().chain(next_due).min();
-        }
+        };
 
         let wrong = due.iter().filter(|(_, one)| one.is_misjudged);
         misjudged.extend(wrong.map(|(name, _)| name.clone()));
@@ -104,6 +103,18 @@ impl Placer<'_> {
     fn generation(&self) -> i64 {
         self.snapshot.template.metadata.generation.unwrap_or_default()
     }
+}
+
+/// Whether no cluster has fewer replicas in `new` than in `binding`. A spread constraint would trade
+/// a whole cluster for another, and with it the replicas that do run. Overflow is exempt: it takes
+/// replicas back to its first clusters whenever it places any.
+fn keeps_running(binding: &Binding, new: &[TargetCluster]) -> bool {
+    let mut terms = binding.spec.placement.iter().flat_map(|rules| &rules.cluster_affinities);
+    let is_kept = |old: &TargetCluster| {
+        old.replicas <= new.iter().find(|one| one.name == old.name).map_or(0, |one| one.replicas)
+    };
+    terms.any(|term| !term.overflow_affinities.is_empty())
+        || binding.spec.clusters.iter().all(is_kept)
 }
 
 /// How many more replicas the feasible clusters can take, apart from the `full` ones.

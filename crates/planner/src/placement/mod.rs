@@ -60,7 +60,7 @@ pub enum Scheduling {
     },
     /// Nothing satisfies its placement, so they are what is left of the last one.
     Failed {
-        /// Why, for the first term that was tried.
+        /// Why, for the first term that lacks room or else the first that was tried.
         cause: Unschedulable,
         /// The scheduler's view of each cluster under that term.
         verdicts: Vec<ClusterVerdict>,
@@ -100,6 +100,7 @@ impl Planner {
         let mut placer =
             Placer { planner: self, draft, snapshot, circumstances, notices: Vec::new() };
         let (scheduling, recheck_at) = placer.place();
+        let recheck_at = recheck_at.into_iter().chain(placer.end_of_hold()).min();
         let mut binding = placer.draft.binding;
         binding::note_template_version(&mut binding, snapshot);
         Placed { binding, scheduling, notices: placer.notices, recheck_at }
@@ -134,7 +135,7 @@ impl Placer<'_> {
 
         let undisturbed = self.is_undisturbed();
         let terms = stability::terms_to_try(&self.draft.binding, undisturbed);
-        let mut failure = None;
+        let mut failures = Vec::new();
         for term in terms.iter().map(Option::as_deref) {
             let mut decision = self.schedule(scheduler, term);
             if undisturbed && self.should_stay(&decision) {
@@ -148,9 +149,8 @@ impl Placer<'_> {
             }
             match decision.outcome {
                 Ok(targets) => return (self.adopt(term, targets, decision.clusters), recheck_at),
-                // The first term is the one that the user wants, so its cause is reported.
-                Err(cause) => failure.get_or_insert((cause, decision.clusters)),
-            };
+                Err(cause) => failures.push((cause, decision.clusters)),
+            }
         }
         for term in terms.iter().map(Option::as_deref) {
             if let Some(Decision { outcome: Ok(targets), clusters }) = self.preempt(scheduler, term)
@@ -159,8 +159,13 @@ impl Placer<'_> {
             }
         }
 
-        let (cause, verdicts) =
-            failure.unwrap_or((Unschedulable::NoClusterFit { rejected: Vec::new() }, Vec::new()));
+        if undisturbed && let Some(term) = terms.first() {
+            self.regain(scheduler, term.as_deref());
+        }
+
+        // The user wants the first term, but one that only lacks room is what the binding waits for.
+        let (cause, verdicts) = (failures.into_iter().min_by_key(|(cause, _)| !cause.lacks_room()))
+            .unwrap_or((Unschedulable::NoClusterFit { rejected: Vec::new() }, Vec::new()));
         if self.planner.on_no_fit == OnNoFit::Remove
             && matches!(cause, Unschedulable::NoClusterFit { .. })
         {
@@ -203,6 +208,7 @@ impl Placer<'_> {
             binding::annotate(binding, keys::APPLIED_PLACEMENT_ANNOTATION, placement);
         }
         binding::annotate(binding, keys::REPLICA_BOUNDS_ANNOTATION, bounds_text.take());
+        binding::annotate(binding, preemption::PREEMPTED_ANNOTATION, None);
         Scheduling::Placed { term: term.map(str::to_owned), verdicts }
     }
 }
@@ -219,9 +225,8 @@ fn withdraw_if_born_suspended(binding: &mut Binding) {
         && binding.metadata.annotation(keys::APPLIED_PLACEMENT_ANNOTATION).is_some()
     {
         binding.spec.clusters.clear();
-        for key in [keys::APPLIED_PLACEMENT_ANNOTATION, keys::PREEMPTING_ANNOTATION] {
-            binding::annotate(binding, key, None);
-        }
+        binding::annotate(binding, keys::APPLIED_PLACEMENT_ANNOTATION, None);
+        preemption::order(binding, &[]);
     }
 }
 

@@ -5,16 +5,23 @@
 //! own plan then gives the cluster up, and keeps away from it until the preemptor's pods are there.
 
 use flotilla_api::{
+    Metadata,
     capacity::WorkloadId,
     keys,
     policy::PurgeMode,
     work::{GracefulEvictionTask, ObjectReference},
 };
-use flotilla_scheduler::{Decision, Eviction, Scheduler, Strategy};
+use flotilla_scheduler::{Decision, Eviction, Request, Scheduler, Strategy};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Notice, Placer, replicas};
-use crate::{TemplateKey, binding, is_member};
+use crate::{Binding, TemplateKey, binding, is_member};
+
+/// `true` on a binding that has not been placed whole since it was preempted.
+pub(super) const PREEMPTED_ANNOTATION: &str = "flotilla.dev/preempted";
+/// When a binding last preempted, in Unix seconds.
+const PREEMPTING_SINCE_ANNOTATION: &str = "flotilla.dev/preempting-since";
 
 impl Placer<'_> {
     /// Places the binding at the expense of lower priorities, if it may and if that helps.
@@ -23,7 +30,7 @@ impl Placer<'_> {
         scheduler: &Scheduler,
         term: Option<&str>,
     ) -> Option<Decision> {
-        if !self.draft.may_preempt {
+        if !self.draft.may_preempt || !self.would_start_pods() {
             return None;
         }
         let is_ours = |name: Option<&str>| self.planner.schedulers.get(name).is_some();
@@ -36,7 +43,9 @@ impl Placer<'_> {
         self.notices.push(notice);
         let mut evictions = Eviction::ordered_by(&self.draft.binding);
         evictions.extend(found.evictions);
-        self.order(&evictions);
+        let since = self.circumstances.now.as_second().to_string();
+        binding::annotate(&mut self.draft.binding, PREEMPTING_SINCE_ANNOTATION, Some(since));
+        order(&mut self.draft.binding, &evictions);
         Some(found.decision)
     }
 
@@ -45,7 +54,11 @@ impl Placer<'_> {
         let binding = &self.draft.binding;
         let (own, ledger) = (WorkloadId::of(&binding.spec.resource), self.circumstances.ledger);
         let mut evictions = Eviction::ordered_by(binding);
-        evictions.retain(|eviction| ledger.is_reserved(own, &eviction.cluster));
+        // Pods that have not landed by now never may, for some reason that no estimate knows.
+        let is_holding = self.end_of_hold().is_some();
+        evictions.retain(|Eviction { cluster, victim }| {
+            ledger.is_reserved(own, cluster) && (is_holding || ledger.has_share(*victim, cluster))
+        });
         let mut tasks = binding.spec.graceful_eviction_tasks.clone();
         tasks.retain(|task| task.reason != keys::PREEMPTED_REASON || self.keeps_away(own, task));
 
@@ -66,11 +79,63 @@ impl Placer<'_> {
                 creation_timestamp: Some(Time(self.circumstances.now)),
                 ..GracefulEvictionTask::default()
             });
+            binding::annotate(
+                &mut self.draft.binding,
+                PREEMPTED_ANNOTATION,
+                Some("true".to_owned()),
+            );
             self.notices.push(Notice::Preempted { cluster: target.name, by });
         }
         let spec = &mut self.draft.binding.spec;
         (spec.clusters, spec.graceful_eviction_tasks) = (kept, tasks);
-        self.order(&evictions);
+        order(&mut self.draft.binding, &evictions);
+    }
+
+    /// When the binding stops keeping its victims away, if that is still to come.
+    pub(super) fn end_of_hold(&self) -> Option<Timestamp> {
+        let since = self.draft.binding.metadata.annotation(PREEMPTING_SINCE_ANNOTATION)?;
+        let since = Timestamp::from_second(since.parse().ok()?).ok()?;
+        let end = since.checked_add(self.planner.unschedulable_threshold).ok()?;
+        (end > self.circumstances.now).then_some(end)
+    }
+
+    /// Gives a victim that does not fit as many replicas as do. It lost a whole share, of which the
+    /// preemptor may have needed little.
+    pub(super) fn regain(&mut self, scheduler: &Scheduler, term: Option<&str>) {
+        let binding = &self.draft.binding;
+        if binding.metadata.annotation(PREEMPTED_ANNOTATION).is_none()
+            || !Strategy::of_binding(&binding.spec).heeds_capacity()
+        {
+            return;
+        }
+        let held =
+            binding.spec.clusters.iter().map(|one| one.replicas).fold(0, i32::saturating_add);
+        let (mut fitting, mut too_many) = (held, replicas(binding));
+        let (mut smaller, mut best) = (binding.clone(), None);
+        while fitting.saturating_add(1) < too_many {
+            let middle = i32::midpoint(fitting, too_many);
+            smaller.spec.replicas = Some(middle);
+            let request = Request { binding: &smaller, ..self.request(term) };
+            match scheduler.schedule(&request, self.snapshot.clusters).outcome {
+                Ok(targets) => (fitting, best) = (middle, Some(targets)),
+                Err(_) => too_many = middle,
+            }
+        }
+        if let Some(targets) = best {
+            self.draft.binding.spec.clusters = targets;
+        }
+    }
+
+    /// Nobody is evicted for a workload whose dispatch is suspended, or that is suspended itself.
+    fn would_start_pods(&self) -> bool {
+        let is_held_back = self.draft.binding.spec.suspension.as_ref().is_some_and(|held| {
+            held.dispatching == Some(true)
+                || held
+                    .dispatching_on_clusters
+                    .as_ref()
+                    .is_some_and(|on| !on.cluster_names.is_empty())
+        });
+        !is_held_back && self.snapshot.template.object["spec"]["suspend"] != true
     }
 
     /// A strategy that ignores capacity would return at once, so it is held until there is room.
@@ -88,11 +153,6 @@ impl Placer<'_> {
                 || (is_blind && ledger.room(binding, cluster) < needed))
     }
 
-    fn order(&mut self, evictions: &[Eviction]) {
-        let value = Eviction::annotation(evictions);
-        binding::annotate(&mut self.draft.binding, keys::PREEMPTING_ANNOTATION, value);
-    }
-
     /// Whoever may read this namespace learns no name from another.
     fn describe(&self, other: &ObjectReference) -> String {
         let other = TemplateKey::of(other);
@@ -101,5 +161,13 @@ impl Placer<'_> {
         } else {
             "a workload of another namespace".to_owned()
         }
+    }
+}
+
+/// Records the evictions that a binding waits for.
+pub(super) fn order(binding: &mut Binding, evictions: &[Eviction]) {
+    binding::annotate(binding, keys::PREEMPTING_ANNOTATION, Eviction::annotation(evictions));
+    if evictions.is_empty() {
+        binding::annotate(binding, PREEMPTING_SINCE_ANNOTATION, None);
     }
 }

@@ -1,7 +1,7 @@
 //! When a placement stands although the scheduler would now choose another.
 
 use flotilla_api::{Metadata, keys, work::TargetCluster};
-use flotilla_scheduler::{Decision, Verdict};
+use flotilla_scheduler::{Decision, Unschedulable, Verdict, meets_spread};
 
 use super::{Placer, is_divided, replicas};
 use crate::Binding;
@@ -49,7 +49,19 @@ impl Placer<'_> {
                 && targets.iter().all(|target| is_whole_copy(binding, target))
                 && (is_uninformed || offered.is_ok_and(|offered| offered.len() <= targets.len()))
         };
-        (follows_capacity || is_uninformed) && is_whole() && targets.iter().all(is_allowed)
+        let is_spread = || {
+            let mut used = self.snapshot.clusters.to_vec();
+            used.retain(|cluster| {
+                targets.iter().any(|target| target.name == cluster.metadata.name())
+            });
+            let has_others = !matches!(&decision.outcome,
+                Err(cause @ Unschedulable::SpreadNotMet(_)) if !cause.lacks_room());
+            meets_spread(&binding.spec, &used, is_divided(binding) && has_others)
+        };
+        (follows_capacity || is_uninformed)
+            && is_whole()
+            && targets.iter().all(is_allowed)
+            && is_spread()
     }
 }
 

@@ -111,6 +111,7 @@ impl Hub {
             present.iter().enumerate().flat_map(|(at, one)| vec![at; one.1]).collect();
         let workloads = present.iter().map(|(name, pods, unschedulable)| {
             json!({"id": WorkloadId::new("apps/v1", "Deployment", "default", name), "pods": pods,
+                "requests": {"cpu": 1000},
                 "unschedulable": unschedulable, "unschedulableSince": "1970-01-01T00:00:00Z"})
         });
         let node =

@@ -151,6 +151,33 @@ fn new_bounds_move_even_a_placement_that_would_stay() {
 }
 
 #[test]
+fn a_spread_that_a_change_of_labels_breaks_is_mended_or_reported() {
+    let constraints = json!([{"spreadByLabel": "rack", "minGroups": 2}, {"spreadByField": "cluster", "maxGroups": 2}]);
+    let placement = merged(dynamic(&[]), &json!({"spreadConstraints": constraints}));
+    let mut hub = Hub::with(&[("a", 9), ("b", 9), ("c", 8)]);
+    let mut racked = |racks: [&str; 3]| {
+        for (cluster, rack) in hub.clusters.iter_mut().zip(racks) {
+            cluster.metadata.labels = Some([("rack".to_owned(), rack.to_owned())].into());
+        }
+        (hub.place(4, &placement), unscheduled_reason(&hub).is_some())
+    };
+    assert_eq!(racked(["1", "2", "2"]), ("a=2 b=2".into(), false));
+    assert_eq!(racked(["1", "1", "2"]), ("a=3 c=1".into(), false));
+    assert_eq!(racked(["1", "1", "1"]), ("a=3 c=1".into(), true));
+}
+
+#[test]
+fn a_term_that_only_lacks_room_is_the_one_reported() {
+    let terms = json!([{"affinityName": "main", "clusterNames": ["gone"]}, {"affinityName": "spare", "clusterNames": ["a"]}]);
+    let mut hub = Hub::with(&[("a", 1)]);
+    hub.place(
+        2,
+        &merged(dynamic(&[]), &json!({"clusterAffinity": null, "clusterAffinities": terms})),
+    );
+    assert_eq!(unscheduled_reason(&hub), Some("Unschedulable"));
+}
+
+#[test]
 fn a_silent_extender_changes_no_settled_placement() {
     for ignorable in [true, false] {
         let extender = json!({"name": "x", "url": "http://127.0.0.1/", "ignorable": ignorable});

@@ -64,6 +64,43 @@ fn a_victim_leaves_and_nobody_takes_the_room_that_is_held() {
 }
 
 #[test]
+fn a_victim_takes_back_what_the_preemptor_leaves() {
+    let (mut hub, batch, low) = full(&dynamic(&["a"]));
+    let (web, high) = (sized("web", 1), urgent("high", "true"));
+    hub.settle(&web, Some(&high));
+    hub.settle(&batch, Some(&low));
+    hub.report("a", 3, &[("web", 1, 0)]);
+    hub.settle(&web, Some(&high));
+    let partial = hub.settle(&batch, Some(&low));
+    assert_eq!(shares(&partial), "a=3");
+    assert!(!conditions::holds(partial.condition(keys::SCHEDULED_CONDITION).unwrap()));
+}
+
+#[test]
+fn a_preemptor_whose_pods_never_land_lets_go_in_the_end() {
+    let (mut hub, batch, low) = full(&dynamic(&["a"]));
+    let (web, high) = (sized("web", 1), urgent("high", "true"));
+    hub.settle(&web, Some(&high));
+    let end = hub.plan(&web, Some(&high)).placed.recheck_at.unwrap();
+    hub.now = end;
+    hub.settle(&web, Some(&high));
+    assert_eq!(shares(&hub.settle(&batch, Some(&low))), "", "however late, the victim goes first");
+    hub.report("a", 4, &[]);
+    hub.settle(&web, Some(&high));
+    assert_eq!(shares(&hub.settle(&batch, Some(&low))), "a=3");
+}
+
+#[test]
+fn nobody_is_evicted_for_a_workload_that_would_start_no_pods() {
+    let (mut hub, ..) = full(&dynamic(&[]));
+    let mut held = urgent("high", "true");
+    held.spec.suspension.get_or_insert_default().dispatching = Some(true);
+    assert_eq!(shares(&hub.settle(&sized("web", 1), Some(&held))), "");
+    let paused = template(&json!({"spec": {"replicas": 1, "suspend": true}}));
+    assert_eq!(shares(&hub.settle(&paused, Some(&urgent("high", "true")))), "");
+}
+
+#[test]
 fn a_duplicated_victim_returns_only_when_there_is_room_for_it() {
     let (mut hub, batch, low) = full(&json!({"clusterAffinity": {"clusterNames": ["a"]}}));
     let (web, high) = (sized("web", 1), urgent("high", "true"));

@@ -42,6 +42,21 @@ fn replicas_that_no_cluster_can_run_do_not_go_back_and_forth() {
 }
 
 #[test]
+fn running_replicas_are_not_traded_away_for_stuck_ones() {
+    let one = merged(
+        dynamic(&[]),
+        &json!({"spreadConstraints": [{"spreadByField": "cluster", "maxGroups": 1}]}),
+    );
+    let mut hub = Hub::with(&[("a", 8), ("b", 7)]);
+    assert_eq!(hub.place(6, &one), "a=6");
+    hub.now = later(9);
+    hub.report("a", 0, &[("nginx", 5, 1)]);
+    assert_eq!(hub.place(6, &one), "a=6");
+    hub.report("a", 0, &[("nginx", 0, 6)]);
+    assert_eq!(hub.place(6, &one), "b=6");
+}
+
+#[test]
 fn a_stuck_rolling_update_moves_no_running_replica() {
     let mut hub = stuck();
     hub.now = later(9);

@@ -64,14 +64,6 @@ impl Amounts {
             apply(self.others.entry(resource.clone()).or_default(), *each);
         }
     }
-
-    /// The lesser of each amount.
-    pub(crate) fn least(&self, other: &Self) -> Self {
-        let names = ["cpu", "memory", "pods"].into_iter();
-        (names.chain(self.others.keys().map(String::as_str)))
-            .map(|name| (name, self.get(name).min(other.get(name))))
-            .collect()
-    }
 }
 
 impl<'a> FromIterator<(&'a str, u64)> for Amounts {

@@ -66,6 +66,15 @@ pub(crate) fn pods_of(binding: &ResourceBinding) -> Pods {
 type Stated<'a> = (&'a BTreeMap<String, Quantity>, &'a Option<NodeClaim>, &'a Option<String>);
 
 impl Demand {
+    /// The same pod as it runs on a member, where it may request something else.
+    pub(crate) fn running_with(&self, requests: &BTreeMap<String, i64>) -> Self {
+        let amounts = requests.iter().map(|(name, amount)| (name.as_str(), unsigned(*amount)));
+        let requests: Amounts = amounts.chain([("pods", 1)]).collect();
+        let limits =
+            if requests == self.requests { self.limits.clone() } else { Amounts::default() };
+        Self { requests, limits, ..self.clone() }
+    }
+
     fn new(namespace: &str, stated: Option<Stated<'_>>) -> Self {
         let nothing = (&BTreeMap::new(), &None, &None);
         let (list, claim, priority_class) = stated.unwrap_or(nothing);

@@ -124,8 +124,12 @@ impl Account {
             evicted.chain(victims.iter().copied()).map(|claim| (claim.id, claim)).collect();
         for (id, claim) in leaving {
             cancel(&mut reserved, claim, self.unreported(cluster, claim));
-            if let Some(tenancies) = report.and_then(|report| report.tenancies.get(&id)) {
-                capacity.release(&claim.smallest_pod(), tenancies);
+            if let Some(report) = report
+                && let Some((presence, tenancies)) =
+                    report.workloads.get(&id).zip(report.tenancies.get(&id))
+                && let Some((pod, _)) = claim.pods.last()
+            {
+                capacity.release(&pod.running_with(&presence.requests), tenancies);
             }
         }
         let largest_first: Vec<_> =

@@ -10,8 +10,8 @@ use flotilla_api::{
 };
 
 use crate::{
-    Eviction,
-    capacity::{Demand, Pods, pods_of},
+    Eviction, Strategy,
+    capacity::{Pods, pods_of},
     pods_in,
 };
 
@@ -22,7 +22,7 @@ pub(crate) struct Claim {
     pub(crate) template: ObjectReference,
     pub(crate) priority: i32,
     pub(crate) scheduler_name: Option<String>,
-    /// Taking a cluster from it would remove its pods there.
+    /// Taking a cluster from it would remove its pods there, and lose nothing else.
     pub(crate) is_evictable: bool,
     pub(crate) groups: Vec<Group>,
     /// Those of one replica.
@@ -76,12 +76,18 @@ impl Claim {
             [keys::PROPAGATION_POLICY_ID_LABEL, keys::CLUSTER_PROPAGATION_POLICY_ID_LABEL]
                 .iter()
                 .any(|key| binding.metadata.label(key).is_some());
+        // The other shares of a divided Job cannot take over the completions that it would lose.
+        let is_divided_job = (&*spec.resource.api_version, &*spec.resource.kind)
+            == ("batch/v1", "Job")
+            && Strategy::of_binding(spec) != Strategy::Duplicated
+            && spec.clusters.len() > 1;
         Some(Self {
             id: WorkloadId::of(&spec.resource),
             template: ObjectReference { resource_version: None, ..spec.resource.clone() },
             priority: spec.priority(),
             scheduler_name: spec.scheduler_name.clone(),
             is_evictable: has_policy
+                && !is_divided_job
                 && !spec.is_scheduling_suspended()
                 && spec.preserve_resources_on_deletion != Some(true),
             groups,
@@ -100,15 +106,6 @@ impl Claim {
             [(pod, _)] => vec![(pod.clone(), count)],
             components => components.to_vec(),
         }
-    }
-
-    /// What removing any one of its pods is sure to free.
-    pub(crate) fn smallest_pod(&self) -> Demand {
-        let mut smallest = self.pods.last().map(|(pod, _)| Demand::clone(pod)).unwrap_or_default();
-        for (pod, _) in &self.pods {
-            smallest.requests = smallest.requests.least(&pod.requests);
-        }
-        smallest
     }
 
     /// Whether it may be evicted for a binding of this priority.

@@ -141,6 +141,11 @@ impl Ledger {
         self.available(cluster).map_or(0, |capacity| capacity.room_for(&Replica::new(&pods)))
     }
 
+    /// Whether a workload's binding lists `cluster`.
+    pub fn has_share(&self, workload: WorkloadId, cluster: &str) -> bool {
+        self.claims.get(&workload).is_some_and(|claim| claim.holdings.contains_key(cluster))
+    }
+
     /// Whether some of a workload's share of `cluster` is still only reserved.
     pub fn is_reserved(&self, workload: WorkloadId, cluster: &str) -> bool {
         (self.accounts.get(cluster).zip(self.claims.get(&workload)))

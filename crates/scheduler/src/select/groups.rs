@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use flotilla_api::Metadata;
+use flotilla_api::{Metadata, cluster::Cluster};
 
 use super::{Bounds, search::heaviest_set};
 use crate::context::Strategy;
@@ -16,6 +16,15 @@ const CAPACITY_WEIGHT: u64 = 1000;
 pub(super) enum Grouping<'a> {
     Region,
     Label(&'a str),
+}
+
+impl Grouping<'_> {
+    pub(super) fn of(self, cluster: &Cluster) -> Option<&str> {
+        match self {
+            Self::Region => cluster.spec.region.as_deref(),
+            Self::Label(key) => cluster.metadata.label(key),
+        }
+    }
 }
 
 struct Group<'a> {
@@ -35,11 +44,7 @@ pub(super) fn select<'a>(
 ) -> Result<Vec<Candidate<'a>>, SpreadFailure> {
     let mut members_of = foldhash::HashMap::<_, Vec<_>>::default();
     for candidate in ranked {
-        let group = match grouping {
-            Grouping::Region => candidate.cluster.spec.region.as_deref(),
-            Grouping::Label(key) => candidate.cluster.metadata.label(key),
-        };
-        if let Some(group) = group {
+        if let Some(group) = grouping.of(candidate.cluster) {
             members_of.entry(group).or_default().push(candidate);
         }
     }

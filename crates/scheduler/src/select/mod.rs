@@ -6,7 +6,10 @@ mod search;
 use std::cmp::Reverse;
 use std::mem;
 
-use flotilla_api::policy::{SpreadConstraint, SpreadFieldValue};
+use flotilla_api::cluster::Cluster;
+use flotilla_api::policy::{Placement, SpreadConstraint, SpreadFieldValue};
+use flotilla_api::work::ResourceBindingSpec;
+use itertools::Itertools;
 
 use crate::context::Strategy;
 use crate::decision::sorted_names;
@@ -35,18 +38,7 @@ fn within_bounds<'a>(
     context: &Context<'_>,
     ranked: Vec<Candidate<'a>>,
 ) -> Result<Vec<Candidate<'a>>, SpreadFailure> {
-    let constraints = &context.placement().spread_constraints;
-    let by_field = |field| constraints.iter().rfind(|one| one.spread_by_field == Some(field));
-    let by_label = || {
-        constraints.iter().find_map(|one| {
-            let key = one.spread_by_label.as_deref().filter(|key| !key.is_empty())?;
-            Some((Grouping::Label(key), Bounds::of(one)))
-        })
-    };
-    let groups = (by_field(SpreadFieldValue::Region))
-        .map(|one| (Grouping::Region, Bounds::of(one)))
-        .or_else(by_label);
-    let clusters = by_field(SpreadFieldValue::Cluster).map(Bounds::of);
+    let (groups, clusters) = bounds_of(context.placement());
     if groups.is_none() && clusters.is_none() {
         return Err(SpreadFailure::NothingToSpreadBy);
     }
@@ -66,6 +58,37 @@ fn within_bounds<'a>(
         Some((grouping, bounds)) => groups::select(context, ranked, grouping, bounds, clusters),
         None => by_cluster(context, affordable(context, ranked, clusters), clusters.max),
     }
+}
+
+/// Whether a placement on `used` meets the spread constraints. With `may_add`, it is enough that it
+/// would with further clusters, such as selected ones that were given no replicas.
+pub fn meets_spread(spec: &ResourceBindingSpec, used: &[&Cluster], may_add: bool) -> bool {
+    let placement =
+        spec.placement.as_ref().filter(|_| !Strategy::of_binding(spec).ignores_spread());
+    let Some((Some((grouping, groups)), clusters)) = placement.map(bounds_of) else {
+        return true;
+    };
+    let spanned = used.iter().filter_map(|cluster| grouping.of(cluster)).unique().count();
+    let missing = groups.min.saturating_sub(spanned);
+    spanned <= groups.max
+        && (missing == 0 || may_add)
+        && used.len().saturating_add(missing) <= clusters.unwrap_or(Bounds::ANY).max
+}
+
+/// The bounds on groups of clusters, and those on clusters.
+fn bounds_of(placement: &Placement) -> (Option<(Grouping<'_>, Bounds)>, Option<Bounds>) {
+    let constraints = &placement.spread_constraints;
+    let by_field = |field| constraints.iter().rfind(|one| one.spread_by_field == Some(field));
+    let by_label = || {
+        constraints.iter().find_map(|one| {
+            let key = one.spread_by_label.as_deref().filter(|key| !key.is_empty())?;
+            Some((Grouping::Label(key), Bounds::of(one)))
+        })
+    };
+    let groups = (by_field(SpreadFieldValue::Region))
+        .map(|one| (Grouping::Region, Bounds::of(one)))
+        .or_else(by_label);
+    (groups, by_field(SpreadFieldValue::Cluster).map(Bounds::of))
 }
 
 /// The inclusive bounds of a constraint, both at least 1.

@@ -23,8 +23,9 @@ fn full_of(tenants: &[Tenant<'_>]) -> Fleet {
         let here: Vec<_> = (0..tenants.len()).filter(|&at| tenants[at].3 == node).collect();
         json!({"count": 1, "free": {"pods": 99}, "tenants": here})
     };
-    let workloads =
-        bindings.iter().map(|one| json!({"id": WorkloadId::of(&one.spec.resource), "pods": 1}));
+    let workloads = bindings.iter().zip(tenants).map(|(one, tenant)| {
+        json!({"id": WorkloadId::of(&one.spec.resource), "pods": 1, "requests": {"cpu": tenant.2 * 1000}})
+    });
     let report = json!({"pools": [{"shapes": (0..3).map(node).collect::<Value>()}], "workloads": workloads.collect::<Value>()});
     let mut fleet = Fleet::reporting(&[("a", report)]);
     for binding in &bindings {
@@ -65,6 +66,31 @@ fn nobody_goes_when_it_would_not_help() {
         "six CPUs would be free, but no node would have three"
     );
     assert_eq!(victims(&full_of(&[("equal", 5, 4, 0), ("higher", 6, 4, 1)]), 1), [""; 0]);
+}
+
+#[test]
+fn a_victim_frees_what_its_pods_request_and_not_what_its_template_does() {
+    let mut fleet = full_of(&[("growing", 1, 1, 0)]);
+    fleet.store(&placed(ranked("growing", 1, 8), &[("a", 1)]));
+    assert_eq!(victims(&fleet, 2), [""; 0]);
+}
+
+#[test]
+fn one_useful_victim_is_found_among_thousands_that_are_not() {
+    let names: Vec<_> = (0..2100).map(|index| format!("idle{index}")).collect();
+    let idle = names.iter().map(|name| (name.as_str(), 0, 0, 0));
+    assert_eq!(victims(&full_of(&idle.chain([("big", 1, 4, 1)]).collect::<Vec<_>>()), 4), ["big"]);
+}
+
+#[test]
+fn a_job_that_is_divided_over_several_clusters_is_no_victim() {
+    for (shares, is_victim) in [(&[("a", 1)][..], true), (&[("a", 1), ("b", 1)], false)] {
+        let mut fleet = Fleet::reporting(&[("a", crate::nodes(1, 2))]);
+        let mut job = placed(ranked("job", 1, 2), shares);
+        (job.spec.resource.api_version, job.spec.resource.kind) = ("batch/v1".into(), "Job".into());
+        fleet.store(&job);
+        assert_eq!(victims(&fleet, 2) == ["job"], is_victim);
+    }
 }
 
 #[test]

@@ -130,6 +130,9 @@ fn report(
         }
         if let Some(detail) = coarser.next() {
             report.pools = nodes::pools(&nodes, &report.omitted_labels, detail);
+            for workload in &mut report.workloads {
+                workload.requests.clear();
+            }
             continue;
         }
         let sizes = [size(&report.pools), size(&report.quotas), size(&report.omitted_labels)];

@@ -77,6 +77,16 @@ fn a_share_is_accounted_for_as_its_pods_reach_nodes_or_once_it_works() {
 }
 
 #[test]
+fn a_workload_in_a_rollout_is_as_small_as_its_smallest_running_pod() {
+    let pods = vec![pod("db", Some("a"), "2"), pod("db", Some("a"), "1"), pod("db", None, "1m")];
+    let sources = sources(Vec::new(), pods, vec![work("db", "db", 2, "Unhealthy")]);
+    assert_eq!(
+        json!(report(&sources, None, MAX_BYTES).0.workloads[0].requests),
+        json!({"cpu": 1000})
+    );
+}
+
+#[test]
 fn a_workload_is_listed_until_its_last_pod_has_gone() {
     let nodes = vec![node("a", "True", &json!({}))];
     let mut sources =

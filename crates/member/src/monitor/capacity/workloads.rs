@@ -15,11 +15,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::Positions;
-use crate::monitor::records::Demand;
+use crate::monitor::records::{Demand, PODS, units};
 
 /// One owner's pods.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Census {
+    /// `None` until one is on a node.
+    least: Option<BTreeMap<String, i64>>,
     on_nodes: u32,
     waiting: u32,
     unschedulable: u32,
@@ -34,10 +36,18 @@ pub(super) fn presences(
     previous: Option<&CapacityReport>,
 ) -> (Vec<WorkloadPresence>, Positions) {
     let censuses = count(pods);
-    let absent = |id| WorkloadPresence { id, pods: 0, unschedulable: 0, unschedulable_since: None };
+    let absent = |id| WorkloadPresence {
+        id,
+        pods: 0,
+        requests: BTreeMap::new(),
+        unschedulable: 0,
+        unschedulable_since: None,
+    };
     let mut found: BTreeMap<_, _> = (previous.iter().flat_map(|report| &report.workloads))
-        .filter(|earlier| censuses.contains_key(&earlier.id))
-        .map(|earlier| (earlier.id, (earlier.id, absent(earlier.id))))
+        .filter_map(|earlier| {
+            let requests = censuses.get(&earlier.id)?.least.clone()?;
+            Some((earlier.id, (earlier.id, WorkloadPresence { requests, ..absent(earlier.id) })))
+        })
         .collect();
     for work in works.iter().filter(|work| !work.metadata.is_deleting()) {
         let Some(share) = work.metadata.annotation(keys::SHARE_ANNOTATION).and_then(Share::parse)
@@ -52,7 +62,7 @@ pub(super) fn presences(
             let namespace = id.namespace.as_deref().unwrap_or_default();
             WorkloadId::new(&api_version, &id.kind, namespace, &id.name)
         });
-        let census = censuses.get(&owner).copied().unwrap_or_default();
+        let census = censuses.get(&owner).cloned().unwrap_or_default();
         // Pods cannot always be traced to their workload, and a working one needs no further room.
         let is_working = work.is_applied()
             && copy.is_some_and(|copy| copy.health == Some(ResourceHealth::Healthy));
@@ -60,6 +70,7 @@ pub(super) fn presences(
         let presence = WorkloadPresence {
             id: share.workload,
             pods: signed(census.on_nodes.min(share.pods).max(settled)),
+            requests: census.least.unwrap_or_default(),
             unschedulable: signed(census.unschedulable),
             unschedulable_since: census.unschedulable_since.map(Time),
         };
@@ -75,6 +86,16 @@ fn count(pods: &[Arc<Demand>]) -> HashMap<WorkloadId, Census> {
     let mut censuses = HashMap::<_, Census>::new();
     for pod in pods {
         let census = censuses.entry(pod.owner).or_default();
+        if pod.node.is_some() {
+            let least = census.least.get_or_insert_with(|| {
+                let names = pod.requests.keys().filter(|name| *name != PODS);
+                names.map(|name| (name.clone(), i64::MAX)).collect()
+            });
+            least.retain(|name, amount| {
+                *amount = units(&pod.requests, name).min(*amount);
+                *amount > 0
+            });
+        }
         match (pod.terminating, &pod.node) {
             (true, _) => {}
             (false, Some(_)) => census.on_nodes += 1,
