@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Scenario, eventually, objects::*};
+use crate::harness::{Scenario, assert_contains, eventually, objects::*};
 
 #[test]
 fn the_best_policy_claims_and_the_next_takes_over_when_it_goes() {
@@ -69,4 +69,63 @@ fn deleting_a_policy_deletes_no_copy() {
     s.hub.apply(&[&all]);
     eventually(json!(["2", null, null]), || s.copies(CONFIG_MAPS, "a", "/data/key"));
     assert_eq!(s.deletions(), [""; 0]);
+}
+
+#[test]
+fn a_template_changes_hands_by_preemption_or_by_an_edited_selector() {
+    let s = Scenario::new("changing-hands");
+    let template = config_map("a", "1");
+    let values = || s.copies(CONFIG_MAPS, "a", "/data/key");
+    let rival =
+        |spec: Value| with(&policy("rival", &[&template], on(&["member2"])), json!({"spec": spec}));
+    s.hub.apply(&[&template, &policy("first", &[&template], on(&["member1"]))]);
+    eventually(json!(["1", null, null]), values);
+    s.hub.apply(&[&rival(json!({"priority": 1}))]);
+    s.settle();
+    assert_eq!(values(), json!(["1", null, null]));
+
+    let by_name = |name| json!([{"apiVersion": "v1", "kind": "ConfigMap", "namespace": s.namespace, "name": name}]);
+    let preempting = |name| {
+        rival(json!({"priority": 1, "preemption": "Always", "resourceSelectors": by_name(name)}))
+    };
+    s.hub.apply(&[&preempting("a")]);
+    eventually(json!([null, "1", null]), values);
+    s.hub.apply(&[&preempting("b")]);
+    eventually(json!(["1", null, null]), values);
+}
+
+#[test]
+fn a_lazy_policy_waits_for_each_templates_edit_through_a_restart() {
+    let s = Scenario::alone("laziness");
+    let example = include_str!("../../docs/examples/lazy.yaml");
+    let secret = |value: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"key": value}});
+    let values = || {
+        [(CONFIG_MAPS, "older"), (CONFIG_MAPS, "newer"), ("v1/secrets", "s")]
+            .map(|(resource, name)| s.copies(resource, name, "/data/key"))
+    };
+    s.hub.apply(&[&config_map("older", "1")]);
+    s.hub.try_kubectl("apply -f -", example).unwrap();
+    s.hub.apply(&[&config_map("newer", "1"), &secret("MQ==")]);
+    let at_first =
+        [json!([null, null, null]), json!(["1", null, null]), json!(["MQ==", null, null])];
+    eventually(at_first.clone(), values);
+    assert_contains(
+        &s.expect_condition("older-configmap", "FullyApplied", "FullyAppliedFailed"),
+        "the policy is lazy",
+    );
+
+    s.hub.try_kubectl("apply -f -", &example.replace("member1", "member2")).unwrap();
+    s.settle();
+    s.fleet.kill_hub();
+    s.hub.apply(&[&config_map("older", "2")]);
+    s.fleet.start_hub(&[]);
+    eventually(json!([null, "2", null]), || s.copies(CONFIG_MAPS, "older", "/data/key"));
+    s.settle();
+    assert_eq!(values()[1..], at_first[1..]);
+
+    s.hub.apply(&[&config_map("newer", "2"), &secret("Mg==")]);
+    eventually(
+        [json!([null, "2", null]), json!([null, "2", null]), json!([null, "Mg==", null])],
+        values,
+    );
 }

@@ -173,3 +173,57 @@ fn namespaces_follow_unless_they_opt_out() {
     eventually(json!([null, null, null]), || on_members("following-too", "/metadata/name"));
     assert_eq!(on_members("following-not", "/metadata/name"), json!([null, null, null]));
 }
+
+#[test]
+fn an_object_too_large_for_a_work_says_so_and_is_not_retried() {
+    let s = Scenario::new("oversized");
+    // Within a ConfigMap's limit, but half as large again once it is JSON.
+    let mut large = config_map("large", "");
+    large["data"]["key"] = "a\n".repeat(510_000).into();
+    s.hub.try_kubectl("create -f -", &large.to_string()).unwrap();
+    s.hub.apply(&[&policy("all", &[&large], on(&["member1"]))]);
+    let message = s.expect_condition("large-configmap", "FullyApplied", "FullyAppliedFailed");
+    assert!(message.starts_with("member1: the object is too large"), "{message}");
+    s.settle();
+    let writes = s.fleet.hub_proxy.writes("large-configmap");
+    assert!(writes.iter().all(|line| !line.contains("/works")), "{writes:#?}");
+
+    large["data"]["key"] = "a\n".repeat(490_000).into();
+    s.hub.try_kubectl("replace -f -", &large.to_string()).unwrap();
+    s.expect_condition("large-configmap", "FullyApplied", "FullyAppliedSuccess");
+    s.hub.kubectl("delete configmap large");
+}
+
+#[test]
+fn a_script_aggregates_the_status_of_a_kind_that_has_no_status_subresource() {
+    let s = Scenario::new("inline-status");
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "notes.inline.example"}, "spec": {"group": "inline.example", "scope": "Namespaced",
+        "names": {"kind": "Note", "plural": "notes"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]}});
+    for cluster in [&s.hub, &s.members[0]] {
+        cluster.apply(&[&crd]);
+        cluster.kubectl("wait --for=condition=Established crd/notes.inline.example");
+    }
+    let customize = |body: &str| {
+        let script = format!("function AggregateStatus(object, items) {body} return object end");
+        s.hub.apply(&[&json!({"apiVersion": "config.karmada.io/v1alpha1", "kind": "ResourceInterpreterCustomization",
+            "metadata": {"name": s.namespace}, "spec": {"target": {"apiVersion": "inline.example/v1", "kind": "Note"},
+            "customizations": {"statusAggregation": {"luaScript": script}}}})]);
+    };
+    customize("error('cannot count')");
+    let note = json!({"apiVersion": "inline.example/v1", "kind": "Note", "metadata": {"name": "a"}, "spec": {"text": "x"}});
+    s.hub.apply(&[&note, &policy("notes", &[&note], on(&["member1"]))]);
+    let failure =
+        s.expect_condition("a-note", "flotilla.dev/StatusAggregated", "AggregateStatusFailed");
+    assert!(failure.contains("cannot count"), "{failure}");
+
+    customize(
+        "object.status = {copies = #(items or {}), observedGeneration = object.metadata.generation}",
+    );
+    eventually(1, || s.hub.get("inline.example/v1/notes", "a")["status"]["copies"].take());
+    eventually(Value::Null, || {
+        condition(&s.hub.get(BINDINGS, "a-note"), "flotilla.dev/StatusAggregated")
+    });
+}

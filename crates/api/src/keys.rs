@@ -33,6 +33,12 @@ pub const DEPENDED_BY_LABEL_PREFIX: &str = "resourcebinding.karmada.io/depended-
 /// `true` on a node whose pods are simulated.
 pub const SIMULATED_LABEL: &str = "flotilla.dev/simulated";
 
+/// The label that marks a binding as a dependency of the binding with this name.
+pub fn depended_by_label(namespace: Option<&str>, name: &str) -> String {
+    let user = namespace.map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"));
+    format!("resourcebinding.karmada.io/{}", crate::names::with_group_suffix("depended-by", &user))
+}
+
 // Annotations
 
 /// The namespace of the PropagationPolicy that claimed a template.
@@ -69,7 +75,7 @@ pub const APPLIED_OVERRIDES_ANNOTATION: &str = "policy.karmada.io/applied-overri
 /// The ClusterOverridePolicy rules applied to a Work, as JSON.
 pub const APPLIED_CLUSTER_OVERRIDES_ANNOTATION: &str =
     "policy.karmada.io/applied-cluster-overrides";
-/// The objects that a binding's template refers to, as JSON.
+/// The objects that a binding's template or a Work's manifest refers to, as JSON.
 pub const DEPENDENCIES_ANNOTATION: &str = "resourcebinding.karmada.io/dependencies";
 /// `true` on a member's namespace that must outlive the hub's.
 pub const KEEP_NAMESPACE_ANNOTATION: &str = "flotilla.dev/keep-namespace";
@@ -86,6 +92,18 @@ pub const REPLICA_LIMITS_ANNOTATION: &str = "flotilla.dev/replica-limits";
 pub const MISJUDGED_ANNOTATION: &str = "flotilla.dev/misjudged-clusters";
 /// The [`Share`](crate::capacity::Share) that a Work stands for.
 pub const SHARE_ANNOTATION: &str = "flotilla.dev/share";
+/// `true` on an override policy whose values may hold [placeholders](crate::policy::Placeholder).
+pub const CLUSTER_VALUES_ANNOTATION: &str = "flotilla.dev/cluster-values";
+/// On a namespace of the hub: the namespaces, comma-separated, whose OverridePolicies may move
+/// copies into it.
+pub const ACCEPT_COPIES_ANNOTATION: &str = "flotilla.dev/accept-copies-from";
+/// The template of a Work whose copy an override has renamed or moved.
+pub const RENAMED_FROM_ANNOTATION: &str = "flotilla.dev/renamed-from";
+/// The state of the template that a dependency's Work was made from, or that a lazy policy's
+/// binding last saw.
+pub const TEMPLATE_REVISION_ANNOTATION: &str = "flotilla.dev/template-revision";
+/// What a binding's template refers to but its policy may not send, in words.
+pub const REFUSED_DEPENDENCIES_ANNOTATION: &str = "flotilla.dev/refused-dependencies";
 
 // Finalizers
 
@@ -127,6 +145,8 @@ pub const SCHEDULED_CONDITION: &str = "Scheduled";
 pub const FULLY_APPLIED_CONDITION: &str = "FullyApplied";
 /// False on a binding whose template's status cannot be aggregated, and otherwise absent.
 pub const STATUS_AGGREGATED_CONDITION: &str = "flotilla.dev/StatusAggregated";
+/// False on a binding whose template refers to what its policy may not send, and otherwise absent.
+pub const DEPENDENCIES_ALLOWED_CONDITION: &str = "flotilla.dev/DependenciesAllowed";
 /// A Work's objects were written to its cluster.
 pub const APPLIED_CONDITION: &str = "Applied";
 /// A Work is not suspended.

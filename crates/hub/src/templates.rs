@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use flotilla_api::RawJson;
 use flotilla_planner::{GroupKind, Template};
-use flotilla_runtime::{Catalog, Endpoint, ObjectKey, Store};
+use flotilla_runtime::{Catalog, Endpoint, ObjectKey, ServedKind, Store};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
 use parking_lot::RwLock;
@@ -58,6 +58,13 @@ impl Templates {
     pub(crate) fn kind(&self, kind: &GroupKind) -> Option<Arc<WatchedKind>> {
         self.watched.read().get(kind).cloned()
     }
+}
+
+/// Whether objects of this kind can be templates.
+pub(crate) fn can_watch(served: &ServedKind) -> bool {
+    let resource = &served.resource;
+    GroupKind::new(&resource.api_version, &resource.kind).can_propagate()
+        && lifted::discovery::is_deletable(&resource.plural, &served.verbs)
 }
 
 impl WatchedKind {

@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
-use flotilla_runtime::{Change, Endpoint, Index, ObjectKey, Store};
+use flotilla_runtime::{Change, Endpoint, Index, ObjectKey, Selection, Store};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Client, Resource};
 use serde::de::DeserializeOwned;
+use tokio::task::JoinSet;
 
 /// A namespaced kind and its cluster-scoped twin as one cache. Both decode to the namespaced type,
 /// and an object's namespace tells which it is.
@@ -21,6 +22,21 @@ impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> T
             namespaced: Store::new(Endpoint::of::<K>(client), indexes()),
             global: Store::new(Endpoint::of::<Global>(client), indexes()),
         }
+    }
+
+    pub(crate) fn follow(&self, tasks: &mut JoinSet<()>) {
+        for store in self.stores() {
+            tasks.spawn(store.follow(Selection::default()));
+        }
+    }
+
+    pub(crate) async fn synced(&self) {
+        tokio::join!(self.namespaced.synced(), self.global.synced());
+    }
+
+    /// The objects of one namespace, or all of both scopes.
+    pub(crate) fn within(&self, namespace: Option<&str>) -> Vec<Arc<K>> {
+        if namespace.is_some() { self.namespaced.list(namespace) } else { self.list() }
     }
 
     pub(crate) fn stores(&self) -> [&Store<K>; 2] {

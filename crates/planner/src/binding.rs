@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use flotilla_api::{
     Metadata, keys, names,
-    policy::{Placement, ReplicaBounds},
+    policy::{Placement, PropagationSpec, ReplicaBounds},
     work::{ObjectReference, SchedulePriority, Suspension, Work, WorkloadAffinityGroups},
 };
-use flotilla_interpreter::Workload;
+use flotilla_interpreter::{Interpreter, Workload};
 use k8s_openapi::{
     api::scheduling::v1::PriorityClass, apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 
-use crate::{Binding, Error, Policy, Snapshot, Stored, marked};
+use crate::{
+    Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, activation, dependencies, marked,
+    missing_overrides, placement,
+};
 
 /// A binding that has yet to be placed, and the rest of what its policy says about that.
 #[derive(Clone, Debug)]
@@ -61,16 +64,31 @@ pub(crate) fn id_label(binding: &Binding) -> &'static str {
 }
 
 pub(crate) fn draft(
+    interpreter: &Interpreter,
     snapshot: Snapshot<'_>,
     policy: &Policy,
-    workload: Option<Workload>,
 ) -> Result<Draft, Error> {
+    let object = &snapshot.template.object;
+    let workload = interpreter.workload(object)?;
     let has_replicas = workload.is_some();
-    let mut binding = desired(snapshot, policy, workload)?;
+    let mut binding = identified(snapshot, Some(policy))?;
+    if !snapshot.is_dormant {
+        take_rules(&mut binding, &policy.spec);
+    }
+    describe(&mut binding, workload.unwrap_or_default(), &snapshot.template.metadata);
+    // The awaited overrides may be meant for the dependencies too.
+    if missing_overrides(policy, snapshot.stored).is_empty() {
+        let follows = binding.spec.propagate_deps == Some(true);
+        let found = follows.then(|| interpreter.dependencies(object)).transpose()?;
+        dependencies::declare(&mut binding, policy, found.unwrap_or_default());
+    }
+    dependencies::attach(&mut binding, snapshot);
+
     let (class, resolved) =
         (class_of(policy, snapshot.stored), &mut binding.spec.schedule_priority);
     let mut missing_class = None;
     match (&policy.spec.schedule_priority, &class) {
+        _ if snapshot.is_dormant => {}
         (None, _) => *resolved = None,
         (Some(_), Some(class)) => {
             *resolved = Some(SchedulePriority { priority: Some(class.value) });
@@ -81,7 +99,9 @@ pub(crate) fn draft(
     }
     let may_preempt = policy.metadata.annotation(keys::PREEMPT_ANNOTATION) == Some("true")
         && class.is_some_and(|class| class.preemption_policy.as_deref() != Some("Never"));
-    let bounds_text = policy.metadata.annotation(keys::REPLICA_BOUNDS_ANNOTATION);
+    let rules = snapshot.binding.filter(|_| snapshot.is_dormant);
+    let bounds_text = (rules.map_or(&policy.metadata, |stored| &stored.metadata))
+        .annotation(keys::REPLICA_BOUNDS_ANNOTATION);
     Ok(Draft {
         binding,
         has_replicas,
@@ -92,47 +112,84 @@ pub(crate) fn draft(
     })
 }
 
+/// The binding of a template that no policy places, if it should have one: it keeps the clusters of
+/// an earlier policy, is another's dependency, or is claimed by a lazy `policy` that has yet to act.
+pub fn unplaced(snapshot: Snapshot<'_>, policy: Option<&Policy>) -> Result<Option<Placed>, Error> {
+    let template = snapshot.template;
+    let own = snapshot.binding.filter(|stored| stored.spec.resource.uid == template.metadata.uid);
+    let is_kept = policy.is_some() || own.is_some_and(has_own_clusters);
+    let may_be_needed = own.is_some() || !snapshot.stored.possible_users(&template.key).is_empty();
+    if !is_kept && !may_be_needed {
+        return Ok(None);
+    }
+    let mut binding = identified(snapshot, policy)?;
+    placement::drop_departed(&mut binding, snapshot.clusters);
+    dependencies::attach(&mut binding, snapshot);
+    note_template_version(&mut binding, snapshot);
+    let scheduling = Scheduling::Released;
+    Ok((is_kept || !binding.spec.required_by.is_empty()).then(|| Placed {
+        binding,
+        scheduling,
+        notices: Vec::new(),
+        recheck_at: None,
+    }))
+}
+
+/// Whether a policy has ever placed the binding.
+pub(crate) fn has_own_clusters(binding: &Binding) -> bool {
+    binding.spec.placement.is_some() || !binding.spec.clusters.is_empty()
+}
+
 fn class_of(policy: &Policy, stored: &dyn Stored) -> Option<Arc<PriorityClass>> {
     stored.priority_class(&policy.spec.schedule_priority.as_ref()?.priority_class_name)
 }
 
-/// Fields that neither the template nor the policy decides keep their stored values.
-fn desired(
-    snapshot: Snapshot<'_>,
-    policy: &Policy,
-    workload: Option<Workload>,
-) -> Result<Binding, Error> {
+/// The stored binding or a new one, tied to its template and to `policy`.
+fn identified(snapshot: Snapshot<'_>, policy: Option<&Policy>) -> Result<Binding, Error> {
     let template = snapshot.template;
     let mut binding = match snapshot.binding {
         Some(stored) => stored.clone(),
         None => fresh(snapshot)?,
     };
-    binding.metadata = marked(&binding.metadata, Some(policy));
+    binding.metadata = marked(&binding.metadata, policy);
+    activation::note_revision(&mut binding, template, policy);
     let finalizer = binding_finalizer(&binding);
     add_finalizer(&mut binding.metadata, finalizer);
 
-    let Workload { replicas, requirements, components, limits } = workload.unwrap_or_default();
-    // Karmada's binding has no field for these, and a member's quota may count them.
-    let limits = serde_json::to_string(&limits).ok().filter(|_| !limits.is_empty());
-    annotate(&mut binding, keys::REPLICA_LIMITS_ANNOTATION, limits);
-    let (spec, policy) = (&mut binding.spec, &policy.spec);
+    let resource = &mut binding.spec.resource;
     // An orphaned binding passes to the next template of its name.
-    if spec.resource.uid != template.metadata.uid {
+    if resource.uid != template.metadata.uid {
         binding.metadata.owner_references = Some(vec![template.owner_reference()]);
     }
-    spec.resource = ObjectReference {
+    *resource = ObjectReference {
         api_version: template.api_version().to_owned(),
         kind: template.key.kind.kind.clone(),
         namespace: template.key.namespace.clone(),
         name: template.key.name.clone(),
         uid: template.metadata.uid.clone(),
-        resource_version: spec.resource.resource_version.take(),
+        resource_version: resource.resource_version.take(),
     };
+    Ok(binding)
+}
+
+/// Sets what the template decides.
+fn describe(binding: &mut Binding, workload: Workload, template: &ObjectMeta) {
+    let Workload { replicas, requirements, components, limits } = workload;
+    // Karmada's binding has no field for these, and a member's quota may count them.
+    let limits = serde_json::to_string(&limits).ok().filter(|_| !limits.is_empty());
+    annotate(binding, keys::REPLICA_LIMITS_ANNOTATION, limits);
+    let spec = &mut binding.spec;
     spec.replicas = (replicas != 0).then_some(replicas);
     spec.replica_requirements = requirements;
     spec.components = components;
-    let placement = spec.placement.insert(policy.placement.clone().unwrap_or_default());
-    spec.workload_affinity_groups = affinity_groups(placement, &template.metadata);
+    spec.workload_affinity_groups =
+        spec.placement.as_ref().and_then(|placement| affinity_groups(placement, template));
+}
+
+/// Sets what the policy decides.
+fn take_rules(binding: &mut Binding, policy: &PropagationSpec) {
+    let spec = &mut binding.spec;
+    spec.placement = Some(policy.placement.clone().unwrap_or_default());
     spec.propagate_deps = policy.propagate_deps;
     spec.scheduler_name.clone_from(&policy.scheduler_name);
     spec.failover.clone_from(&policy.failover);
@@ -146,7 +203,6 @@ fn desired(
         scheduling: spec.suspension.as_ref().and_then(|stored| stored.scheduling),
     };
     spec.suspension = (suspension != Suspension::default()).then_some(suspension);
-    Ok(binding)
 }
 
 fn affinity_groups(placement: &Placement, template: &ObjectMeta) -> Option<WorkloadAffinityGroups> {
@@ -162,12 +218,17 @@ fn affinity_groups(placement: &Placement, template: &ObjectMeta) -> Option<Workl
 
 /// Sets an annotation, or removes it.
 pub(crate) fn annotate(binding: &mut Binding, key: &str, value: Option<String>) {
-    let mut annotations = binding.metadata.annotations.take().unwrap_or_default();
+    set_annotation(&mut binding.metadata, key, value);
+}
+
+/// Likewise, on any object.
+pub(crate) fn set_annotation(metadata: &mut ObjectMeta, key: &str, value: Option<String>) {
+    let mut annotations = metadata.annotations.take().unwrap_or_default();
     match value {
         Some(value) => annotations.insert(key.to_owned(), value),
         None => annotations.remove(key),
     };
-    binding.metadata.annotations = (!annotations.is_empty()).then_some(annotations);
+    metadata.annotations = (!annotations.is_empty()).then_some(annotations);
 }
 
 /// Records the template's version only when the spec changes anyway. The version moves with every

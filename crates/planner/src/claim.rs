@@ -109,7 +109,7 @@ fn id_label(policy: &Policy) -> &'static str {
     }
 }
 
-fn is_claimable(template: &Template) -> bool {
+pub(crate) fn is_claimable(template: &Template) -> bool {
     let key = &template.key;
     let reserved = match &key.namespace {
         Some(name) => namespace::is_reserved(name),

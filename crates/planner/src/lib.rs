@@ -4,16 +4,20 @@
 //! asks in steps, and writes whatever differs from the answer:
 //!
 //! 1. [`claim`]: which policy governs the template.
-//! 2. [`Planner::draft`]: the binding, short of its clusters.
+//! 2. [`Planner::draft`]: the binding, short of its clusters. With no policy to place it, [`unplaced`]
+//!    stands for this step and the next.
 //! 3. [`Planner::place`]: its clusters, with the reasons. Only this step reads the fleet's room.
-//! 4. [`Planner::render`]: one Work for each of those.
+//! 4. [`render`]: one Work for each of those, and for each cluster that needs it as a dependency.
 //! 5. [`Planner::report`]: the status of the binding and of the template.
 //!
 //! A step that takes an [`Interpreter`] may have to be repeated once a webhook has answered.
 //! Planning again over what a plan produced gives the same plan.
 
+mod activation;
 mod binding;
 mod claim;
+pub mod dependencies;
+mod dispatch;
 mod namespace;
 pub mod overrides;
 mod placement;
@@ -30,15 +34,19 @@ use flotilla_api::{
     Metadata,
     cluster::Cluster,
     names,
-    policy::{BoundsError, PropagationPolicy},
+    policy::{BoundsError, OverridePolicy, PropagationPolicy},
     work::{ResourceBinding, Work},
 };
-use flotilla_interpreter::Interpreter;
+use flotilla_interpreter::{Dependency, Interpreter};
 use flotilla_scheduler::{Extender, Schedulers};
-use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::{
+    api::scheduling::v1::PriorityClass, apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 
-pub use binding::{Draft, binding_finalizer, binding_id, binding_of, priority};
+pub use activation::{is_dormant, seen_revision};
+pub use binding::{Draft, binding_finalizer, binding_id, binding_of, priority, unplaced};
 pub use claim::{claim, claimant, marked, policy_finalizer, policy_id};
+pub use dispatch::{Obstacle, Plan, WorkPlan, render};
 pub use namespace::follows_automatically;
 pub use placement::{Circumstances, Notice, OnNoFit, Placed, Scheduling};
 pub use rebalance::{Rebalance, expiry, rebalance};
@@ -61,6 +69,20 @@ pub trait Stored: Sync {
     fn works_of(&self, binding_id: &str) -> Vec<Arc<Work>>;
     /// The PriorityClass with this name.
     fn priority_class(&self, name: &str) -> Option<Arc<PriorityClass>>;
+    /// The metadata of the namespace with this name.
+    fn namespace(&self, name: &str) -> Option<ObjectMeta>;
+    /// The override policy with this name.
+    fn override_policy(&self, namespace: Option<&str>, name: &str) -> Option<Arc<OverridePolicy>>;
+    /// At least the override policies that can apply to a template, each once.
+    fn possible_overrides(&self, template: &TemplateKey) -> Vec<Arc<OverridePolicy>>;
+    /// A template's binding.
+    fn binding_for(&self, template: &TemplateKey) -> Option<Arc<Binding>>;
+    /// The Works of every binding that has had this name.
+    fn works_named_for(&self, namespace: Option<&str>, binding: &str) -> Vec<Arc<Work>>;
+    /// At least the bindings that list a template as a dependency.
+    fn possible_users(&self, template: &TemplateKey) -> Vec<Arc<Binding>>;
+    /// At least the templates that a dependency stands for, unless their kind has yet to be read.
+    fn possible_dependencies(&self, dependency: &Dependency) -> Option<Vec<Template>>;
 }
 
 /// Everything that one template's plan depends on.
@@ -70,32 +92,20 @@ pub struct Snapshot<'a> {
     pub template: &'a Template,
     /// Its binding, if it has one yet.
     pub binding: Option<&'a Binding>,
+    /// What [`is_dormant`] said of its policy.
+    pub is_dormant: bool,
     /// Every cluster.
     pub clusters: &'a [&'a Cluster],
     /// The hub's bindings and Works.
     pub stored: &'a dyn Stored,
 }
 
-/// The state that a template should be in.
-#[derive(Clone, Debug)]
-pub struct Plan {
-    /// The binding, and why it has its clusters.
-    pub placed: Placed,
-    /// One for each of those clusters.
-    pub works: Vec<WorkPlan>,
-    /// The binding's Works for clusters that it no longer has.
-    pub obsolete: Vec<Arc<Work>>,
-}
-
-/// The Work that one cluster should have.
-#[derive(Clone, Debug)]
-pub struct WorkPlan {
-    /// The cluster.
-    pub cluster: String,
-    /// The Work that it has now. If that is being deleted, `desired` has to wait for its name.
-    pub current: Option<Arc<Work>>,
-    /// `current` with its spec and marks brought up to date, or a new Work.
-    pub desired: Work,
+impl Snapshot<'_> {
+    /// Whether a policy that claims the template has rules in force: its own, or under a dormant one
+    /// the binding's.
+    pub fn has_rules(&self) -> bool {
+        !self.is_dormant || self.binding.is_some_and(|binding| binding.spec.placement.is_some())
+    }
 }
 
 /// No plan can be made, so everything stays as it is.
@@ -141,7 +151,7 @@ impl Planner {
         snapshot: Snapshot<'_>,
         policy: &Policy,
     ) -> Result<Draft, Error> {
-        binding::draft(snapshot, policy, interpreter.workload(&snapshot.template.object)?)
+        binding::draft(interpreter, snapshot, policy)
     }
 
     /// The services to ask before a draft is placed.
@@ -150,43 +160,6 @@ impl Planner {
         let scheduler = self.schedulers.get(spec.scheduler_name.as_deref());
         scheduler.filter(|_| !spec.is_scheduling_suspended()).map_or(&[], |one| one.extenders())
     }
-
-    /// Gives each of a binding's clusters its Work.
-    pub fn render(
-        &self,
-        interpreter: &Interpreter,
-        placed: Placed,
-        snapshot: Snapshot<'_>,
-        policy: &Policy,
-    ) -> Result<Plan, Error> {
-        let binding = &placed.binding;
-        let (mut own, obsolete) = split_works(binding, snapshot.stored);
-        let manifest = render::Manifest::new(interpreter, snapshot.template, Some(policy))?;
-        let works = (binding.spec.clusters.iter())
-            .map(|target| {
-                let own = own.extract_if(.., |work| cluster_of(work) == target.name).next();
-                manifest.bound_work(binding, target, own, snapshot.stored)
-            })
-            .collect::<Result<_, _>>()?;
-        Ok(Plan { placed, works, obsolete })
-    }
-
-    /// Plans a template whose policy has let go of it. Its copies stay exactly as they are.
-    pub fn plan_released(&self, snapshot: Snapshot<'_>, binding: &Binding) -> Plan {
-        let mut binding = binding.clone();
-        binding.metadata = marked(&binding.metadata, None);
-        placement::drop_departed(&mut binding, snapshot.clusters);
-        let (placed, obsolete) = split_works(&binding, snapshot.stored);
-        let unchanged = |work: Arc<Work>| WorkPlan {
-            cluster: cluster_of(&work).to_owned(),
-            desired: Work::clone(&work),
-            current: Some(work),
-        };
-        let works = placed.into_iter().map(unchanged).collect();
-        let scheduling = Scheduling::Released;
-        let placed = Placed { binding, scheduling, notices: Vec::new(), recheck_at: None };
-        Plan { placed, works, obsolete }
-    }
 }
 
 /// The cluster that a Work is for.
@@ -194,12 +167,13 @@ pub fn cluster_of(work: &Work) -> &str {
     work.metadata.namespace.as_deref().and_then(names::cluster_of).unwrap_or_default()
 }
 
-/// The binding's Works for clusters in its placement, and for those that are not.
-fn split_works(binding: &Binding, stored: &dyn Stored) -> (Vec<Arc<Work>>, Vec<Arc<Work>>) {
-    let is_placed = |work: &Arc<Work>| {
-        binding.spec.clusters.iter().any(|target| target.name == cluster_of(work))
-    };
-    stored.works_of(binding_id(binding)).into_iter().partition(is_placed)
+/// The policy's `dependentOverrides` that do not exist.
+fn missing_overrides<'a>(policy: &'a Policy, stored: &dyn Stored) -> Vec<&'a str> {
+    let (namespace, names) =
+        (policy.metadata.namespace.as_deref(), &policy.spec.dependent_overrides);
+    let found: Vec<_> =
+        names.iter().filter_map(|name| stored.override_policy(namespace, name)).collect();
+    overrides::missing(policy, &found.iter().map(Arc::as_ref).collect::<Vec<_>>())
 }
 
 fn is_member(clusters: &[&Cluster], name: &str) -> bool {

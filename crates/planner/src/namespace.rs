@@ -35,15 +35,16 @@ impl Planner {
         clusters: &[&Cluster],
         stored: &dyn Stored,
     ) -> Result<Vec<WorkPlan>, Error> {
-        let manifest = Manifest::new(interpreter, namespace, None)?;
+        let overrides = stored.possible_overrides(&namespace.key);
+        let manifest = Manifest::new(interpreter, namespace, None, stored, &overrides)?;
         let mut plans = Vec::new();
         for cluster in clusters {
             if cluster.metadata.is_deleting() || cluster.readiness().is_none() {
                 continue;
             }
             let name = cluster.metadata.name();
-            let own = owned.iter().find(|work| cluster_of(work) == name).cloned();
-            let plan = manifest.owned_work(name, own, stored)?;
+            let own = owned.iter().find(|work| cluster_of(work) == name);
+            let plan = manifest.owned_work(cluster, own)?;
             // A policy placed the namespace here before it began to follow, and its binding stays.
             if plan.current.as_deref().and_then(binding_of).is_none() {
                 plans.push(plan);

@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use flotilla_api::{
     Metadata, RawJson,
     capacity::{self, WorkloadId},
+    cluster::Cluster,
     keys, names,
-    policy::ConflictResolution,
-    work::{TargetCluster, Work, WorkSpec, WorkloadTemplate},
+    policy::{ConflictResolution, OverridePolicy},
+    work::{Work, WorkSpec, WorkloadTemplate},
 };
 use flotilla_interpreter::{Interpreter, Share};
 use flotilla_scheduler::{is_whole_set, pods_in};
@@ -15,9 +16,17 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ObjectMeta, serde::Deserial
 use serde_json::{Value, json};
 
 use crate::{
-    Binding, Error, Policy, Stored, Template, TemplateKey, WorkPlan, binding, binding_id, marked,
+    Binding, Error, Obstacle, Policy, Stored, Template, TemplateKey, WorkPlan,
+    binding::{self, set_annotation},
+    binding_id,
+    dependencies::is_required_on,
+    marked,
+    overrides::Overrides,
     placement::is_divided,
 };
+
+/// etcd's default limit of 1.5 MiB, less room for the Work's status.
+const MAX_WORK_BYTES: usize = 1_500_000;
 
 type Marks = BTreeMap<String, String>;
 
@@ -25,9 +34,10 @@ type Marks = BTreeMap<String, String>;
 pub(crate) struct Manifest<'a> {
     interpreter: &'a Interpreter,
     template: &'a Template,
+    policy: Option<&'a Policy>,
+    stored: &'a dyn Stored,
+    overrides: Overrides<'a>,
     object: Value,
-    labels: Marks,
-    annotations: Marks,
 }
 
 /// What sets one cluster's Work apart.
@@ -37,51 +47,62 @@ struct Particulars<'a> {
     labels: Marks,
     /// Likewise.
     annotations: Marks,
+    /// Annotations of the Work alone. One without a value is removed.
+    notes: Vec<(&'static str, Option<String>)>,
     share: Option<Share<'a>>,
     suspended: bool,
     preserved: bool,
+}
+
+/// Whether the binding holds changes back from this cluster.
+pub(crate) fn is_suspended_on(binding: &Binding, cluster: &str) -> bool {
+    binding.spec.suspension.as_ref().is_some_and(|suspension| {
+        let mut names = suspension.dispatching_on_clusters.iter().flat_map(|on| &on.cluster_names);
+        suspension.dispatching == Some(true) || names.any(|name| name == cluster)
+    })
 }
 
 impl<'a> Manifest<'a> {
     pub(crate) fn new(
         interpreter: &'a Interpreter,
         template: &'a Template,
-        policy: Option<&Policy>,
+        policy: Option<&'a Policy>,
+        stored: &'a dyn Stored,
+        overrides: &'a [Arc<OverridePolicy>],
     ) -> Result<Self, Error> {
         let mut object = template.object.clone();
         interpreter.prune(&mut object)?;
-        let metadata =
-            marked(&ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default(), policy);
-        let mut labels = metadata.labels.unwrap_or_default();
-        let mut annotations = metadata.annotations.unwrap_or_default();
-        insert(&mut labels, keys::MANAGED_LABEL, "true");
-        insert(&mut annotations, keys::TEMPLATE_UID_ANNOTATION, template.metadata.uid());
-        if let Some(generation) = template.metadata.generation {
-            insert(&mut annotations, keys::TEMPLATE_GENERATION_ANNOTATION, &generation.to_string());
-        }
-        Ok(Self { interpreter, template, object, labels, annotations })
+        let overrides: Vec<&OverridePolicy> = overrides.iter().map(Arc::as_ref).collect();
+        let overrides = Overrides::select(template, &overrides);
+        Ok(Self { interpreter, template, policy, stored, overrides, object })
     }
 
     /// The Work of a binding. `own` is the one that the binding has for this cluster already.
     pub(crate) fn bound_work(
         &self,
         binding: &Binding,
-        target: &TargetCluster,
-        own: Option<Arc<Work>>,
-        stored: &dyn Stored,
+        cluster: &Cluster,
+        own: Option<&Arc<Work>>,
     ) -> Result<WorkPlan, Error> {
-        let suspension = binding.spec.suspension.clone().unwrap_or_default();
+        let (spec, name) = (&binding.spec, cluster.metadata.name());
+        let target = spec.clusters.iter().find(|target| target.name == name);
+        let pods = target.map_or(0, |target| pods_in(spec, target));
+        let share = capacity::Share { workload: WorkloadId::of(&spec.resource), pods };
+        let needs = binding.metadata.annotation(keys::DEPENDENCIES_ANNOTATION);
+        let revision = is_required_on(binding, name).then(|| self.template.revision());
         let mut particulars = Particulars {
-            share: (!is_whole_set(&binding.spec)).then(|| Share {
-                cluster: &target.name,
-                placement: &binding.spec.clusters,
+            notes: vec![
+                (keys::SHARE_ANNOTATION, (pods > 0).then(|| share.to_string())),
+                (keys::DEPENDENCIES_ANNOTATION, needs.map(str::to_owned)),
+                (keys::TEMPLATE_REVISION_ANNOTATION, revision),
+            ],
+            share: (target.is_some() && !is_whole_set(spec)).then(|| Share {
+                cluster: name,
+                placement: &spec.clusters,
                 divided: is_divided(binding),
             }),
-            suspended: suspension.dispatching == Some(true)
-                || suspension
-                    .dispatching_on_clusters
-                    .is_some_and(|on| on.cluster_names.contains(&target.name)),
-            preserved: binding.spec.preserve_resources_on_deletion == Some(true),
+            suspended: is_suspended_on(binding, name),
+            preserved: spec.preserve_resources_on_deletion == Some(true),
             ..Default::default()
         };
         insert(&mut particulars.labels, binding::id_label(binding), binding_id(binding));
@@ -94,17 +115,10 @@ impl<'a> Manifest<'a> {
         } else {
             annotate(keys::CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION, binding.metadata.name());
         }
-        let mut plan = self.work(&target.name, own, stored, particulars)?;
+        let mut plan = self.work(cluster, own, particulars)?;
         // A Work that followed its namespace before is now the binding's alone to delete.
-        plan.desired.metadata.owner_references = None;
-        let annotations = plan.desired.metadata.annotations.get_or_insert_default();
-        let workload = WorkloadId::of(&binding.spec.resource);
-        match pods_in(&binding.spec, target) {
-            0 => drop(annotations.remove(keys::SHARE_ANNOTATION)),
-            pods => {
-                let share = capacity::Share { workload, pods };
-                insert(annotations, keys::SHARE_ANNOTATION, &share.to_string());
-            }
+        if let Some(work) = &mut plan.desired {
+            work.metadata.owner_references = None;
         }
         Ok(plan)
     }
@@ -112,33 +126,50 @@ impl<'a> Manifest<'a> {
     /// The Work of a template that needs no binding, and owns its Works itself.
     pub(crate) fn owned_work(
         &self,
-        cluster: &str,
-        own: Option<Arc<Work>>,
-        stored: &dyn Stored,
+        cluster: &Cluster,
+        own: Option<&Arc<Work>>,
     ) -> Result<WorkPlan, Error> {
-        let mut plan = self.work(cluster, own, stored, Particulars::default())?;
-        plan.desired.metadata.owner_references = Some(vec![self.template.owner_reference()]);
+        let mut plan = self.work(cluster, own, Particulars::default())?;
+        if let Some(work) = &mut plan.desired {
+            work.metadata.owner_references = Some(vec![self.template.owner_reference()]);
+        }
         Ok(plan)
     }
 
     fn work(
         &self,
-        cluster: &str,
-        own: Option<Arc<Work>>,
-        stored: &dyn Stored,
+        cluster: &Cluster,
+        own: Option<&Arc<Work>>,
         mut particulars: Particulars<'_>,
     ) -> Result<WorkPlan, Error> {
+        let cluster_name = cluster.metadata.name();
+        let refuse =
+            |cause| WorkPlan::held(cluster_name, own.cloned(), Some(Obstacle::Fault(cause)));
+        let mut object = self.object.clone();
+        if let Some(share) = particulars.share {
+            self.interpreter.set_replicas(&mut object, share)?;
+        }
+        let (object, applied) =
+            match self.overrides.apply(object, cluster, &|name| self.stored.namespace(name)) {
+                Ok(overridden) => overridden,
+                Err(error) => return Ok(refuse(error.to_string())),
+            };
+        let key = &self.template.key;
+        let renamed_from = (TemplateKey::of_manifest(&object) != *key).then(|| key.to_string());
+        particulars.notes.push((keys::RENAMED_FROM_ANNOTATION, renamed_from));
+        particulars.notes.extend(applied.annotations());
+
         let (name, current) = match own {
-            Some(work) => (work.metadata.name().to_owned(), Some(work)),
-            None => self.free_name(cluster, stored)?,
+            Some(work) => (work.metadata.name().to_owned(), own.cloned()),
+            None => self.free_name(cluster_name)?,
         };
-        let namespace = names::execution_namespace(cluster);
+        let namespace = names::execution_namespace(cluster_name);
         let id = match &current {
             Some(work) => work.permanent_id().to_owned(),
             None => self.template.derived_id(&namespace),
         };
         insert(&mut particulars.labels, keys::WORK_ID_LABEL, &id);
-        let manifest = self.finish(&namespace, &name, &particulars)?;
+        let manifest = self.with_marks(object, &namespace, &name, &particulars);
 
         let mut desired = current.as_deref().cloned().unwrap_or_default();
         desired.spec = WorkSpec {
@@ -149,30 +180,40 @@ impl<'a> Manifest<'a> {
         let metadata = &mut desired.metadata;
         (metadata.name, metadata.namespace) = (Some(name), Some(namespace));
         metadata.labels.get_or_insert_default().extend(particulars.labels);
-        if !particulars.annotations.is_empty() {
-            metadata.annotations.get_or_insert_default().extend(particulars.annotations);
+        metadata.annotations.get_or_insert_default().extend(particulars.annotations);
+        for (key, value) in particulars.notes {
+            set_annotation(metadata, key, value);
         }
         binding::add_finalizer(metadata, keys::WORK_FINALIZER);
-        Ok(WorkPlan { cluster: cluster.to_owned(), current, desired })
+        let size = stored_size(&desired);
+        if size > MAX_WORK_BYTES {
+            return Ok(refuse(format!(
+                "the object is too large: its Work would take {size} bytes, and the limit is \
+                 {MAX_WORK_BYTES}; make it smaller or split it"
+            )));
+        }
+        Ok(WorkPlan {
+            cluster: cluster_name.to_owned(),
+            current,
+            desired: Some(desired),
+            obstacle: None,
+        })
     }
 
     /// A name that is unused, or else the Work that an earlier owner left for this same object:
     /// two Works for one object would fight over it.
-    fn free_name(
-        &self,
-        cluster: &str,
-        stored: &dyn Stored,
-    ) -> Result<(String, Option<Arc<Work>>), Error> {
+    fn free_name(&self, cluster: &str) -> Result<(String, Option<Arc<Work>>), Error> {
         let key = &self.template.key;
         let candidates = key.work_names().map(|name| {
-            let holder = stored.work(cluster, &name);
+            let holder = self.stored.work(cluster, &name);
             (name, holder)
         });
-        let carries_template = |work: &Work| {
-            work.manifests()
-                .iter()
-                .any(|manifest| TemplateKey::of_manifest(&manifest.to_value()) == *key)
-        };
+        let carries_template =
+            |work: &Work| match work.metadata.annotation(keys::RENAMED_FROM_ANNOTATION) {
+                Some(template) => template == key.to_string(),
+                None => (work.manifests().iter())
+                    .any(|manifest| TemplateKey::of_manifest(&manifest.to_value()) == *key),
+            };
         let inherited =
             candidates.iter().find(|(_, holder)| holder.as_deref().is_some_and(carries_template));
         inherited
@@ -181,13 +222,29 @@ impl<'a> Manifest<'a> {
             .ok_or_else(|| Error::NameTaken(candidates[0].0.clone()))
     }
 
-    fn finish(
+    /// Comes last, so that no script or override can strip a mark.
+    fn with_marks(
         &self,
+        mut object: Value,
         work_namespace: &str,
         work_name: &str,
         particulars: &Particulars<'_>,
-    ) -> Result<RawJson, Error> {
-        let (mut labels, mut annotations) = (self.labels.clone(), self.annotations.clone());
+    ) -> RawJson {
+        let read = |field: &str| Marks::deserialize(&object["metadata"][field]).ok();
+        let own = ObjectMeta {
+            labels: read("labels"),
+            annotations: read("annotations"),
+            ..Default::default()
+        };
+        let claimed = marked(&own, self.policy);
+        let mut labels = claimed.labels.unwrap_or_default();
+        let mut annotations = claimed.annotations.unwrap_or_default();
+        let template = &self.template.metadata;
+        insert(&mut labels, keys::MANAGED_LABEL, "true");
+        insert(&mut annotations, keys::TEMPLATE_UID_ANNOTATION, template.uid());
+        if let Some(generation) = template.generation {
+            insert(&mut annotations, keys::TEMPLATE_GENERATION_ANNOTATION, &generation.to_string());
+        }
         labels.extend(particulars.labels.clone());
         annotations.extend(particulars.annotations.clone());
         insert(&mut annotations, keys::WORK_NAMESPACE_ANNOTATION, work_namespace);
@@ -198,15 +255,11 @@ impl<'a> Manifest<'a> {
         let managed = key_list(&annotations);
         insert(&mut annotations, keys::MANAGED_ANNOTATIONS_ANNOTATION, &managed);
 
-        let mut object = self.object.clone();
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             metadata.insert("labels".to_owned(), json!(labels));
             metadata.insert("annotations".to_owned(), json!(annotations));
         }
-        if let Some(share) = particulars.share {
-            self.interpreter.set_replicas(&mut object, share)?;
-        }
-        Ok(RawJson::new(&object))
+        RawJson::new(&object)
     }
 
     /// The template's own annotation outranks the policy.
@@ -220,6 +273,14 @@ impl<'a> Manifest<'a> {
             _ => "abort",
         }
     }
+}
+
+/// The API server stores a Work as JSON, in which it spells `<`, `>` and `&` with six bytes.
+fn stored_size(work: &Work) -> usize {
+    let manifests = work.manifests().iter().map(RawJson::as_str);
+    let notes = work.metadata.annotations.iter().flatten().map(|(_, value)| value.as_str());
+    let size = |text: &str| text.len() + 5 * text.matches(['<', '>', '&']).count();
+    manifests.chain(notes).map(size).sum()
 }
 
 fn insert(marks: &mut Marks, key: &str, value: &str) {

@@ -12,7 +12,10 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde_json::Value;
 
-use crate::{Binding, Planner, Scheduling, Template};
+use crate::{
+    Binding, Obstacle, Planner, Scheduling, Template, binding::has_own_clusters, claimant,
+    dependencies::destinations,
+};
 
 /// The `FullyApplied` message explains this many clusters at most.
 const EXPLAINED_CLUSTERS: usize = 5;
@@ -25,7 +28,7 @@ pub struct Delivery {
     /// The Work as stored, if there is one.
     pub work: Option<Arc<Work>>,
     /// Why the stored Work is not the planned one, if it is not.
-    pub obstacle: Option<String>,
+    pub obstacle: Option<Obstacle>,
 }
 
 /// The statuses that a template and its binding should have.
@@ -47,6 +50,8 @@ pub struct Report {
 enum Stage<'a> {
     Applied,
     Waiting,
+    /// For this dependency.
+    Queued(&'a str),
     Suspended,
     Failed(&'a str),
 }
@@ -66,7 +71,7 @@ impl Planner {
         let mut status = stored.clone();
         record_scheduling(&mut status, binding, scheduling, now);
 
-        let is_released = *scheduling == Scheduling::Released;
+        let is_released = *scheduling == Scheduling::Released && has_own_clusters(binding);
         let unsent = if is_released {
             Stage::Failed("its Work is gone, and no policy claims the template")
         } else {
@@ -75,28 +80,31 @@ impl Planner {
         let mut stages = Vec::new();
         let mut each = Vec::new();
         status.aggregated_status.clear();
-        for target in &binding.spec.clusters {
-            let delivery = deliveries.iter().find(|delivery| delivery.cluster == target.name);
+        for cluster in destinations(binding) {
+            let target = binding.spec.clusters.iter().find(|target| target.name == cluster);
+            let delivery = deliveries.iter().find(|delivery| delivery.cluster == cluster);
             let stage = delivery.map_or(unsent, stage);
-            let item =
-                item(&target.name, delivery.and_then(|delivery| delivery.work.as_deref()), stage);
+            let item = item(cluster, delivery.and_then(|delivery| delivery.work.as_deref()), stage);
             each.push(CopyStatus {
-                cluster: &target.name,
-                replicas: target.replicas,
+                cluster,
+                replicas: target.map_or(0, |target| target.replicas),
                 applied: stage == Stage::Applied,
                 status: item.status.as_ref().map(flotilla_api::RawJson::to_value),
                 health: item.health.unwrap_or(ResourceHealth::Unknown),
                 failure: if let Stage::Failed(cause) = stage { Some(cause) } else { None },
             });
-            stages.push((target.name.as_str(), stage));
+            stages.push((cluster, stage));
             status.aggregated_status.push(item);
         }
-        conditions::set(&mut status.conditions, fully_applied(&stages, scheduling, now));
+        conditions::set(&mut status.conditions, fully_applied(&stages, binding, scheduling, now));
+        record_refusals(&mut status, binding, now);
 
         let unscheduled = conditions::find(&status.conditions, keys::SCHEDULED_CONDITION)
             .filter(|condition| !conditions::holds(condition))
             .map(|condition| (condition.reason.as_str(), condition.message.as_str()));
-        let can_wait = stages.iter().any(|(_, stage)| *stage == Stage::Waiting)
+        let can_wait = stages
+            .iter()
+            .any(|(_, stage)| matches!(stage, Stage::Waiting | Stage::Queued(_)))
             && !stages.iter().any(|(_, stage)| matches!(stage, Stage::Failed(_)))
             && unscheduled.is_none()
             && !binding.is_reschedule_due()
@@ -149,6 +157,16 @@ fn record_aggregation(
     conditions::set(&mut status.conditions, condition);
 }
 
+fn record_refusals(status: &mut ResourceBindingStatus, binding: &Binding, now: Timestamp) {
+    let kind = keys::DEPENDENCIES_ALLOWED_CONDITION;
+    let Some(refused) = binding.metadata.annotation(keys::REFUSED_DEPENDENCIES_ANNOTATION) else {
+        status.conditions.retain(|condition| condition.type_ != kind);
+        return;
+    };
+    let condition = conditions::new(kind, false, "OutOfReach", &format!("{refused}."), now);
+    conditions::set(&mut status.conditions, condition);
+}
+
 fn record_scheduling(
     status: &mut ResourceBindingStatus,
     binding: &Binding,
@@ -190,8 +208,10 @@ fn record_scheduling(
 }
 
 fn stage(delivery: &Delivery) -> Stage<'_> {
-    if let Some(obstacle) = &delivery.obstacle {
-        return Stage::Failed(obstacle);
+    match &delivery.obstacle {
+        Some(Obstacle::Fault(cause)) => return Stage::Failed(cause),
+        Some(Obstacle::Dependency(name)) => return Stage::Queued(name),
+        None => {}
     }
     let Some(work) = delivery.work.as_deref().filter(|work| !work.metadata.is_deleting()) else {
         return Stage::Waiting;
@@ -213,7 +233,7 @@ fn item(cluster: &str, work: Option<&Work>, stage: Stage<'_>) -> AggregatedStatu
         applied: (stage == Stage::Applied).then_some(true),
         applied_message: match stage {
             Stage::Failed(cause) => Some(cause.to_owned()),
-            Stage::Applied | Stage::Waiting | Stage::Suspended => None,
+            Stage::Applied | Stage::Waiting | Stage::Queued(_) | Stage::Suspended => None,
         },
         health: Some(copy.and_then(|copy| copy.health).unwrap_or(ResourceHealth::Unknown)),
     }
@@ -221,6 +241,7 @@ fn item(cluster: &str, work: Option<&Work>, stage: Stage<'_>) -> AggregatedStatu
 
 fn fully_applied(
     stages: &[(&str, Stage<'_>)],
+    binding: &Binding,
     scheduling: &Scheduling,
     now: Timestamp,
 ) -> Condition {
@@ -232,6 +253,7 @@ fn fully_applied(
         .map(|(cluster, stage)| match stage {
             Stage::Failed(cause) => format!("{cluster}: {cause}"),
             Stage::Suspended => format!("{cluster}: the policy suspends dispatching"),
+            Stage::Queued(name) => format!("{cluster}: waiting for its dependency {name}"),
             Stage::Waiting | Stage::Applied => format!("{cluster}: no answer yet"),
         })
         .collect();
@@ -242,12 +264,15 @@ fn fully_applied(
         let why = match scheduling {
             Scheduling::Suspended => ": scheduling is suspended",
             Scheduling::Foreign => ": this hub runs no scheduler of the policy's schedulerName",
+            Scheduling::Released if claimant(&binding.metadata).is_some() => {
+                ": the policy is lazy, and waits for the template's next edit"
+            }
             _ => "",
         };
         lines.push(format!("No cluster is chosen{why}."));
     }
     if lines.is_empty() {
-        let message = if *scheduling == Scheduling::Released {
+        let message = if *scheduling == Scheduling::Released && !binding.spec.clusters.is_empty() {
             "Every cluster has its last manifest. No policy claims the template, so edits are not sent."
         } else {
             "Every cluster has the latest manifest."

@@ -1,6 +1,6 @@
 //! Templates and their identity.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use flotilla_api::{Metadata, names, work::ObjectReference};
 use flotilla_interpreter::api_group;
@@ -8,8 +8,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
     serde::Deserialize,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use uuid::Uuid;
+
+use crate::marked;
 
 /// A kind, whatever its version.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -145,6 +147,20 @@ impl Template {
     /// The version of its kind that it was read in.
     pub fn api_version(&self) -> &str {
         self.object["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    /// Changes when a user edits the template, and not with its status.
+    pub(crate) fn revision(&self) -> String {
+        // Viewers may read bindings, and a digest would let them test guesses at a Secret.
+        if self.key.kind.is("v1", "Secret") {
+            return self.derived_id(self.metadata.version());
+        }
+        let fields = self.object.as_object().into_iter().flatten();
+        let content: BTreeMap<&String, &Value> = fields
+            .filter(|(field, _)| !["apiVersion", "metadata", "status"].contains(&field.as_str()))
+            .collect();
+        let own = marked(&self.metadata, None);
+        self.derived_id(&json!([own.labels, own.annotations, content]).to_string())
     }
 
     /// Makes this template the owner of what is derived from it.

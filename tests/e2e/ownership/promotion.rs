@@ -26,7 +26,21 @@ fn a_running_workload_is_lifted_with_its_dependencies_and_not_restarted() {
     let sources = json!([{"configMapRef": {"name": "settings"}}, {"secretRef": {"name": "keys"}},
         {"configMapRef": {"name": "absent", "optional": true}}]);
     let web = with_container(&deployment("web", 2), json!({"envFrom": sources}));
-    member.apply(&[&config_map("settings", "x"), &web]);
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let web = with(&web, json!({"spec": {"template": {"spec": {"volumes": volumes}}}}));
+    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"},
+        "spec": {"accessModes": ["ReadWriteOnce"], "volumeName": "lifted-disk", "resources": {"requests": {"storage": "1Gi"}}}});
+    let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "lifted-disk"},
+        "spec": {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}});
+    member.apply(&[&config_map("settings", "x"), &volume, &claim, &web]);
+    eventually("Bound", || {
+        member.get("v1/persistentvolumeclaims", "data")["status"]["phase"].take()
+    });
+    let claim = || {
+        let claim = member.get("v1/persistentvolumeclaims", "data");
+        json!([claim["metadata"]["uid"], claim["spec"]])
+    };
+    let claim_before = claim();
     member.kubectl("rollout restart deployment web");
     let before = running(&member, "web");
 
@@ -37,6 +51,7 @@ fn a_running_workload_is_lifted_with_its_dependencies_and_not_restarted() {
             "ConfigMap lifting-2/absent is left out: the member has none.",
             "Namespace lifting-2 would be created.",
             "ConfigMap lifting-2/settings would be created.",
+            "PersistentVolumeClaim lifting-2/data would be created.",
             "Secret lifting-2/keys would be created.",
             "PropagationPolicy.policy.karmada.io lifting-2/web-deployment would be created.",
             "Deployment.apps lifting-2/web would be created.",
@@ -51,6 +66,12 @@ fn a_running_workload_is_lifted_with_its_dependencies_and_not_restarted() {
     for (resource, name) in [(CONFIG_MAPS, "settings"), ("v1/secrets", "keys")] {
         assert_eq!(hub.get(resource, name)["data"], member.get(resource, name)["data"]);
     }
+    for (resource, name) in
+        [(CONFIG_MAPS, "settings"), ("v1/secrets", "keys"), ("v1/persistentvolumeclaims", "data")]
+    {
+        assert_eq!(member.get(resource, name)["metadata"]["labels"]["karmada.io/managed"], "true");
+    }
+    assert_eq!(claim(), claim_before);
     let again = succeeds(&mut promote(&s, namespace, "Deployment.v1.apps web --dependencies"));
     assert!(!again.contains("created"), "{again}");
 
@@ -59,6 +80,7 @@ fn a_running_workload_is_lifted_with_its_dependencies_and_not_restarted() {
     eventually(None, || {
         member.get(DEPLOYMENTS, "web").pointer("/spec/template/spec/containers/0/envFrom").cloned()
     });
+    eventually(Value::Null, || member.get(CONFIG_MAPS, "settings"));
 }
 
 #[test]

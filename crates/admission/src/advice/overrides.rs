@@ -1,9 +1,6 @@
 //! Overriders that change which object a copy is, or that cannot do what they seem to.
 
-use flotilla_api::{
-    Metadata,
-    policy::{CLUSTER_VALUES_ANNOTATION, Overriders},
-};
+use flotilla_api::{Metadata, keys::CLUSTER_VALUES_ANNOTATION, policy::Overriders};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use lifted::field::Path;
 

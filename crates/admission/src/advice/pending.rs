@@ -9,17 +9,13 @@ const PROPAGATION: &[&str] = &["PropagationPolicy", "ClusterPropagationPolicy"];
 
 /// Kinds, and the field of theirs that has no effect.
 const PENDING: &[(&[&str], &str)] = &[
-    (PROPAGATION, "spec.activationPreference"),
-    (PROPAGATION, "spec.dependentOverrides"),
     (PROPAGATION, "spec.failover"),
-    (PROPAGATION, "spec.propagateDeps"),
     (&["ClusterTaintPolicy"], "spec"),
     (&["CronFederatedHPA"], "spec"),
     (&["FederatedHPA"], "spec"),
     (&["FederatedResourceQuota"], "spec"),
     (&["MultiClusterIngress"], "spec"),
     (&["MultiClusterService"], "spec"),
-    (&["OverridePolicy", "ClusterOverridePolicy"], "spec"),
 ];
 
 /// Warns of each pending field that `object` asks for.

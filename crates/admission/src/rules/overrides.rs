@@ -2,9 +2,10 @@
 
 use flotilla_api::{
     Metadata,
+    keys::CLUSTER_VALUES_ANNOTATION,
     policy::{
-        CLUSTER_VALUES_ANNOTATION, ClusterAffinity, ClusterOverridePolicy, FieldOverrider,
-        OverridePolicy, OverrideSpec, OverriderOperator, Overriders, PatchOperation, Placeholder,
+        ClusterAffinity, ClusterOverridePolicy, FieldOverrider, OverridePolicy, OverrideSpec,
+        OverriderOperator, Overriders, PatchOperation, Placeholder,
     },
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;

@@ -3,6 +3,7 @@
 mod bounds;
 mod failover;
 mod overrides;
+mod placeholder;
 mod placement;
 mod propagation;
 mod quota;
@@ -11,6 +12,7 @@ mod taint;
 pub use bounds::*;
 pub use failover::*;
 pub use overrides::*;
+pub use placeholder::*;
 pub use placement::*;
 pub use propagation::*;
 pub use quota::*;

@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_planner::{GroupKind, TemplateKey};
+use flotilla_api::{Metadata, keys};
+use flotilla_planner::{Binding, GroupKind, TemplateKey};
 use flotilla_runtime::{
     Catalog, Endpoint, Next, Priority, Queue, RequestError, Selection, ServedKind, Store,
 };
@@ -18,7 +19,7 @@ use crate::{
         Hub,
         indexes::{BINDINGS_BY_TYPE, POLICIES_BY_TYPE, type_name},
     },
-    templates::WatchedKind,
+    templates::{WatchedKind, can_watch},
 };
 
 /// The queue's only key.
@@ -55,6 +56,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     hub.bindings.subscribe(move |change| {
         let kinds = change.states().map(|binding| TemplateKey::of(&binding.spec.resource).kind);
         if change.new.is_none()
+            || change.old.as_deref().and_then(needs) != change.new.as_deref().and_then(needs)
             || kinds.into_iter().any(|kind| watcher.templates.kind(&kind).is_none())
         {
             wake.add(ALL, Priority::Routine);
@@ -132,23 +134,30 @@ impl Controller {
         let mut tasks = JoinSet::new();
         tasks.spawn(store.follow(Selection::default()));
         let (hub, listed, backlog) = (self.hub.clone(), store.clone(), kind.clone());
+        let types: Vec<String> = (api_versions(catalog, kind).iter())
+            .map(|version| type_name(version, &kind.kind))
+            .collect();
         tasks.spawn(async move {
             listed.synced().await;
             let present = listed
                 .keys(None)
                 .into_iter()
                 .map(|key| super::propagation::template_key(&backlog, key));
-            // A binding's template may have gone while nobody watched.
-            let bound = hub
-                .bindings
-                .list()
-                .into_iter()
-                .map(|binding| TemplateKey::of(&binding.spec.resource));
-            hub.propagation
-                .add_all(present.chain(bound.filter(|key| key.kind == backlog)), Priority::Backlog);
+            // A binding's template may have gone while nobody watched, or its workload be waiting
+            // to learn which dependencies exist.
+            let bound = hub.bindings.list().into_iter().filter_map(|binding| {
+                let key = TemplateKey::of(&binding.spec.resource);
+                let needed = (BINDINGS_BY_TYPE.values)(&binding);
+                (key.kind == backlog || needed.iter().any(|one| types.contains(one))).then_some(key)
+            });
+            hub.propagation.add_all(present.chain(bound), Priority::Backlog);
         });
         WatchedKind { store, api_versions: api_versions(catalog, kind), _tasks: tasks }
     }
+}
+
+fn needs(binding: &Binding) -> Option<&str> {
+    binding.metadata.annotation(keys::DEPENDENCIES_ANNOTATION)
 }
 
 /// The one version in which each kind is read: the most preferred that a policy names, or else
@@ -164,8 +173,7 @@ fn choose_versions<'a>(
             let resource = &candidate.resource;
             let kind = GroupKind::new(&resource.api_version, &resource.kind);
             if named.contains(&type_name(&resource.api_version, &resource.kind))
-                && kind.can_propagate()
-                && lifted::discovery::is_deletable(&resource.plural, &candidate.verbs)
+                && can_watch(candidate)
             {
                 chosen.entry(kind).or_insert(candidate);
             }

@@ -5,13 +5,16 @@
 use std::sync::Arc;
 
 use flotilla_api::{Metadata, conditions, work::Work};
-use flotilla_planner::{Template, cluster_of, follows_automatically};
+use flotilla_planner::{
+    GroupKind, Obstacle, Template, cluster_of, follows_automatically, overrides::concerns,
+};
 use flotilla_runtime::{Event, Next, ObjectKey, Priority, Queue, RequestError, Severity};
 use futures::{FutureExt, future::join_all};
 use k8s_openapi::{
     api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
 
+use super::propagation::{reference, template_key};
 use crate::state::{Hub, indexes::WORKS_BY_OWNER};
 
 #[derive(Debug, thiserror::Error)]
@@ -32,8 +35,23 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     });
     let (wake, namespaces) = (queue.clone(), hub.namespaces.clone());
     hub.clusters.subscribe(move |change| {
-        if !change.initial && change.affects(|cluster| cluster.readiness().is_some()) {
+        if !change.initial
+            && change.affects(|cluster| {
+                (cluster.readiness().is_some(), &cluster.metadata.labels, &cluster.spec)
+            })
+        {
             wake.add_all(namespaces.keys(None), Priority::Edit);
+        }
+    });
+    let (wake, namespaces) = (queue.clone(), hub.namespaces.clone());
+    hub.overrides.subscribe(move |change| {
+        if !change.initial && change.key.namespace.is_none() {
+            let mut keys = namespaces.keys(None);
+            keys.retain(|key| {
+                let template = template_key(&GroupKind::new("v1", "Namespace"), key.clone());
+                change.states().any(|policy| concerns(policy, &template))
+            });
+            wake.add_all(keys, Priority::Edit);
         }
     });
     let (wake, events) = (queue.clone(), hub.events.clone());
@@ -87,7 +105,7 @@ async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {
     };
     let mut object = json.to_value();
     hub.namespaces.endpoint().add_type(&mut object);
-    let namespace = Template::new(object, Vec::new())?;
+    let namespace = Template::new(object, vec!["v1".to_owned()])?;
     if namespace.metadata().is_deleting() || !follows_automatically(namespace.metadata()) {
         return Ok(Next::Idle);
     }
@@ -97,6 +115,17 @@ async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {
     let plans = (hub.interpretation)
         .run(|rules| hub.planner.plan_namespace(rules, &namespace, &owned, &clusters, &*hub))
         .await?;
+    for plan in &plans {
+        if let Some(Obstacle::Fault(cause)) = &plan.obstacle {
+            let (about, message) = (reference(&namespace), format!("{}: {cause}", plan.cluster));
+            hub.events.record(Event {
+                about,
+                severity: Severity::Warning,
+                reason: "SyncFailed",
+                message,
+            });
+        }
+    }
     for written in join_all(plans.iter().map(|plan| hub.store_work(plan))).await {
         written?;
     }

@@ -1,8 +1,11 @@
 //! The lookups that spare controllers a scan.
 
-use flotilla_api::{conditions, keys, work::Work};
-use flotilla_planner::{Binding, GroupKind, Policy, TemplateKey, binding_of, claimant};
-use flotilla_runtime::Index;
+use flotilla_api::{Metadata, conditions, keys, policy::OverridePolicy, work::Work};
+use flotilla_planner::{
+    Binding, GroupKind, Policy, TemplateKey, binding_of, claimant,
+    dependencies::{dependencies_of, name_of},
+};
+use flotilla_runtime::{Index, ObjectKey};
 
 /// By the [scopes](scopes_of) of their selectors.
 pub(crate) const POLICIES_BY_SCOPE: Index<Policy> = Index {
@@ -40,17 +43,70 @@ pub(crate) const POLICIES_BY_CLASS: Index<Policy> = Index {
     },
 };
 
+/// By the key of each of their `dependentOverrides`.
+pub(crate) const POLICIES_BY_OVERRIDE: Index<Policy> = Index {
+    name: "override",
+    values: |policy| {
+        let (namespace, names) =
+            (policy.metadata.namespace.as_deref(), &policy.spec.dependent_overrides);
+        names.iter().map(|name| ObjectKey::new(namespace, name).to_string()).collect()
+    },
+};
+
+/// By the [scopes](scopes_of) of their selectors, or under [`any_kind`] if they have none.
+/// Namespaced ones are also under [`any_name`].
+pub(crate) const OVERRIDES_BY_SCOPE: Index<OverridePolicy> = Index {
+    name: "scope",
+    values: |policy| {
+        let (home, selectors) =
+            (policy.metadata.namespace.as_deref(), &policy.spec.resource_selectors);
+        let mut values = Vec::from_iter(selectors.is_empty().then(|| any_kind(home)));
+        for selector in selectors {
+            let kind = GroupKind::new(&selector.api_version, &selector.kind);
+            let namespace = home.or(selector.namespace.as_deref());
+            values.push(scope(&kind, namespace, selector.name.as_deref()));
+            values.extend(home.map(|_| any_name(&kind, home)));
+        }
+        values
+    },
+};
+
+/// By the [scope](scopes_of) of each of their dependencies.
+pub(crate) const BINDINGS_BY_DEPENDENCY: Index<Binding> = Index {
+    name: "dependency",
+    values: |binding| {
+        let scopes = dependencies_of(&binding.metadata).into_iter().map(|one| {
+            let kind = GroupKind::new(&one.api_version, &one.kind);
+            scope(&kind, one.namespace.as_deref(), name_of(&one))
+        });
+        scopes.collect()
+    },
+};
+
+/// By the key of each binding in their `requiredBy`.
+pub(crate) const BINDINGS_BY_USER: Index<Binding> = Index {
+    name: "user",
+    values: |binding| {
+        let users = binding.spec.required_by.iter();
+        users
+            .map(|user| ObjectKey::new(user.namespace.as_deref(), &user.name).to_string())
+            .collect()
+    },
+};
+
 /// By the text of their [`TemplateKey`].
 pub(crate) const BINDINGS_BY_TEMPLATE: Index<Binding> = Index {
     name: "template",
     values: |binding| vec![TemplateKey::of(&binding.spec.resource).to_string()],
 };
 
-/// By the [`type_name`] of their template.
+/// By the [`type_name`] of their template and of each of its dependencies.
 pub(crate) const BINDINGS_BY_TYPE: Index<Binding> = Index {
     name: "type",
     values: |binding| {
-        vec![type_name(&binding.spec.resource.api_version, &binding.spec.resource.kind)]
+        let (own, needed) = (&binding.spec.resource, dependencies_of(&binding.metadata));
+        let needed = needed.iter().map(|one| type_name(&one.api_version, &one.kind));
+        needed.chain([type_name(&own.api_version, &own.kind)]).collect()
     },
 };
 
@@ -79,6 +135,12 @@ pub(crate) const WORKS_BY_BINDING: Index<Work> = Index {
     values: |work| binding_of(work).into_iter().map(str::to_owned).collect(),
 };
 
+/// By the [key of their binding](binding_key), which may be gone.
+pub(crate) const WORKS_BY_BINDING_NAME: Index<Work> = Index {
+    name: "binding name",
+    values: |work| binding_key(work).iter().map(ToString::to_string).collect(),
+};
+
 /// By the UID of their owner. Only a namespace's Works have one.
 pub(crate) const WORKS_BY_OWNER: Index<Work> = Index {
     name: "owner",
@@ -88,15 +150,26 @@ pub(crate) const WORKS_BY_OWNER: Index<Work> = Index {
 };
 
 pub(super) fn of_policies() -> Vec<Index<Policy>> {
-    vec![POLICIES_BY_SCOPE, POLICIES_BY_TYPE, POLICIES_BY_CLASS]
+    vec![POLICIES_BY_SCOPE, POLICIES_BY_TYPE, POLICIES_BY_CLASS, POLICIES_BY_OVERRIDE]
+}
+
+pub(super) fn of_overrides() -> Vec<Index<OverridePolicy>> {
+    vec![OVERRIDES_BY_SCOPE]
 }
 
 pub(super) fn of_bindings() -> Vec<Index<Binding>> {
-    vec![BINDINGS_BY_TEMPLATE, BINDINGS_BY_TYPE, BINDINGS_BY_POLICY, WAITING_BINDINGS]
+    vec![
+        BINDINGS_BY_TEMPLATE,
+        BINDINGS_BY_TYPE,
+        BINDINGS_BY_POLICY,
+        BINDINGS_BY_DEPENDENCY,
+        BINDINGS_BY_USER,
+        WAITING_BINDINGS,
+    ]
 }
 
 pub(super) fn of_works() -> Vec<Index<Work>> {
-    vec![WORKS_BY_BINDING, WORKS_BY_OWNER]
+    vec![WORKS_BY_BINDING, WORKS_BY_BINDING_NAME, WORKS_BY_OWNER]
 }
 
 /// One version of a kind, as an index value.
@@ -112,6 +185,22 @@ pub(crate) fn scopes_of(key: &TemplateKey) -> Vec<String> {
             .extend([Some(key.name.as_str()), None].map(|name| scope(&key.kind, namespace, name)));
     }
     scopes
+}
+
+/// The binding that a Work's annotations name.
+pub(crate) fn binding_key(work: &Work) -> Option<ObjectKey> {
+    let annotation = |key| work.metadata.annotation(key);
+    let name = annotation(keys::RESOURCE_BINDING_NAME_ANNOTATION)
+        .or(annotation(keys::CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION))?;
+    Some(ObjectKey::new(annotation(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION), name))
+}
+
+pub(super) fn any_kind(namespace: Option<&str>) -> String {
+    format!("any kind in {}", namespace.unwrap_or_default())
+}
+
+pub(super) fn any_name(kind: &GroupKind, namespace: Option<&str>) -> String {
+    format!("any {kind} in {}", namespace.unwrap_or_default())
 }
 
 fn scope(kind: &GroupKind, namespace: Option<&str>, name: Option<&str>) -> String {

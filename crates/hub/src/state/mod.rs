@@ -2,6 +2,7 @@
 
 pub(crate) mod indexes;
 mod ledger;
+mod stored;
 
 use std::sync::Arc;
 
@@ -9,14 +10,13 @@ use flotilla_api::{
     RawJson,
     capacity::ClusterCapacity,
     cluster::Cluster,
-    names,
-    policy::ClusterPropagationPolicy,
+    policy::{ClusterOverridePolicy, ClusterPropagationPolicy, OverridePolicy},
     rebalancer::WorkloadRebalancer,
     work::{ClusterResourceBinding, Work},
 };
 use flotilla_interpretation::Interpretation;
 use flotilla_member::Probing;
-use flotilla_planner::{Binding, Planner, Policy, Stored, TemplateKey, WorkPlan};
+use flotilla_planner::{Binding, Planner, Policy, TemplateKey, WorkPlan};
 use flotilla_runtime::{
     Edit, Endpoint, Metrics, ObjectKey, Queue, Recorder, RequestError, Selection, Store,
 };
@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-pub(crate) use self::ledger::Promise;
+pub(crate) use self::{ledger::Promise, stored::metadata_of};
 use crate::{Options, extenders::Extenders, templates::Templates, twin::Twin};
 
 pub(crate) struct Hub {
@@ -44,6 +44,7 @@ pub(crate) struct Hub {
     pub(crate) interpretation: Interpretation,
     pub(crate) namespaces: Store<RawJson>,
     pub(crate) policies: Twin<Policy>,
+    pub(crate) overrides: Twin<OverridePolicy>,
     pub(crate) bindings: Twin<Binding>,
     pub(crate) works: Store<Work>,
     pub(crate) templates: Templates,
@@ -80,6 +81,7 @@ impl Hub {
             interpretation: Interpretation::new(&client),
             namespaces: Store::new(Endpoint::of::<Namespace>(&client), Vec::new()),
             policies: Twin::new::<ClusterPropagationPolicy>(&client, indexes::of_policies),
+            overrides: Twin::new::<ClusterOverridePolicy>(&client, indexes::of_overrides),
             bindings: Twin::new::<ClusterResourceBinding>(&client, indexes::of_bindings),
             works: Store::new(Endpoint::of::<Work>(&client), indexes::of_works()),
             templates: Templates::new(&client),
@@ -99,10 +101,9 @@ impl Hub {
         tasks.spawn(self.templates.definitions.follow(Selection::default()));
         tasks.spawn(self.namespaces.follow(Selection::default()));
         tasks.spawn(self.works.follow(Selection::default()));
-        for (policies, bindings) in self.policies.stores().into_iter().zip(self.bindings.stores()) {
-            tasks.spawn(policies.follow(Selection::default()));
-            tasks.spawn(bindings.follow(Selection::default()));
-        }
+        self.policies.follow(tasks);
+        self.overrides.follow(tasks);
+        self.bindings.follow(tasks);
     }
 
     /// Waits until every store above is whole. Before that, no controller may act.
@@ -115,11 +116,11 @@ impl Hub {
             self.interpretation.synced(),
             self.templates.definitions.synced(),
             self.namespaces.synced(),
-            self.works.synced()
+            self.works.synced(),
+            self.policies.synced(),
+            self.overrides.synced(),
+            self.bindings.synced()
         );
-        for (policies, bindings) in self.policies.stores().into_iter().zip(self.bindings.stores()) {
-            tokio::join!(policies.synced(), bindings.synced());
-        }
     }
 
     pub(crate) fn is_synced(&self) -> bool {
@@ -137,16 +138,28 @@ impl Hub {
 
     /// Makes the stored Work the planned one, and returns it. A Work that is being deleted is
     /// returned as it is; its removal brings another pass.
-    pub(crate) async fn store_work(&self, plan: &WorkPlan) -> Result<Arc<Work>, RequestError> {
-        let Some(current) = &plan.current else {
-            return self.works.create(&plan.desired).await;
-        };
-        let (old, new) = (&current.metadata, &plan.desired.metadata);
-        if old.deletion_timestamp.is_some() || (old == new && current.spec == plan.desired.spec) {
+    pub(crate) async fn store_work(
+        &self,
+        plan: &WorkPlan,
+    ) -> Result<Option<Arc<Work>>, RequestError> {
+        match (&plan.current, &plan.desired) {
+            (current, None) => Ok(current.clone()),
+            (None, Some(desired)) => self.works.create(desired).await.map(Some),
+            (Some(current), Some(desired)) => self.update_work(current, desired).await.map(Some),
+        }
+    }
+
+    async fn update_work(
+        &self,
+        current: &Arc<Work>,
+        desired: &Work,
+    ) -> Result<Arc<Work>, RequestError> {
+        let (old, new) = (&current.metadata, &desired.metadata);
+        if old.deletion_timestamp.is_some() || (old == new && current.spec == desired.spec) {
             return Ok(current.clone());
         }
         // Not a replace, which would conflict with every status that the member side writes.
-        let mut fields = vec![("/spec", serde_json::to_value(&plan.desired.spec)?)];
+        let mut fields = vec![("/spec", serde_json::to_value(&desired.spec)?)];
         let metadata = [
             ("/metadata/labels", json!(old.labels), json!(new.labels)),
             ("/metadata/annotations", json!(old.annotations), json!(new.annotations)),
@@ -162,23 +175,5 @@ impl Hub {
         self.works
             .edit(&ObjectKey::of(old), Edit::Set(old.uid.as_deref().unwrap_or_default(), fields))
             .await
-    }
-}
-
-impl Stored for Hub {
-    fn binding(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Binding>> {
-        self.bindings.get(&ObjectKey::new(namespace, name))
-    }
-
-    fn work(&self, cluster: &str, name: &str) -> Option<Arc<Work>> {
-        self.works.get(&ObjectKey::namespaced(&names::execution_namespace(cluster), name))
-    }
-
-    fn works_of(&self, binding_id: &str) -> Vec<Arc<Work>> {
-        self.works.find(&indexes::WORKS_BY_BINDING, binding_id)
-    }
-
-    fn priority_class(&self, name: &str) -> Option<Arc<PriorityClass>> {
-        self.priority_classes.get(&ObjectKey::global(name))
     }
 }

@@ -1,9 +1,9 @@
 //! Why an override cannot be applied.
 
-use flotilla_api::{Metadata, policy::PlaceholderError};
+use flotilla_api::{Metadata, keys::ACCEPT_COPIES_ANNOTATION, policy::PlaceholderError};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{ACCEPT_COPIES_ANNOTATION, embedded, pointer::MAX_DEPTH};
+use super::{embedded, pointer::MAX_DEPTH};
 
 /// A rule that failed. It quotes no value of the object or of an overrider, since either may be a
 /// Secret's.

@@ -3,17 +3,13 @@
 //! The hub writes to members as an administrator. So a namespaced policy that could choose a copy's
 //! kind or namespace would let whoever can write in one namespace write anywhere on every member.
 
-use flotilla_api::Metadata;
+use flotilla_api::{Metadata, keys::ACCEPT_COPIES_ANNOTATION};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use lifted::names::{dns_label, path_segment};
 use serde_json::Value;
 
 use super::{Problem, error::Fault};
 use crate::TemplateKey;
-
-/// On a namespace of the hub: the namespaces, comma-separated, whose OverridePolicies may move
-/// copies into it.
-pub const ACCEPT_COPIES_ANNOTATION: &str = "flotilla.dev/accept-copies-from";
 
 /// Gives the metadata of the hub's namespace of this name. It is asked only when a namespaced policy
 /// moves a copy.

@@ -23,7 +23,7 @@ use serde_json::Value;
 pub use self::{
     applied::{Applied, AppliedRule},
     error::{Error, Problem},
-    identity::{ACCEPT_COPIES_ANNOTATION, Namespaces},
+    identity::Namespaces,
     selection::concerns,
 };
 use self::{embedded::Allowance, rule::Rule, selection::Subject};

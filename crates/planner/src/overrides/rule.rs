@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use flotilla_api::{
     Metadata,
     cluster::Cluster,
-    policy::{CLUSTER_VALUES_ANNOTATION, ClusterAffinity, OverridePolicy, Overriders, Placeholder},
+    keys::CLUSTER_VALUES_ANNOTATION,
+    policy::{ClusterAffinity, OverridePolicy, Overriders, Placeholder},
 };
 use flotilla_scheduler::matches_affinity;
 use serde_json::Value;

@@ -1,6 +1,9 @@
 //! Plans against an in-memory hub. Every scenario ends with a plan that changes nothing.
 
+mod activation;
 mod claims;
+mod dependencies;
+mod overriding;
 mod placements;
 mod priorities;
 mod rebalancing;
@@ -14,6 +17,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::dependencies::Clock;
 
 fn merged(mut base: Value, patch: &Value) -> Value {
     json_patch::merge(&mut base, patch);
@@ -53,6 +57,7 @@ fn cluster(name: &str, free_cpus: u32) -> Cluster {
             "apiEnablements": [
                 {"groupVersion": "apps/v1", "resources": deployments},
                 {"groupVersion": "example.io/v1", "resources": deployments},
+                {"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap"}]},
             ],
             "resourceSummary": {"allocatable": {"cpu": free_cpus.to_string(), "pods": "100"}},
         }}),
@@ -69,6 +74,9 @@ struct Hub {
     works: Vec<Arc<Work>>,
     reports: Vec<(&'static str, CapacityReport)>,
     classes: Vec<Arc<PriorityClass>>,
+    overrides: Vec<Arc<OverridePolicy>>,
+    /// What dependencies can refer to.
+    templates: Vec<Template>,
     answers: Vec<Answer>,
     now: Timestamp,
     /// Those of every plan that was settled.
@@ -93,6 +101,37 @@ impl Stored for Hub {
 
     fn priority_class(&self, name: &str) -> Option<Arc<PriorityClass>> {
         self.classes.iter().find(|class| class.metadata.name() == name).cloned()
+    }
+
+    fn namespace(&self, _: &str) -> Option<ObjectMeta> {
+        None
+    }
+
+    fn override_policy(&self, _: Option<&str>, name: &str) -> Option<Arc<OverridePolicy>> {
+        self.overrides.iter().find(|policy| policy.metadata.name() == name).cloned()
+    }
+
+    fn possible_overrides(&self, _: &TemplateKey) -> Vec<Arc<OverridePolicy>> {
+        self.overrides.clone()
+    }
+
+    fn binding_for(&self, template: &TemplateKey) -> Option<Arc<Binding>> {
+        self.bindings.iter().find(|one| TemplateKey::of(&one.spec.resource) == *template).cloned()
+    }
+
+    fn works_named_for(&self, _: Option<&str>, binding: &str) -> Vec<Arc<Work>> {
+        let is_named = |work: &&Arc<Work>| {
+            work.metadata.annotation(keys::RESOURCE_BINDING_NAME_ANNOTATION) == Some(binding)
+        };
+        self.works.iter().filter(is_named).cloned().collect()
+    }
+
+    fn possible_users(&self, _: &TemplateKey) -> Vec<Arc<Binding>> {
+        self.bindings.clone()
+    }
+
+    fn possible_dependencies(&self, _: &Dependency) -> Option<Vec<Template>> {
+        Some(self.templates.clone())
     }
 }
 
@@ -122,19 +161,20 @@ impl Hub {
     }
 
     fn plan(&self, template: &Template, policy: Option<&Policy>) -> Plan {
-        let binding = self
-            .bindings
-            .iter()
-            .find(|binding| TemplateKey::of(&binding.spec.resource) == template.key);
-        let clusters: Vec<_> = self.clusters.iter().collect();
-        let snapshot = Snapshot {
-            template,
-            binding: binding.map(|b| &**b),
-            clusters: &clusters,
-            stored: self,
-        };
-        let Some(policy) = policy else {
-            return self.planner.plan_released(snapshot, binding.unwrap());
+        self.try_plan(template, policy).unwrap()
+    }
+
+    /// `None` if the template should have no binding.
+    fn try_plan(&self, template: &Template, policy: Option<&Policy>) -> Option<Plan> {
+        let binding = self.binding_for(&template.key);
+        let (binding, clusters) = (binding.as_deref(), Vec::from_iter(&self.clusters));
+        let is_dormant = policy.is_some_and(|policy| is_dormant(template, binding, policy));
+        let snapshot =
+            Snapshot { template, binding, is_dormant, clusters: &clusters, stored: self };
+        let clock = Clock { now: self.now, waiting_since: Timestamp::UNIX_EPOCH };
+        let finish = |placed| render(&self.interpreter, placed, snapshot, policy, clock).unwrap();
+        let Some(policy) = policy.filter(|_| snapshot.has_rules()) else {
+            return unplaced(snapshot, policy).unwrap().map(finish);
         };
         // Built anew for each plan, as after a restart.
         let mut ledger = Ledger::of(&self.clusters);
@@ -148,7 +188,7 @@ impl Hub {
             Circumstances { ledger: &ledger, answers: &self.answers, now: self.now };
         let draft = self.planner.draft(&self.interpreter, snapshot, policy).unwrap();
         let placed = self.planner.place(draft, snapshot, circumstances);
-        self.planner.render(&self.interpreter, placed, snapshot, policy).unwrap()
+        Some(finish(placed))
     }
 
     /// Stores a plan as if every member applied it, and checks that a second plan agrees.
@@ -156,14 +196,18 @@ impl Hub {
         let plan = self.plan(template, policy);
         let mut deliveries = Vec::new();
         self.works.retain(|work| !plan.obsolete.contains(work));
-        for WorkPlan { cluster, current, mut desired } in plan.works {
+        for WorkPlan { cluster, current, desired, obstacle } in plan.works {
+            let Some(mut desired) = desired else {
+                deliveries.push(Delivery { cluster, work: current, obstacle });
+                continue;
+            };
             let applied =
                 conditions::new(keys::APPLIED_CONDITION, true, "Done", "", Timestamp::UNIX_EPOCH);
             desired.status = Some(WorkStatus { conditions: vec![applied], ..Default::default() });
             let work = Arc::new(desired);
             self.works.retain(|stored| Some(stored) != current.as_ref());
             self.works.push(work.clone());
-            deliveries.push(Delivery { cluster, work: Some(work), obstacle: None });
+            deliveries.push(Delivery { cluster, work: Some(work), obstacle });
         }
         self.notices.extend(plan.placed.notices.iter().map(ToString::to_string));
         let mut binding = plan.placed.binding;
@@ -187,8 +231,25 @@ impl Hub {
         let again = self.plan(template, policy);
         assert_eq!((&again.placed.binding, again.placed.notices), (&binding, Vec::new()));
         assert!(again.obsolete.is_empty());
-        assert!(again.works.iter().all(|work| work.current.as_deref() == Some(&work.desired)));
+        assert!(
+            again
+                .works
+                .iter()
+                .all(|work| work.desired.is_none()
+                    || work.current.as_deref() == work.desired.as_ref())
+        );
         binding
+    }
+
+    /// The manifests of one kind, by cluster.
+    fn manifests(&self, kind: &str) -> Value {
+        let all = self.works.iter().map(|work| (cluster_of(work), work.manifests()[0].to_value()));
+        all.filter(|(_, manifest)| manifest["kind"] == kind).collect()
+    }
+
+    /// The clusters that have a Work for this kind, as `a b`.
+    fn holders(&self, kind: &str) -> String {
+        self.manifests(kind).as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ")
     }
 
     /// Settles a Deployment of this size under this placement, and gives its shares as `a=4 b=2`.
@@ -198,6 +259,14 @@ impl Hub {
             &self.settle(&template, Some(&policy("p", &json!({"spec": {"placement": placement}})))),
         )
     }
+}
+
+fn on(clusters: &[&str]) -> Value {
+    json!({"clusterAffinity": {"clusterNames": clusters}})
+}
+
+fn message(binding: &Binding, condition: &str) -> String {
+    binding.condition(condition).unwrap().message.clone()
 }
 
 fn shares(binding: &Binding) -> String {

@@ -80,10 +80,25 @@ fn status_waits_for_slow_clusters_but_not_for_failed_ones() {
     };
     assert!(report(&[]).can_wait);
 
-    let failed =
-        report(&[Delivery { cluster: "b".into(), work: None, obstacle: Some("too large".into()) }]);
+    let failed = report(&[Delivery {
+        cluster: "b".into(),
+        work: None,
+        obstacle: Some(Obstacle::Fault("too large".into())),
+    }]);
     assert!(!failed.can_wait);
     let applied =
         conditions::find(&failed.binding.conditions, keys::FULLY_APPLIED_CONDITION).unwrap();
     assert_eq!(applied.message, "b: too large; a: no answer yet");
+}
+
+#[test]
+fn an_object_too_large_for_a_work_is_refused_and_its_last_copy_stays() {
+    let mut hub = Hub::with(&[("a", 8)]);
+    let policy = policy("p", &json!({}));
+    let padded = |text: &str| template(&json!({"padding": text.repeat(300_000)}));
+    hub.settle(&padded("x"), Some(&policy));
+    let before = hub.works.clone();
+    let binding = hub.settle(&padded("<"), Some(&policy));
+    assert!(message(&binding, "FullyApplied").starts_with("a: the object is too large"));
+    assert_eq!(hub.works, before);
 }

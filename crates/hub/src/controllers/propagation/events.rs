@@ -77,7 +77,7 @@ impl Controller {
 }
 
 /// Events are about the template, since that is what a user describes.
-pub(super) fn reference(template: &Template) -> ObjectReference {
+pub(crate) fn reference(template: &Template) -> ObjectReference {
     let key = template.key();
     ObjectReference {
         api_version: Some(template.api_version().to_owned()),

@@ -8,19 +8,22 @@ mod placement;
 mod removal;
 mod status;
 mod triggers;
+mod works;
 
 use std::{collections::HashMap, sync::Arc};
 
 use flotilla_api::Metadata;
 use flotilla_planner::{
-    Binding, Delivery, GroupKind, Placed, Plan, Policy, Snapshot, Template, TemplateKey, claim,
-    marked,
+    Binding, GroupKind, Placed, Policy, Snapshot, Template, TemplateKey, claim, is_dormant, marked,
+    seen_revision, unplaced,
 };
 use flotilla_runtime::{Edit, Next, ObjectKey, RequestError, Severity, with_causes};
-use futures::{FutureExt, future::join_all};
+use futures::FutureExt;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
+pub(super) use self::events::reference;
 use crate::{
     state::{Hub, indexes},
     templates::WatchedKind,
@@ -52,13 +55,19 @@ impl Error {
 struct Controller {
     hub: Arc<Hub>,
     pacing: Mutex<HashMap<TemplateKey, status::Pacing>>,
+    /// Since when each template has been in a wait for dependencies that has a limit.
+    waits: Mutex<HashMap<TemplateKey, Timestamp>>,
 }
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let subscription = triggers::subscribe(hub);
     let ranked = hub.clone();
     hub.propagation.rank_by(move |key| placement::priority_of(&ranked, key));
-    let controller = Arc::new(Controller { hub: hub.clone(), pacing: Mutex::default() });
+    let controller = Arc::new(Controller {
+        hub: hub.clone(),
+        pacing: Mutex::default(),
+        waits: Mutex::default(),
+    });
     super::run(
         hub.clone(),
         "propagation",
@@ -86,6 +95,7 @@ impl Controller {
             removal::clear_out(&self.hub, &bindings, kind.as_deref(), template.as_ref()).await?;
         let (Some(kind), Some(template), false) = (kind, template, name_is_busy) else {
             self.pacing.lock().remove(&key);
+            self.waits.lock().remove(&key);
             self.hub.extenders.forget(&key);
             return Ok(Next::Idle);
         };
@@ -123,24 +133,36 @@ impl Controller {
         let policies = hub.policies_for(template.key());
         let policy =
             claim(&template, stored, &policies.iter().map(Arc::as_ref).collect::<Vec<_>>());
-        let template = record_claim(kind, template, policy).await?;
+        let is_dormant = policy.is_some_and(|policy| is_dormant(&template, stored, policy));
+        // The claim would look like a user's edit, so it waits until the binding can tell them apart.
+        let template = if is_dormant && stored.and_then(seen_revision).is_none() {
+            template
+        } else {
+            record_claim(kind, template, policy).await?
+        };
 
         let clusters = hub.clusters.list(None);
         let clusters: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
-        let snapshot =
-            Snapshot { template: &template, binding: stored, clusters: &clusters, stored: hub };
-        let (plan, promise, again) = match (policy, stored) {
-            (Some(policy), _) => {
-                let (placed, promise, again) = placement::place(hub, snapshot, policy).await?;
-                let plan = (hub.interpretation)
-                    .run(|rules| hub.planner.render(rules, placed.clone(), snapshot, policy));
-                (plan.await?, Some(promise), again)
-            }
-            (None, Some(own)) if own.spec.resource.uid == template.metadata().uid => {
-                (hub.planner.plan_released(snapshot, own), None, Next::Idle)
-            }
-            (None, _) => return Ok(Next::Idle),
+        let snapshot = Snapshot {
+            template: &template,
+            binding: stored,
+            is_dormant,
+            clusters: &clusters,
+            stored: hub,
         };
+        let (placed, promise, again) = if let Some(policy) = policy.filter(|_| snapshot.has_rules())
+        {
+            let (placed, promise, again) = placement::place(hub, snapshot, policy).await?;
+            (placed, Some(promise), again)
+        } else if let Some(placed) = unplaced(snapshot, policy)? {
+            (placed, None, Next::Idle)
+        } else {
+            if let Some(binding) = stored {
+                removal::dismiss(hub, &template, binding).await?;
+            }
+            return Ok(Next::Idle);
+        };
+        let (plan, recheck) = self.render(placed, snapshot, policy).await?;
 
         let Some(binding) = self.store_binding(&template, &plan.placed, stored).await? else {
             return Ok(Next::Idle);
@@ -152,7 +174,7 @@ impl Controller {
         }
         let next =
             self.report(kind, &template, &binding, &plan.placed.scheduling, &deliveries).await;
-        delivered.and(next).map(|next| next.min(again))
+        delivered.and(next).map(|next| next.min(again).min(recheck))
     }
 
     /// `None` if somebody's webhook has suspended the binding on its way in. The write brings the
@@ -179,29 +201,6 @@ impl Controller {
             self.announce_placement(template, &binding);
         }
         Ok(Some(binding))
-    }
-
-    /// Writes every cluster's Work at once, and deletes obsolete ones only if all of that succeeded.
-    async fn store_works(&self, plan: &Plan) -> (Vec<Delivery>, Result<(), Error>) {
-        let answers = join_all(plan.works.iter().map(|work| self.hub.store_work(work))).await;
-        let mut outcome = Ok(());
-        let mut deliveries = Vec::new();
-        for (planned, answer) in plan.works.iter().zip(answers) {
-            let (work, obstacle) = match answer.map_err(Error::cannot("write the Work on the hub"))
-            {
-                Ok(work) => (Some(work), None),
-                Err(error) => {
-                    let obstacle = with_causes(&error);
-                    outcome = Err(error);
-                    (planned.current.clone(), Some(obstacle))
-                }
-            };
-            deliveries.push(Delivery { cluster: planned.cluster.clone(), work, obstacle });
-        }
-        if outcome.is_ok() {
-            outcome = removal::delete_works(&self.hub, &plan.obsolete).await;
-        }
-        (deliveries, outcome)
     }
 }
 

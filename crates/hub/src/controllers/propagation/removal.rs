@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Metadata, names, work::Work};
+use flotilla_api::{Metadata, keys, names, work::Work};
 use flotilla_planner::{
     Binding, Stored, Template, TemplateKey, binding_finalizer, binding_id, binding_of, cluster_of,
+    dependencies::destinations,
 };
-use flotilla_runtime::ObjectKey;
+use flotilla_runtime::{Edit, ObjectKey};
 use futures::future::try_join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Error, object_key};
 use crate::{state::Hub, templates::WatchedKind};
@@ -35,6 +36,19 @@ pub(super) async fn clear_out(
         leaving = true;
     }
     Ok(leaving)
+}
+
+/// Deletes the binding of a template that nothing places or needs any more. An orphan stays.
+pub(super) async fn dismiss(
+    hub: &Hub,
+    template: &Template,
+    binding: &Binding,
+) -> Result<(), Error> {
+    if binding.spec.resource.uid != template.metadata().uid {
+        return Ok(());
+    }
+    let deleted = hub.bindings.store(&binding.metadata).delete(&binding.metadata).await;
+    deleted.map_err(Error::cannot("delete the binding"))
 }
 
 pub(super) async fn delete_works(hub: &Hub, works: &[Arc<Work>]) -> Result<(), Error> {
@@ -78,17 +92,19 @@ async fn delete_if_abandoned(
 /// The binding goes once its Works are marked for deletion, not once they are gone: an unreachable
 /// member must not hold up the others, nor a new template of the same name.
 async fn finalize(hub: &Hub, binding: &Binding) -> Result<(), Error> {
-    let finalizer = binding_finalizer(binding);
-    if !binding.metadata.has_finalizer(finalizer) {
+    let metadata = &binding.metadata;
+    // Its dependencies wait for its Works instead.
+    let ours = [binding_finalizer(binding), keys::DEPENDENCIES_FINALIZER];
+    if !ours.iter().any(|finalizer| metadata.has_finalizer(finalizer)) {
         return Ok(());
     }
     let mut works = hub.works_of(binding_id(binding));
     // A create whose answer was lost may have stored a Work that the watch has yet to show.
-    for target in &binding.spec.clusters {
-        if works.iter().all(|work| cluster_of(work) != target.name) {
+    for cluster in destinations(binding) {
+        if works.iter().all(|work| cluster_of(work) != cluster) {
             let key = TemplateKey::of(&binding.spec.resource);
             for name in key.work_names() {
-                let key = ObjectKey::namespaced(&names::execution_namespace(&target.name), &name);
+                let key = ObjectKey::namespaced(&names::execution_namespace(cluster), &name);
                 let found =
                     hub.works.refresh(&key).await.map_err(Error::cannot("look for a Work"))?;
                 works.extend(found.filter(|work| binding_of(work) == Some(binding_id(binding))));
@@ -96,9 +112,11 @@ async fn finalize(hub: &Hub, binding: &Binding) -> Result<(), Error> {
         }
     }
     delete_works(hub, &works).await?;
-    let store = hub.bindings.store(&binding.metadata);
-    store
-        .remove_finalizer(&binding.metadata, finalizer)
-        .await
-        .map_err(Error::cannot("release the binding"))
+    let mut others = metadata.finalizers.clone().unwrap_or_default();
+    others.retain(|finalizer| !ours.contains(&finalizer.as_str()));
+    let edit = Edit::Merge(metadata.version(), json!({"metadata": {"finalizers": others}}));
+    match hub.bindings.store(metadata).edit(&ObjectKey::of(metadata), edit).await {
+        Err(error) if !error.is_not_found() => Err(Error::Request("release the binding", error)),
+        _ => Ok(()),
+    }
 }

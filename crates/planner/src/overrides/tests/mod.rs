@@ -2,6 +2,7 @@ mod limits;
 mod placeholders;
 mod vectors;
 
+use flotilla_api::keys::ACCEPT_COPIES_ANNOTATION;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 

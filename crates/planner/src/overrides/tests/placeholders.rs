@@ -1,4 +1,4 @@
-use flotilla_api::policy::{CLUSTER_VALUES_ANNOTATION, PlaceholderError};
+use flotilla_api::{keys::CLUSTER_VALUES_ANNOTATION, policy::PlaceholderError};
 
 use super::*;
 

@@ -1,5 +1,8 @@
 //! Which templates a change concerns. The kinds controller reports changes to templates themselves.
 
+mod dependencies;
+mod overrides;
+
 use std::sync::Arc;
 
 use flotilla_api::{Metadata, cluster::Cluster, keys, work::Work};
@@ -9,7 +12,10 @@ use flotilla_runtime::{Change, ObjectKey, Priority};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 
 use super::template_key;
-use crate::state::{Hub, indexes::POLICIES_BY_CLASS};
+use crate::state::{
+    Hub,
+    indexes::{POLICIES_BY_CLASS, binding_key},
+};
 
 /// First lists are ignored, bindings' aside: every template gets a pass once its kind is listed.
 pub(super) fn subscribe(hub: &Arc<Hub>) -> Subscription {
@@ -17,11 +23,18 @@ pub(super) fn subscribe(hub: &Arc<Hub>) -> Subscription {
     hub.clusters.subscribe(listener(hub, cluster_changed));
     hub.priority_classes.subscribe(listener(hub, class_changed));
     hub.works.subscribe(listener(hub, work_changed));
+    hub.overrides.subscribe(listener(hub, overrides::policy_changed));
+    hub.namespaces.subscribe(listener(hub, overrides::namespace_changed));
+    hub.bindings.subscribe(listener(hub, dependencies::binding_changed));
+    hub.works.subscribe(listener(hub, dependencies::work_changed));
     let queue = hub.propagation.clone();
     hub.bindings.subscribe(move |change| {
         // A failure's own report would cut its back-off short.
         if change.new.as_deref().is_some_and(is_stalled)
-            && !change.affects(|binding| (binding.metadata.generation, &binding.metadata.labels))
+            && !change.affects(|binding| {
+                let metadata = &binding.metadata;
+                (metadata.generation, &metadata.labels, &metadata.annotations)
+            })
         {
             return;
         }
@@ -111,14 +124,8 @@ fn cluster_changed(hub: &Hub, change: &Change<Cluster>) {
 }
 
 fn work_changed(hub: &Hub, change: &Change<Work>) {
-    for work in change.states() {
-        let annotation = |key| work.metadata.annotation(key);
-        let name = annotation(keys::RESOURCE_BINDING_NAME_ANNOTATION)
-            .or(annotation(keys::CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION));
-        let key = name.map(|name| {
-            ObjectKey::new(annotation(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION), name)
-        });
-        if let Some(binding) = key.and_then(|key| hub.bindings.get(&key)) {
+    for key in change.states().filter_map(binding_key) {
+        if let Some(binding) = hub.bindings.get(&key) {
             hub.propagation.add(template_of(&binding), Priority::Routine);
         }
     }

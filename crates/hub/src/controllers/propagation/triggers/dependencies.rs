@@ -1,0 +1,66 @@
+//! What workloads and their dependencies need to hear of each other.
+
+use flotilla_api::{Metadata, conditions, keys, work::Work};
+use flotilla_planner::{
+    Binding, Stored,
+    dependencies::{dependencies_of, refers_to},
+    is_stalled,
+};
+use flotilla_runtime::{Change, ObjectKey, Priority};
+
+use super::template_of;
+use crate::state::{
+    Hub,
+    indexes::{BINDINGS_BY_USER, binding_key},
+};
+
+pub(super) fn binding_changed(hub: &Hub, change: &Change<Binding>) {
+    let needs_changed = change.affects(|binding| {
+        let (metadata, spec) = (&binding.metadata, &binding.spec);
+        let inherited = (spec.conflict_resolution, spec.preserve_resources_on_deletion);
+        let listed = metadata.annotation(keys::DEPENDENCIES_ANNOTATION);
+        (listed, metadata.uid(), metadata.is_deleting(), &spec.clusters, inherited)
+    });
+    if needs_changed {
+        for dependency in change.states().flat_map(|user| dependencies_of(&user.metadata)) {
+            // A kind that has yet to be read gets a pass for every template once it is.
+            let found = hub.possible_dependencies(&dependency).unwrap_or_default();
+            let needed = found.iter().filter(|template| refers_to(&dependency, template));
+            hub.propagation.add_all(needed.map(|one| one.key().clone()), Priority::Edit);
+        }
+    }
+    let failures_changed = change.affects(|binding| {
+        let copies = binding.status.iter().flat_map(|status| &status.aggregated_status);
+        let failed = copies.filter(|copy| copy.applied_message.is_some());
+        (is_stalled(binding), failed.map(|copy| &copy.cluster_name).collect::<Vec<_>>())
+    });
+    if failures_changed {
+        change.states().for_each(|binding| wake_users(hub, binding));
+    }
+}
+
+pub(super) fn work_changed(hub: &Hub, change: &Change<Work>) {
+    let has_progressed = change.affects(|work| {
+        let notes = [keys::DEPENDENCIES_ANNOTATION, keys::TEMPLATE_REVISION_ANNOTATION]
+            .map(|key| work.metadata.annotation(key));
+        (work.metadata.generation, work.outcome().map(conditions::holds), notes)
+    });
+    let Some(key) = change.states().find_map(binding_key).filter(|_| has_progressed) else {
+        return;
+    };
+    for dependency in hub.bindings.find(&BINDINGS_BY_USER, &key.to_string()) {
+        hub.propagation.add(template_of(&dependency), Priority::Routine);
+    }
+    if let Some(binding) = hub.bindings.get(&key) {
+        wake_users(hub, &binding);
+    }
+}
+
+fn wake_users(hub: &Hub, dependency: &Binding) {
+    for user in &dependency.spec.required_by {
+        if let Some(user) = hub.bindings.get(&ObjectKey::new(user.namespace.as_deref(), &user.name))
+        {
+            hub.propagation.add(template_of(&user), Priority::Routine);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The planner's view of the caches.
+
+use std::sync::Arc;
+
+use flotilla_api::{Metadata, RawJson, names, policy::OverridePolicy, work::Work};
+use flotilla_interpreter::Dependency;
+use flotilla_planner::{Binding, GroupKind, Stored, Template, TemplateKey, dependencies::name_of};
+use flotilla_runtime::ObjectKey;
+use k8s_openapi::{
+    api::scheduling::v1::PriorityClass, apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use serde::Deserialize;
+
+use super::{Hub, indexes};
+use crate::templates::can_watch;
+
+impl Hub {
+    /// The [index values](indexes::OVERRIDES_BY_SCOPE) of the overrides that can apply to a template.
+    pub(crate) fn override_scopes(&self, template: &TemplateKey) -> Vec<String> {
+        let mut scopes = indexes::scopes_of(template);
+        scopes.extend([None, template.namespace.as_deref()].map(indexes::any_kind));
+        // A cluster-wide policy may rename the copy, and a namespaced one select it by that name.
+        let [_, cluster_wide] = self.overrides.stores();
+        if scopes.iter().any(|one| !cluster_wide.find(&indexes::OVERRIDES_BY_SCOPE, one).is_empty())
+        {
+            scopes.push(indexes::any_name(&template.kind, template.namespace.as_deref()));
+        }
+        scopes
+    }
+}
+
+impl Stored for Hub {
+    fn binding(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Binding>> {
+        self.bindings.get(&ObjectKey::new(namespace, name))
+    }
+
+    fn work(&self, cluster: &str, name: &str) -> Option<Arc<Work>> {
+        self.works.get(&ObjectKey::namespaced(&names::execution_namespace(cluster), name))
+    }
+
+    fn works_of(&self, binding_id: &str) -> Vec<Arc<Work>> {
+        self.works.find(&indexes::WORKS_BY_BINDING, binding_id)
+    }
+
+    fn priority_class(&self, name: &str) -> Option<Arc<PriorityClass>> {
+        self.priority_classes.get(&ObjectKey::global(name))
+    }
+
+    fn namespace(&self, name: &str) -> Option<ObjectMeta> {
+        metadata_of(&*self.namespaces.get(&ObjectKey::global(name))?)
+    }
+
+    fn override_policy(&self, namespace: Option<&str>, name: &str) -> Option<Arc<OverridePolicy>> {
+        self.overrides.get(&ObjectKey::new(namespace, name))
+    }
+
+    fn possible_overrides(&self, template: &TemplateKey) -> Vec<Arc<OverridePolicy>> {
+        let mut found: Vec<_> = (self.override_scopes(template).iter())
+            .flat_map(|scope| self.overrides.find(&indexes::OVERRIDES_BY_SCOPE, scope))
+            .collect();
+        found.sort_by_cached_key(|policy| ObjectKey::of(&policy.metadata));
+        found.dedup_by_key(|policy| ObjectKey::of(&policy.metadata));
+        found
+    }
+
+    fn binding_for(&self, template: &TemplateKey) -> Option<Arc<Binding>> {
+        let bindings = self.bindings.find(&indexes::BINDINGS_BY_TEMPLATE, &template.to_string());
+        bindings.into_iter().find(|binding| !binding.metadata.is_deleting())
+    }
+
+    fn works_named_for(&self, namespace: Option<&str>, binding: &str) -> Vec<Arc<Work>> {
+        let key = ObjectKey::new(namespace, binding);
+        self.works.find(&indexes::WORKS_BY_BINDING_NAME, &key.to_string())
+    }
+
+    fn possible_users(&self, template: &TemplateKey) -> Vec<Arc<Binding>> {
+        (indexes::scopes_of(template).iter())
+            .flat_map(|scope| self.bindings.find(&indexes::BINDINGS_BY_DEPENDENCY, scope))
+            .collect()
+    }
+
+    fn possible_dependencies(&self, dependency: &Dependency) -> Option<Vec<Template>> {
+        let kind = GroupKind::new(&dependency.api_version, &dependency.kind);
+        let Some(watched) = self.templates.kind(&kind) else {
+            let catalog = self.templates.catalog()?;
+            let served = catalog.find(&dependency.api_version, &dependency.kind);
+            return (!served.is_some_and(can_watch)).then(Vec::new);
+        };
+        watched.store.is_synced().then(|| {
+            let namespace = dependency.namespace.as_deref();
+            let keys = match name_of(dependency) {
+                Some(name) => vec![ObjectKey::new(namespace, name)],
+                None => watched.store.keys(namespace),
+            };
+            keys.iter().filter_map(|key| watched.get(key).ok()?).collect()
+        })
+    }
+}
+
+pub(crate) fn metadata_of(object: &RawJson) -> Option<ObjectMeta> {
+    ObjectMeta::deserialize(&object.to_value()["metadata"]).ok()
+}

@@ -1,0 +1,40 @@
+//! Lazy policies, whose changes wait for each template's next edit.
+
+use flotilla_api::{Metadata, keys, policy::ActivationPreference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use crate::{Binding, Policy, Template, binding::annotate};
+
+/// Whether `policy` is lazy, and must leave the binding's rules as they are. Ask before the claim is
+/// written to the template.
+pub fn is_dormant(template: &Template, binding: Option<&Binding>, policy: &Policy) -> bool {
+    if !is_lazy(policy) {
+        return false;
+    }
+    let binding = binding.filter(|binding| binding.spec.resource.uid == template.metadata.uid);
+    match binding.and_then(seen_revision) {
+        Some(seen) => seen == template.revision(),
+        None if binding.is_some_and(|binding| binding.spec.placement.is_some()) => true,
+        // Creation times would not tell which was edited last.
+        None => version(&template.metadata) < version(&policy.metadata),
+    }
+}
+
+/// The state of the template that the binding's lazy policy last saw.
+pub fn seen_revision(binding: &Binding) -> Option<&str> {
+    binding.metadata.annotation(keys::TEMPLATE_REVISION_ANNOTATION)
+}
+
+/// Kept on the binding, so that a restart activates nothing.
+pub(crate) fn note_revision(binding: &mut Binding, template: &Template, policy: Option<&Policy>) {
+    let revision = policy.is_some_and(is_lazy).then(|| template.revision());
+    annotate(binding, keys::TEMPLATE_REVISION_ANNOTATION, revision);
+}
+
+fn is_lazy(policy: &Policy) -> bool {
+    policy.spec.activation_preference == Some(ActivationPreference::Lazy)
+}
+
+fn version(metadata: &ObjectMeta) -> Option<u64> {
+    metadata.version().parse().ok()
+}

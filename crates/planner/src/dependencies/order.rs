@@ -1,0 +1,111 @@
+//! Sending a workload after its dependencies.
+
+use std::sync::Arc;
+
+use flotilla_api::{Metadata, conditions, keys, work::Work};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{dependencies_of, describe, refers_to};
+use crate::{Binding, Snapshot, Template, binding_id, cluster_of, is_stalled};
+
+/// A member that refuses a dependency has this long to change its mind, as it will if the namespace
+/// is still on its way.
+const REFUSAL_PATIENCE: SignedDuration = SignedDuration::from_secs(5);
+/// The hub has this long to write a dependency's Work. It never would if two objects need each other.
+const HUB_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
+
+/// The times that bound a wait for dependencies.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// The present.
+    pub now: Timestamp,
+    /// Since when every plan for this template has had a [`recheck_at`](crate::Plan::recheck_at).
+    pub waiting_since: Timestamp,
+}
+
+/// A dependency that a cluster has yet to get.
+pub(crate) struct Wait {
+    pub(crate) dependency: String,
+    /// There is no limit while the member is silent, since it would not take the workload either.
+    pub(crate) until: Option<Timestamp>,
+}
+
+/// How far a workload's dependencies have come.
+pub(crate) struct Gate(Vec<Progress>);
+
+#[derive(Default)]
+struct Progress {
+    name: String,
+    revision: String,
+    binding: Option<Arc<Binding>>,
+    works: Vec<Arc<Work>>,
+}
+
+impl Gate {
+    pub(crate) fn new(user: &Binding, Snapshot { template, stored, .. }: Snapshot<'_>) -> Self {
+        let progress = |dependency: &Template| {
+            let binding = stored.binding_for(&dependency.key);
+            Progress {
+                name: dependency.key.to_string(),
+                revision: dependency.revision(),
+                works: binding.iter().flat_map(|one| stored.works_of(binding_id(one))).collect(),
+                binding,
+            }
+        };
+        let mut all = Vec::new();
+        for dependency in dependencies_of(&user.metadata) {
+            let Some(mut found) = stored.possible_dependencies(&dependency) else {
+                all.push(Progress { name: describe(&dependency), ..Progress::default() });
+                continue;
+            };
+            found.retain(|one| {
+                refers_to(&dependency, one)
+                    && one.key != template.key
+                    && !one.metadata.is_deleting()
+            });
+            all.extend(found.iter().map(progress));
+        }
+        Self(all)
+    }
+
+    /// What the workload must wait for on this cluster. One with a limit comes first.
+    pub(crate) fn wait_on(&self, cluster: &str, clock: Clock) -> Option<Wait> {
+        (self.0.iter().filter_map(|progress| progress.wait_on(cluster, clock)))
+            .filter(|wait| wait.until.is_none_or(|until| clock.now < until))
+            .min_by_key(|wait| wait.until.unwrap_or(Timestamp::MAX))
+    }
+}
+
+impl Progress {
+    fn wait_on(&self, cluster: &str, clock: Clock) -> Option<Wait> {
+        let after = |start: Timestamp, patience| start.checked_add(patience).unwrap_or(start);
+        let limit = after(clock.waiting_since, HUB_PATIENCE);
+        let work = self.works.iter().find(|work| {
+            cluster_of(work) == cluster
+                && !work.metadata.is_deleting()
+                && work.metadata.annotation(keys::TEMPLATE_REVISION_ANNOTATION)
+                    == Some(&self.revision)
+        });
+        let until = match work {
+            None if self.has_failed_on(cluster) => return None,
+            None => Some(limit),
+            Some(work) if work.spec.suspend_dispatching == Some(true) => return None,
+            Some(work) => match work.outcome() {
+                Some(outcome) if conditions::holds(outcome) => return None,
+                Some(refusal) => {
+                    Some(after(refusal.last_transition_time.0, REFUSAL_PATIENCE).min(limit))
+                }
+                None => None,
+            },
+        };
+        Some(Wait { dependency: self.name.clone(), until })
+    }
+
+    fn has_failed_on(&self, cluster: &str) -> bool {
+        self.binding.as_deref().is_some_and(|binding| {
+            let mut copies = binding.status.iter().flat_map(|status| &status.aggregated_status);
+            is_stalled(binding)
+                || copies.any(|copy| copy.cluster_name == cluster && copy.applied_message.is_some())
+        })
+    }
+}

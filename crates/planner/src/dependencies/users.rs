@@ -1,0 +1,131 @@
+//! The clusters on which a template is needed, and by whom.
+
+use std::collections::BTreeMap;
+
+use flotilla_api::{
+    Metadata, keys,
+    policy::ConflictResolution,
+    work::{BindingSnapshot, TargetCluster, Work},
+};
+
+use super::{can_follow, dependencies_of, refers_to};
+use crate::{
+    Binding, Snapshot, Template, TemplateKey, binding_id, binding_of, cluster_of, is_member,
+};
+
+/// One user's need for the template.
+#[derive(Default)]
+struct Need {
+    binding_id: String,
+    clusters: Vec<TargetCluster>,
+    overwrites: bool,
+    preserves: bool,
+}
+
+/// By the namespace and name of the user's binding.
+type Needs = BTreeMap<(Option<String>, String), Need>;
+
+/// Every cluster that should have a copy: the binding's own, and then its users'.
+pub fn destinations(binding: &Binding) -> Vec<&str> {
+    let required = binding.spec.required_by.iter().flat_map(|user| &user.clusters);
+    let mut names: Vec<&str> = Vec::new();
+    for target in binding.spec.clusters.iter().chain(required) {
+        if !names.contains(&target.name.as_str()) {
+            names.push(&target.name);
+        }
+    }
+    names
+}
+
+pub(crate) fn is_required_on(binding: &Binding, cluster: &str) -> bool {
+    let mut required = binding.spec.required_by.iter().flat_map(|user| &user.clusters);
+    required.any(|target| target.name == cluster)
+}
+
+/// Brings `requiredBy` up to date. A binding with no rules of its own takes its users': any one of
+/// them can ask to overwrite, or to preserve.
+pub(crate) fn attach(binding: &mut Binding, snapshot: Snapshot<'_>) {
+    let mut needs = present_needs(snapshot);
+    add_lingering_needs(&mut needs, binding, snapshot);
+    needs.retain(|_, need| {
+        need.clusters.retain(|target| is_member(snapshot.clusters, &target.name));
+        need.clusters.sort_by(|a, b| a.name.cmp(&b.name));
+        !need.clusters.is_empty()
+    });
+
+    let spec = &mut binding.spec;
+    if spec.placement.is_none() && !needs.is_empty() {
+        let overwrites = needs.values().any(|need| need.overwrites);
+        spec.conflict_resolution = Some(if overwrites {
+            ConflictResolution::Overwrite
+        } else {
+            ConflictResolution::Abort
+        });
+        spec.preserve_resources_on_deletion = Some(needs.values().any(|need| need.preserves));
+    }
+    let mut labels = binding.metadata.labels.take().unwrap_or_default();
+    labels.retain(|key, _| !key.starts_with(keys::DEPENDED_BY_LABEL_PREFIX));
+    spec.required_by.clear();
+    for ((namespace, name), need) in needs {
+        labels.insert(keys::depended_by_label(namespace.as_deref(), &name), need.binding_id);
+        spec.required_by.push(BindingSnapshot { namespace, name, clusters: need.clusters });
+    }
+    binding.metadata.labels = (!labels.is_empty()).then_some(labels);
+}
+
+fn present_needs(Snapshot { template, stored, .. }: Snapshot<'_>) -> Needs {
+    let is_user = |user: &Binding| {
+        !user.metadata.is_deleting()
+            && TemplateKey::of(&user.spec.resource) != template.key
+            && dependencies_of(&user.metadata).iter().any(|one| refers_to(one, template))
+    };
+    let users = stored.possible_users(&template.key);
+    (users.iter().filter(|user| is_user(user)))
+        .map(|user| {
+            let need = Need {
+                binding_id: binding_id(user).to_owned(),
+                clusters: user.spec.clusters.clone(),
+                overwrites: overwrites(user),
+                preserves: user.spec.preserve_resources_on_deletion == Some(true),
+            };
+            ((user.metadata.namespace.clone(), user.metadata.name().to_owned()), need)
+        })
+        .collect()
+}
+
+/// A user's binding changes or goes before its copies do, so its Works have the last word.
+fn add_lingering_needs(needs: &mut Needs, binding: &Binding, snapshot: Snapshot<'_>) {
+    if !can_follow(snapshot.template) {
+        return;
+    }
+    for user in &binding.spec.required_by {
+        let key = (user.namespace.clone(), user.name.clone());
+        for work in snapshot.stored.works_named_for(user.namespace.as_deref(), &user.name) {
+            let is_here = |target: &TargetCluster| target.name == cluster_of(&work);
+            let is_known = needs.get(&key).is_some_and(|need| need.clusters.iter().any(is_here));
+            if let Some(target) = user.clusters.iter().find(|target| is_here(target))
+                && !is_known
+                && may_use(&work, snapshot.template)
+            {
+                let need = needs.entry(key.clone()).or_insert_with(|| Need {
+                    binding_id: binding_of(&work).unwrap_or_default().to_owned(),
+                    overwrites: overwrites(binding),
+                    ..Need::default()
+                });
+                need.preserves |= work.spec.preserve_resources_on_deletion == Some(true);
+                need.clusters.push(target.clone());
+            }
+        }
+    }
+}
+
+/// Until a Work is applied, its cluster runs an earlier manifest.
+fn may_use(work: &Work, template: &Template) -> bool {
+    work.metadata.is_deleting()
+        || !work.is_applied()
+        || dependencies_of(&work.metadata).iter().any(|one| refers_to(one, template))
+}
+
+fn overwrites(binding: &Binding) -> bool {
+    binding.spec.conflict_resolution == Some(ConflictResolution::Overwrite)
+}
