@@ -10,6 +10,10 @@ use std::{io::IsTerminal, process::ExitCode};
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
+/// Scheduling a large fleet is bound by allocation and by how close together small objects lie.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Places Kubernetes workloads across many clusters.
 #[derive(Parser)]
 #[command(name = "flotilla", version)]

@@ -8,6 +8,7 @@ use flotilla_api::{
     conditions, keys,
     work::{ClusterResourceBinding, ResourceBinding, TargetCluster},
 };
+use flotilla_planner::dependencies::destinations;
 use flotilla_runtime::Endpoint;
 use kube::Client;
 
@@ -119,8 +120,11 @@ fn binding_row(binding: &ResourceBinding) -> [String; 5] {
         }
     };
     let (mut ready, mut placed, mut shares) = (0_i64, 0_i64, Vec::new());
-    for target in &spec.clusters {
-        let (up, share) = progress(target);
+    for name in destinations(binding) {
+        // A dependency is also wherever its users are.
+        let own = spec.clusters.iter().find(|target| target.name == name).cloned();
+        let target = own.unwrap_or(TargetCluster { name: name.to_owned(), ..Default::default() });
+        let (up, share) = progress(&target);
         (ready, placed) = (ready.saturating_add(up), placed + share);
         shares.push(if spec.replicas.is_some() {
             format!("{} {up}/{share}", target.name)
@@ -148,8 +152,13 @@ fn cluster_problem(cluster: &Cluster) -> Option<String> {
 
 fn binding_problem(binding: &ResourceBinding) -> Option<String> {
     let failed = |type_| binding.condition(type_).filter(|condition| !conditions::holds(condition));
-    let condition =
-        failed(keys::SCHEDULED_CONDITION).or_else(|| failed(keys::FULLY_APPLIED_CONDITION))?;
+    let types = [
+        keys::SCHEDULED_CONDITION,
+        keys::FULLY_APPLIED_CONDITION,
+        keys::DEPENDENCIES_ALLOWED_CONDITION,
+        keys::STATUS_AGGREGATED_CONDITION,
+    ];
+    let condition = types.into_iter().find_map(failed)?;
     let place = binding
         .metadata
         .namespace

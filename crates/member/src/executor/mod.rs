@@ -176,8 +176,10 @@ impl Shared {
         }
         let mut dropped = known_objects(work, memory);
         dropped.retain(|id| findings.iter().all(|finding| finding.id != *id));
+        // A renamed copy keeps its old object until the new one is there.
+        let is_incomplete = findings.iter().any(|finding| finding.error.is_some());
         for id in dropped {
-            if work.spec.suspend_dispatching == Some(true) {
+            if is_incomplete || work.spec.suspend_dispatching == Some(true) {
                 findings.push(Finding::unknown(id, None));
             } else if let Err(error) = self.withdraw(work, &id, memory).await {
                 findings.push(Finding::unknown(id, Some(error)));
