@@ -111,9 +111,9 @@ fn a_setting_that_the_strategy_ignores_is_named() {
 
 #[test]
 fn what_is_not_acted_on_yet_is_named_when_it_is_asked_for() {
-    let spec =
-        json!({"propagateDeps": false, "dependentOverrides": [], "activationPreference": "Lazy"});
-    assert_eq!(fields(&policy(spec)), ["spec.activationPreference"]);
+    assert_eq!(fields(&policy(json!({"failover": {}, "activationPreference": "Lazy"}))), [""; 0]);
+    let asked = json!({"failover": {"cluster": {"purgeMode": "Directly"}}});
+    assert_eq!(fields(&policy(asked)), ["spec.failover"]);
 }
 
 #[test]
