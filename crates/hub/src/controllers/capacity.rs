@@ -1,12 +1,16 @@
 //! Keeps the ledger equal to the caches, and gives freed room to waiting bindings by priority.
 
-use std::{cmp::Reverse, collections::BTreeMap, convert::Infallible, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use flotilla_planner::TemplateKey;
 use flotilla_runtime::{Next, ObjectKey, Priority};
 use flotilla_scheduler::Consequences;
 
 use crate::state::{Hub, indexes::WAITING_BINDINGS};
+
+/// The least time between offers. A binding that fits and then cannot be written frees its room
+/// again, which brings the next offer and so cuts its own back-off short.
+const PAUSE: Duration = Duration::from_millis(250);
 
 /// Must come before other subscribers, whose passes expect the ledger to know of their change. Each
 /// listener reads its store again under the ledger's lock, since two may be called out of order.
@@ -55,5 +59,6 @@ async fn offer(hub: Arc<Hub>) -> Result<Next, Infallible> {
         let priority = if rank > 0 { Priority::Edit } else { Priority::Routine };
         hub.propagation.add_and_wait(keys, priority).await;
     }
+    tokio::time::sleep(PAUSE).await;
     Ok(Next::Idle)
 }
