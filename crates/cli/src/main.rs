@@ -3,6 +3,7 @@
 mod commands;
 mod duration;
 mod output;
+mod probing;
 mod target;
 
 use std::{io::IsTerminal, process::ExitCode};

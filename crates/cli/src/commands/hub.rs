@@ -8,9 +8,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use flotilla_hub::{OnNoFit, Options, Probing, Registry, Schedulers};
+use flotilla_hub::{OnNoFit, Options, Registry, Schedulers};
 
-use crate::{duration, target::Target};
+use crate::{duration, probing::ProbingFlags, target::Target};
 
 /// Run the control plane: controllers, scheduler and admission webhooks
 #[derive(clap::Args)]
@@ -29,12 +29,8 @@ pub struct Arguments {
     /// How long a Deployment's replicas must be unschedulable on a member before they move
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
     unschedulable_threshold: Duration,
-    /// The time between health probes of each member
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
-    cluster_probe_period: Duration,
-    /// How long a Ready member's probes must fail before it is not Ready
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
-    cluster_failure_threshold: Duration,
+    #[command(flatten)]
+    probing: ProbingFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -60,10 +56,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             None => Schedulers::default(),
         },
         unschedulable_threshold: arguments.unschedulable_threshold,
-        probing: Probing {
-            period: arguments.cluster_probe_period,
-            failure_threshold: arguments.cluster_failure_threshold,
-        },
+        probing: arguments.probing.probing(),
     };
     tokio::select! {
         ended = flotilla_hub::run(arguments.hub.config().await?, options) => Ok(ended?),
