@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use k8s_openapi::{
     api::{
         core::v1::{Namespace, Node, Secret, ServiceAccount},
-        rbac::v1::{ClusterRole, ClusterRoleBinding},
+        rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
     },
     kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
@@ -113,6 +113,15 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
         "subjects": [{"kind": "ServiceAccount", "namespace": HUB_NAMESPACE, "name": ACCOUNT}],
     });
     put_as::<ClusterRoleBinding>(client, &binding).await?;
+    let metadata = json!({"name": ACCOUNT, "namespace": HUB_NAMESPACE});
+    let election = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create", "update"]});
+    put_as::<Role>(client, &json!({"metadata": metadata, "rules": [election]})).await?;
+    let binding = json!({
+        "metadata": metadata,
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": ACCOUNT},
+        "subjects": binding["subjects"],
+    });
+    put_as::<RoleBinding>(client, &binding).await?;
 
     let stored: Option<Secret> =
         Endpoint::of::<Secret>(client).get(&certificate::secret_key()).await?;
