@@ -1,22 +1,29 @@
 //! Clusters: joining, leaving, and what the hub knows of them.
 
-use std::{
-    process::Stdio,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
-};
+mod credentials;
+mod health;
+mod relay;
+
+use std::process::Stdio;
 
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-};
 
 use crate::harness::{
-    Fault, RUNTIME, Requests, Scenario, assert_contains, eventually, fails, objects::*, succeeds,
+    Fault, Requests, Scenario, assert_contains, eventually, fails, objects::*, succeeds,
 };
+
+/// The status of a cluster's `Ready` condition.
+fn readiness(s: &Scenario, cluster: &str) -> Value {
+    condition(&s.hub.get_global(CLUSTERS, cluster), "Ready")["status"].take()
+}
+
+/// A cluster's taints, as `KEY:EFFECT`.
+fn taints(s: &Scenario, cluster: &str) -> Vec<String> {
+    let cluster = s.hub.get_global(CLUSTERS, cluster);
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let taints = cluster["spec"]["taints"].as_array().into_iter().flatten();
+    taints.map(|taint| format!("{}:{}", text(&taint["key"]), text(&taint["effect"]))).collect()
+}
 
 #[test]
 fn a_cluster_reports_its_version_apis_and_resources() {
@@ -41,39 +48,6 @@ fn a_cluster_reports_its_version_apis_and_resources() {
         .find(|api| api["groupVersion"] == "apps/v1");
     assert_eq!(apps.unwrap()["resources"][2], json!({"name": "deployments", "kind": "Deployment"}));
     assert_contains(&s.hub.kubectl("get clusters"), status["kubernetesVersion"].as_str().unwrap());
-}
-
-#[test]
-fn an_outage_taints_the_cluster_and_deletes_nothing() {
-    let s = Scenario::alone("cut-off");
-    s.fleet.start_hub(&["--cluster-failure-threshold=1s"]);
-    s.hub.apply(&[
-        &config_map("a", "1"),
-        &policy("all", &[&config_map("", "")], on(&["member1", "member2"])),
-    ]);
-    s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedSuccess");
-    let uids = s.copies(CONFIG_MAPS, "a", "/metadata/uid");
-    let taint = || s.hub.get_global(CLUSTERS, "member1")["spec"]["taints"][0]["key"].clone();
-
-    let outage = s.fleet.member_proxies[0].inject(Fault::DropRequest, Requests::all());
-    eventually("cluster.karmada.io/not-ready", taint);
-    assert_contains(
-        &succeeds(&mut s.fleet.flotilla(&["status"])),
-        "member1 is not Ready: cannot reach",
-    );
-    s.hub.apply(&[&config_map("a", "2"), &config_map("b", "2")]);
-    eventually(true, || {
-        s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedFailed")
-            .starts_with("member1: cannot")
-    });
-    eventually(json!([null, "2", null]), || s.copies(CONFIG_MAPS, "b", "/data/key"));
-
-    drop(outage);
-    eventually(Value::Null, taint);
-    for name in ["a", "b"] {
-        eventually(json!(["2", "2", null]), || s.copies(CONFIG_MAPS, name, "/data/key"));
-    }
-    assert_eq!((s.copies(CONFIG_MAPS, "a", "/metadata/uid"), s.deletions()), (uids, vec![]));
 }
 
 #[test]
@@ -137,62 +111,34 @@ fn a_cluster_leaves_with_its_own_objects_and_joins_a_hub_that_is_still_starting(
 fn a_cluster_that_is_gone_for_good_can_still_be_removed() {
     let s = Scenario::alone("gone-for-good");
     s.fleet.start_hub(&["--cluster-failure-threshold=1s"]);
-    let web = deployment("web", 2);
+    let (web, doomed) = (deployment("web", 2), config_map("doomed", "x"));
     s.hub.apply(&[&web, &policy("web", &[&web], on(&["member3"]))]);
+    s.hub.apply(&[&doomed, &policy("doomed", &[&doomed], on(&["member1", "member3"]))]);
+    s.expect_condition("doomed-configmap", "FullyApplied", "FullyAppliedSuccess");
     s.hub.kubectl("rollout status deployment/web --timeout=90s");
     let uids = s.copies(DEPLOYMENTS, "web", "/metadata/uid");
 
     let outage = s.fleet.member_proxies[2].inject(Fault::DropRequest, Requests::all());
+    s.hub.kubectl("delete configmap doomed");
+    eventually(json!([null, null, "x"]), || s.copies(CONFIG_MAPS, "doomed", "/data/key"));
+    eventually(json!(["karmada-es-member3"]), || {
+        let pending = |work: &Value| work["metadata"]["deletionTimestamp"].is_string();
+        let works = s.works().into_iter().filter(pending);
+        works.map(|mut work| work["metadata"]["namespace"].take()).collect::<Value>()
+    });
     assert_contains(
         &succeeds(&mut s.fleet.flotilla(&["unjoin", "member3"])),
         "its copies are still on it",
     );
     eventually(Value::Null, || s.hub.get(DEPLOYMENTS, "web")["status"]["readyReplicas"].clone());
 
+    assert_eq!(s.works(), [] as [Value; 0]);
+
     // Should it return after all, its copies are recognised.
     drop(outage);
     succeeds(&mut s.fleet.join("member3", 2));
     eventually(2, || s.hub.get(DEPLOYMENTS, "web")["status"]["readyReplicas"].clone());
     assert_eq!(s.copies(DEPLOYMENTS, "web", "/metadata/uid"), uids);
-}
-
-#[test]
-fn a_member_is_reached_through_its_proxy_url() {
-    let s = Scenario::alone("tunnelled");
-    let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let server = s.hub.get_global(CLUSTERS, "member1")["spec"]["apiEndpoint"]
-        .as_str()
-        .unwrap()
-        .replace("https://", "");
-    let tunnels = Arc::new(AtomicUsize::new(0));
-    let opened = tunnels.clone();
-    RUNTIME.spawn(async move {
-        while let Ok((mut client, _)) = listener.accept().await {
-            let mut request = Vec::new();
-            while !request.ends_with(b"\r\n\r\n")
-                && client.read_buf(&mut request).await.is_ok_and(|read| read > 0)
-            {}
-            let mut upstream = TcpStream::connect(&server).await.unwrap();
-            opened.fetch_add(1, Ordering::SeqCst);
-            tokio::spawn(async move {
-                client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-                tokio::io::copy_bidirectional(&mut client, &mut upstream).await
-            });
-        }
-    });
-
-    let set_proxy = |url: Value| {
-        s.hub.kubectl(&format!(
-            "patch cluster member1 --type=merge -p {}",
-            json!({"spec": {"proxyURL": url}})
-        ))
-    };
-    set_proxy(url.into());
-    eventually(true, || tunnels.load(Ordering::SeqCst) > 0);
-    s.hub.apply(&[&config_map("a", "x"), &policy("all", &[&config_map("", "")], on(&["member1"]))]);
-    s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedSuccess");
-    set_proxy(Value::Null);
 }
 
 #[test]
@@ -203,6 +149,10 @@ fn one_name_is_one_cluster() {
         "the hub itself",
     );
     assert_contains(&fails(&mut s.fleet.join("alias", 0)), "already joined as member1");
+    let id = s.hub.get_global(CLUSTERS, "member1")["spec"]["id"].take();
+    let by_hand = json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster",
+        "metadata": {"name": "alias"}, "spec": {"syncMode": "Pull", "id": id}});
+    assert_contains(&s.hub.try_apply(&[&by_hand]).unwrap_err(), "already joined as member1");
     assert_contains(&fails(&mut s.fleet.join("member1", 1)), "another cluster");
     assert_contains(&fails(&mut s.fleet.join(&"n".repeat(49), 0)), "at most 48");
     assert_contains(

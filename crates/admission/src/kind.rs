@@ -1,6 +1,6 @@
 //! The kinds that have rules, and how those rules meet an object's JSON.
 
-use flotilla_api::{autoscaling, cluster, config, networking, policy, rebalancer, work};
+use flotilla_api::{autoscaling, cluster, config, networking, policy, rebalancer, remedy, work};
 use lifted::field::{Error, ErrorList, ErrorType, Path};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -29,6 +29,7 @@ pub(crate) const KINDS: &[Kind] = &[
     Kind::of::<policy::OverridePolicy>(),
     Kind::of::<policy::PropagationPolicy>(),
     Kind::of::<rebalancer::WorkloadRebalancer>(),
+    Kind::of::<remedy::Remedy>(),
     Kind::of::<work::ClusterResourceBinding>(),
     Kind::of::<work::ResourceBinding>(),
     Kind::of::<work::Work>(),

@@ -67,6 +67,16 @@ impl Cluster {
     pub fn is_ready(&self) -> bool {
         self.readiness().is_some_and(conditions::holds)
     }
+
+    /// Its `spec.id`, unless that is empty.
+    pub fn id(&self) -> Option<&str> {
+        self.spec.id.as_deref().filter(|id| !id.is_empty())
+    }
+
+    /// Whether both are known to stand for one cluster, whatever their names.
+    pub fn is_same_cluster_as(&self, other: &Self) -> bool {
+        self.id().is_some() && self.id() == other.id()
+    }
 }
 
 impl ResourceBinding {

@@ -25,6 +25,7 @@ use crate::{
         FederatedResourceQuota, OverridePolicy, PropagationPolicy,
     },
     rebalancer::WorkloadRebalancer,
+    remedy::Remedy,
     schema,
     work::{ClusterResourceBinding, ResourceBinding, Work},
 };
@@ -94,6 +95,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         define::<ResourceInterpreterCustomization>(&["ric"], category, &customization_columns),
         define::<ResourceInterpreterWebhookConfiguration>(&[], category, &[]),
         define::<WorkloadRebalancer>(&[], &[], &[]),
+        define::<Remedy>(&[], category, &[]),
         define::<ClusterCapacity>(&[], &[], &[]),
     ]
 }

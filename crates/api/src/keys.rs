@@ -126,7 +126,7 @@ pub const WORK_FINALIZER: &str = "karmada.io/execution-controller";
 
 // Taints
 
-/// On a cluster whose `Ready` condition is false.
+/// On a cluster whose `Ready` condition is false, or missing.
 pub const NOT_READY_TAINT: &str = "cluster.karmada.io/not-ready";
 /// On a cluster whose `Ready` condition is unknown.
 pub const UNREACHABLE_TAINT: &str = "cluster.karmada.io/unreachable";

@@ -24,6 +24,7 @@ pub mod networking;
 pub mod policy;
 mod raw_json;
 pub mod rebalancer;
+pub mod remedy;
 mod resource;
 mod schema;
 pub mod work;

@@ -60,6 +60,13 @@ fn policies() -> Vec<Sample> {
             "spec.taints[0].key",
         ),
         sample(
+            "remedy",
+            "Remedy",
+            &json!({"actions": ["TrafficControl"]}),
+            json!({"decisionMatches": [{"clusterConditionMatch": {"conditionType": "Ready", "operator": "Equal", "conditionStatus": "false"}}]}),
+            "spec.decisionMatches[0].clusterConditionMatch.conditionStatus",
+        ),
+        sample(
             "policy",
             "FederatedResourceQuota",
             &json!({"overall": {"cpu": "2"}, "staticAssignments": [{"clusterName": "member1", "hard": {"cpu": "1500m"}}]}),

@@ -89,6 +89,9 @@ impl Fleet {
         self.kill_hub();
         let mut words =
             vec!["hub", "--kubeconfig", &self.hub_proxy.kubeconfig, "--listen", &self.address];
+        if !flags.iter().any(|flag| flag.starts_with("--cluster-success-threshold")) {
+            words.push("--cluster-success-threshold=1ms");
+        }
         words.extend(["--cluster-probe-period", "2s"].iter().chain(flags));
         let flags = flags.iter().map(ToString::to_string).collect();
         *self.process.lock() = Some((Tether::process(&words, &self.log), flags));

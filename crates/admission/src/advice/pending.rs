@@ -10,7 +10,6 @@ const PROPAGATION: &[&str] = &["PropagationPolicy", "ClusterPropagationPolicy"];
 /// Kinds, and the field of theirs that has no effect.
 const PENDING: &[(&[&str], &str)] = &[
     (PROPAGATION, "spec.failover"),
-    (&["ClusterTaintPolicy"], "spec"),
     (&["CronFederatedHPA"], "spec"),
     (&["FederatedHPA"], "spec"),
     (&["FederatedResourceQuota"], "spec"),

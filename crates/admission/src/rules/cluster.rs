@@ -1,6 +1,10 @@
 //! Cluster.
 
-use flotilla_api::cluster::{Cluster, ClusterSyncMode, default_resource_models};
+use axum::http::{HeaderName, HeaderValue};
+use flotilla_api::{
+    Metadata,
+    cluster::{Cluster, ClusterSyncMode, default_resource_models},
+};
 use k8s_openapi::{api::core::v1::Taint, apimachinery::pkg::apis::meta::v1::Time};
 use lifted::{
     field::{Error, ErrorList, ErrorType},
@@ -8,7 +12,7 @@ use lifted::{
 };
 
 use super::{NameRule, Rules, address, metadata, resource_models, spec_path, text};
-use crate::advice::Advice;
+use crate::{Fleet, advice::Advice};
 
 impl Rules for Cluster {
     const HAS_DEFAULTS: bool = true;
@@ -47,6 +51,13 @@ impl Rules for Cluster {
         if let Some(url) = spec.proxy_url.as_ref().filter(|url| !url.is_empty()) {
             faults.extend(address::proxy_faults(url, &spec_path("proxyURL")));
         }
+        for (name, value) in &spec.proxy_header {
+            // The value may be a password, so it is not quoted.
+            if HeaderName::try_from(name).is_err() || HeaderValue::try_from(value).is_err() {
+                let path = spec_path("proxyHeader").key(name);
+                faults.push(Error::new(path, ErrorType::Invalid, "is not an HTTP header"));
+            }
+        }
         if !text(spec.zone.as_ref()).is_empty() && !spec.zones.is_empty() {
             let detail = "set zone or zones, not both";
             faults.push(Error::new(spec_path("zone"), ErrorType::Invalid, detail));
@@ -54,6 +65,19 @@ impl Rules for Cluster {
         faults.extend(taints::validate_cluster_taints(&spec.taints, &spec_path("taints")));
         faults.extend(resource_models::validate(&spec.resource_models));
         faults
+    }
+
+    fn conflicts(&self, fleet: &dyn Fleet) -> ErrorList {
+        let others = self.id().and_then(|_| fleet.clusters()).unwrap_or_default();
+        (others.iter())
+            .filter(|other| other.metadata.name != self.metadata.name)
+            .filter(|other| other.is_same_cluster_as(self))
+            .map(|other| {
+                let detail =
+                    format!("this cluster has already joined as {}", other.metadata.name());
+                Error::forbidden(spec_path("id"), detail)
+            })
+            .collect()
     }
 
     fn validate_update(&self, stored: &Self) -> ErrorList {
@@ -75,6 +99,10 @@ impl Rules for Cluster {
             if is_missing && spec.sync_mode == ClusterSyncMode::Push {
                 advice.warn(spec_path(field), "the hub cannot reach a Push cluster without it");
             }
+        }
+        let has_http_proxy = text(spec.proxy_url.as_ref()).to_ascii_lowercase().starts_with("http");
+        if !spec.proxy_header.is_empty() && !has_http_proxy {
+            advice.warn(spec_path("proxyHeader"), "is ignored without an HTTP or HTTPS proxyURL");
         }
     }
 }

@@ -14,6 +14,7 @@ pub(crate) mod placement;
 mod propagation;
 mod quota;
 mod rebalancer;
+mod remedy;
 mod resource_models;
 mod scheduling;
 mod selector;

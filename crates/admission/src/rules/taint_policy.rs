@@ -11,7 +11,7 @@ use super::{Rules, placement, spec_path};
 use crate::advice::Advice;
 
 const OPERATORS: &[&str] = &["In", "NotIn"];
-const STATUSES: &[&str] = &["True", "False", "Unknown"];
+pub(super) const STATUSES: &[&str] = &["True", "False", "Unknown"];
 
 impl Rules for ClusterTaintPolicy {
     const HAS_DEFAULTS: bool = false;

@@ -93,3 +93,20 @@ fn a_bad_url_is_refused_without_its_password() {
         assert!(!outcome.response.to_string().contains("swordfish"));
     }
 }
+
+#[test]
+fn a_cluster_cannot_have_a_second_name() {
+    let alias = cluster(json!({"id": "id-member1"}));
+    assert_eq!(create(&alias).faults(), ["spec.id"]);
+    create(&with(&alias, json!({"metadata": {"name": "member1"}}))).accepted();
+    update(&alias, &with(&alias, json!({"spec": {"region": "west"}}))).accepted();
+}
+
+#[test]
+fn proxy_headers_must_be_sendable_and_are_never_quoted() {
+    let headers = json!({"X-Fine": "a, b", "X-Split": "hunter2\r\nHost: other", "two words": "x"});
+    let outcome = create(&cluster(json!({"proxyHeader": headers, "proxyURL": "socks5://proxy"})));
+    assert_eq!(outcome.faults(), ["spec.proxyHeader[X-Split]", "spec.proxyHeader[two words]"]);
+    assert_eq!(outcome.warnings().len(), 1);
+    assert!(!outcome.response.to_string().contains("hunter2"));
+}

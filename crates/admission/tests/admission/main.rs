@@ -31,8 +31,8 @@ struct SmallFleet;
 
 impl Fleet for SmallFleet {
     fn clusters(&self) -> Option<Vec<Arc<Cluster>>> {
-        let spec = json!({"syncMode": "Push", "region": "east"});
-        let cluster = |name| json!({"metadata": {"name": name}, "spec": spec});
+        let spec = |name| json!({"syncMode": "Push", "region": "east", "id": format!("id-{name}")});
+        let cluster = |name| json!({"metadata": {"name": name}, "spec": spec(name)});
         serde_json::from_value(json!([cluster("member1"), cluster("member2")])).ok()
     }
 

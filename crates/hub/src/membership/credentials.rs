@@ -1,9 +1,13 @@
 //! How the hub reaches a push member.
 
+use std::collections::BTreeMap;
+
 use flotilla_api::{cluster::Cluster, keys};
 use flotilla_runtime::{Endpoint, ObjectKey, RequestError, connect};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, Config};
+
+use super::tunnel;
 
 /// A Cluster's address or Secret is unusable.
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +25,7 @@ pub enum Error {
 pub(crate) struct Credentials {
     pub(super) endpoint: String,
     pub(super) proxy: Option<String>,
+    pub(super) proxy_headers: BTreeMap<String, String>,
     pub(super) skip_verification: bool,
     pub(super) token: Vec<u8>,
     /// PEM. If empty, the system's roots are trusted.
@@ -32,14 +37,16 @@ pub(crate) async fn secret_of(
     hub: &Client,
     cluster: &Cluster,
 ) -> Result<Option<Secret>, RequestError> {
-    match &cluster.spec.secret_ref {
-        Some(secret) if !secret.name.is_empty() && !secret.namespace.is_empty() => {
-            Endpoint::of::<Secret>(hub)
-                .get(&ObjectKey::namespaced(&secret.namespace, &secret.name))
-                .await
-        }
-        _ => Ok(None),
+    match secret_key(cluster) {
+        Some(key) => Endpoint::of::<Secret>(hub).get(&key).await,
+        None => Ok(None),
     }
+}
+
+pub(crate) fn secret_key(cluster: &Cluster) -> Option<ObjectKey> {
+    let secret = cluster.spec.secret_ref.as_ref()?;
+    (!secret.name.is_empty() && !secret.namespace.is_empty())
+        .then(|| ObjectKey::namespaced(&secret.namespace, &secret.name))
 }
 
 impl Credentials {
@@ -52,6 +59,7 @@ impl Credentials {
         Ok(Self {
             endpoint: spec.api_endpoint.clone().unwrap_or_default(),
             proxy: spec.proxy_url.clone().filter(|url| !url.is_empty()),
+            proxy_headers: spec.proxy_header.clone(),
             skip_verification: spec.insecure_skip_tls_verification == Some(true),
             token: entry(keys::SECRET_TOKEN_KEY).ok_or(Error::Unusable("the Secret's token"))?,
             authorities: entry(keys::SECRET_CA_BUNDLE_KEY).unwrap_or_default(),
@@ -77,6 +85,21 @@ impl Credentials {
             let blocks = blocks.ok_or(Error::Unusable("the Secret's caBundle"))?;
             config.root_cert = Some(blocks.into_iter().map(pem::Pem::into_contents).collect());
         }
-        Ok(connect::client(config)?)
+        Ok(match config.proxy_url.clone() {
+            Some(proxy)
+                if matches!(proxy.scheme_str(), Some("http" | "https"))
+                    && !self.proxy_headers.is_empty() =>
+            {
+                tunnel::client(&config, proxy, self.headers()?)?
+            }
+            _ => connect::client(config)?,
+        })
+    }
+
+    fn headers(&self) -> Result<http::HeaderMap, Error> {
+        (self.proxy_headers.iter())
+            .map(|(name, value)| Some((name.try_into().ok()?, value.try_into().ok()?)))
+            .collect::<Option<_>>()
+            .ok_or(Error::Unusable("spec.proxyHeader"))
     }
 }

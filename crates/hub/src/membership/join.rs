@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use flotilla_api::{
     Metadata,
@@ -9,6 +9,7 @@ use flotilla_api::{
 use flotilla_runtime::{Endpoint, ObjectKey, RequestError, connect};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Client, Config};
+use lifted::taints::NO_SCHEDULE;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -104,7 +105,7 @@ async fn check_vacancy(
         listed => listed.map_err(Error::cannot("list the hub's clusters"))?,
     };
     for cluster in joined {
-        let known_id = cluster.spec.id.as_deref().filter(|id| !id.is_empty());
+        let known_id = cluster.id();
         if cluster.metadata.name() != name {
             if known_id.is_some() && known_id == id {
                 return Err(Error::AlreadyJoined(cluster.metadata.name().to_owned()));
@@ -130,6 +131,7 @@ fn credentials(member: &Config, token: Vec<u8>) -> Credentials {
     Credentials {
         endpoint: url(&member.cluster_url),
         proxy: connect::own_proxy(member).map(url),
+        proxy_headers: BTreeMap::new(),
         skip_verification: member.accept_invalid_certs,
         token,
         authorities: pem::encode_many_config(&authorities, layout).into_bytes(),
@@ -158,7 +160,12 @@ async fn readiness(clusters: &Endpoint, name: &str) -> Result<Poll<()>, Error> {
     let cluster: Option<Cluster> =
         clusters.get(&ObjectKey::global(name)).await.map_err(Error::cannot("read the Cluster"))?;
     let cluster = cluster.ok_or_else(|| Error::NotJoined(name.to_owned()))?;
+    let is_held_back = (cluster.spec.taints.iter())
+        .any(|taint| taint.key == keys::NOT_READY_TAINT && taint.effect == NO_SCHEDULE);
     Ok(match cluster.readiness() {
+        _ if cluster.is_ready() && is_held_back => {
+            Poll::Pending(format!("{name} is Ready but still tainted; is `flotilla hub` running?"))
+        }
         _ if cluster.is_ready() => Poll::Ready(()),
         Some(condition) => {
             Poll::Pending(format!("{name} is registered but not Ready: {}", condition.message))

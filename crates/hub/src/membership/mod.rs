@@ -6,6 +6,7 @@ mod account;
 pub(crate) mod credentials;
 mod join;
 pub mod promote;
+mod tunnel;
 mod unjoin;
 
 use std::time::Duration;

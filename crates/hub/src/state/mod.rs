@@ -10,8 +10,9 @@ use flotilla_api::{
     RawJson,
     capacity::ClusterCapacity,
     cluster::Cluster,
-    policy::{ClusterOverridePolicy, ClusterPropagationPolicy, OverridePolicy},
+    policy::{ClusterOverridePolicy, ClusterPropagationPolicy, ClusterTaintPolicy, OverridePolicy},
     rebalancer::WorkloadRebalancer,
+    remedy::Remedy,
     work::{ClusterResourceBinding, Work},
 };
 use flotilla_interpretation::Interpretation;
@@ -39,6 +40,8 @@ pub(crate) struct Hub {
     pub(crate) events: Recorder,
     pub(crate) clusters: Store<Cluster>,
     pub(crate) capacities: Store<ClusterCapacity>,
+    pub(crate) taint_policies: Store<ClusterTaintPolicy>,
+    pub(crate) remedies: Store<Remedy>,
     pub(crate) priority_classes: Store<PriorityClass>,
     pub(crate) rebalancers: Store<WorkloadRebalancer>,
     pub(crate) interpretation: Interpretation,
@@ -76,6 +79,8 @@ impl Hub {
             events,
             clusters: Store::new(Endpoint::of::<Cluster>(&client), Vec::new()),
             capacities: Store::new(Endpoint::of::<ClusterCapacity>(&client), Vec::new()),
+            taint_policies: Store::new(Endpoint::of::<ClusterTaintPolicy>(&client), Vec::new()),
+            remedies: Store::new(Endpoint::of::<Remedy>(&client), Vec::new()),
             priority_classes: Store::new(Endpoint::of::<PriorityClass>(&client), Vec::new()),
             rebalancers: Store::new(Endpoint::of::<WorkloadRebalancer>(&client), Vec::new()),
             interpretation: Interpretation::new(&client),
@@ -95,6 +100,8 @@ impl Hub {
     pub(crate) fn follow(&self, tasks: &mut JoinSet<()>) {
         tasks.spawn(self.clusters.follow(Selection::default()));
         tasks.spawn(self.capacities.follow(Selection::default()));
+        tasks.spawn(self.taint_policies.follow(Selection::default()));
+        tasks.spawn(self.remedies.follow(Selection::default()));
         tasks.spawn(self.priority_classes.follow(Selection::default()));
         tasks.spawn(self.rebalancers.follow(Selection::default()));
         tasks.spawn(self.interpretation.follow());
@@ -111,6 +118,8 @@ impl Hub {
         tokio::join!(
             self.clusters.synced(),
             self.capacities.synced(),
+            self.taint_policies.synced(),
+            self.remedies.synced(),
             self.priority_classes.synced(),
             self.rebalancers.synced(),
             self.interpretation.synced(),

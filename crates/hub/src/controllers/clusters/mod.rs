@@ -1,65 +1,50 @@
-//! A Cluster's life on the hub: its execution namespace, its taints and, in push mode, its member
-//! side.
+//! A Cluster's life on the hub: its execution namespace, its member side, and the taints and
+//! actions that its conditions call for.
 
 mod departure;
+mod push;
+mod remedies;
+mod secrets;
 mod taints;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use flotilla_api::{
     Metadata,
     cluster::{Cluster, ClusterSyncMode},
     conditions, keys, names,
 };
-use flotilla_member::{Executor, HubStores, Monitor};
-use flotilla_runtime::{Edit, Next, ObjectKey, Priority, Queue, RequestError, with_causes};
+use flotilla_runtime::{Edit, Next, ObjectKey, Priority, Queue, RequestError, Store, with_causes};
 use jiff::Timestamp;
-use parking_lot::RwLock;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::task::JoinSet;
 
-use crate::{
-    membership::credentials::{self, Credentials},
-    state::Hub,
-};
+use self::push::{Connection, Connections};
+use crate::state::Hub;
 
-/// Credentials are read again this often, or sooner while they are unusable.
-const CREDENTIALS_PERIOD: Duration = Duration::from_mins(1);
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Credentials(#[from] credentials::Error),
-    #[error(transparent)]
-    Request(#[from] RequestError),
-}
+/// For what no watch announces.
+const RETRY: Duration = Duration::from_secs(10);
 
 struct Controller {
     hub: Arc<Hub>,
-    members: RwLock<HashMap<String, Member>>,
+    connections: Connections,
 }
 
-/// The running member side of one cluster.
-struct Member {
-    credentials: Credentials,
-    executor: Executor,
-    monitor: Monitor,
-    /// Stops it when dropped.
-    _tasks: JoinSet<()>,
+/// How a cluster's member side stands.
+enum Contact {
+    /// It reports the cluster's readiness itself, or may yet.
+    Kept(Next),
+    /// It cannot, so the hub gives this `Ready` condition in its place.
+    Lost(Condition),
 }
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
-    let controller = Arc::new(Controller { hub: hub.clone(), members: RwLock::default() });
     let queue = Queue::default();
+    let connections = Connections::new(hub, queue.clone());
+    let controller = Arc::new(Controller { hub: hub.clone(), connections });
     let wake = queue.clone();
     hub.clusters.subscribe(move |change| {
-        let aspects = |cluster: &Cluster| {
-            (
-                cluster.metadata.generation,
-                cluster.metadata.finalizers.clone(),
-                cluster.readiness().map(conditions::holds),
-            )
-        };
         if change.affects(aspects) {
             wake.add(change.key.name.clone(), Priority::Edit);
         }
@@ -68,114 +53,127 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     hub.namespaces.subscribe(move |change| {
         wake.add_all(names::cluster_of(&change.key.name).map(str::to_owned), Priority::Routine);
     });
+    wake_all_on(&hub.taint_policies, hub, &queue);
+    wake_all_on(&hub.remedies, hub, &queue);
     let router = controller.clone();
-    hub.works.subscribe(move |change| {
-        let cluster = change.key.namespace.as_deref().and_then(names::cluster_of);
-        if let Some(member) = router.members.read().get(cluster.unwrap_or_default()) {
-            member.executor.notice(change);
-            member.monitor.notice(change);
-        }
-    });
+    hub.works.subscribe(move |change| router.connections.notice(change));
     super::run(hub.clone(), "clusters", 8, queue, move |name, _| controller.clone().reconcile(name))
 }
 
+/// All that a pass reads of a Cluster. Its resource summary changes far more often.
+fn aspects(cluster: &Cluster) -> impl PartialEq {
+    let metadata = &cluster.metadata;
+    (
+        (&metadata.uid, metadata.generation, &metadata.finalizers),
+        (&metadata.labels, &metadata.annotations),
+        cluster.status.as_ref().map(|status| (&status.conditions, &status.remedy_actions)),
+    )
+}
+
+fn wake_all_on<K: DeserializeOwned + Send + Sync + 'static>(
+    store: &Store<K>,
+    hub: &Hub,
+    queue: &Queue<String>,
+) {
+    let (clusters, queue) = (hub.clusters.clone(), queue.clone());
+    store.subscribe(move |_| {
+        queue.add_all(clusters.keys(None).into_iter().map(|key| key.name), Priority::Edit);
+    });
+}
+
 impl Controller {
-    async fn reconcile(self: Arc<Self>, name: String) -> Result<Next, Error> {
+    async fn reconcile(self: Arc<Self>, name: String) -> Result<Next, RequestError> {
         let hub = &*self.hub;
-        let Some(cluster) = hub.clusters.get(&ObjectKey::global(&name)) else {
-            self.stop(&name);
+        let Some(mut cluster) = hub.clusters.get(&ObjectKey::global(&name)) else {
+            self.connections.forget(&name);
             return Ok(Next::Idle);
         };
-        if cluster.metadata.is_deleting() {
-            // A cluster leaves even if it can no longer be reached.
-            match self.connect(&cluster).await {
-                Err(Error::Request(error)) => return Err(error.into()),
-                Ok(()) | Err(Error::Credentials(_)) => {
-                    return Ok(departure::proceed(hub, &cluster).await?);
-                }
+        if !cluster.metadata.is_deleting() {
+            if !cluster.metadata.has_finalizer(keys::CLUSTER_FINALIZER) {
+                // The write brings the next pass, which sees its result.
+                hub.clusters.add_finalizer(&cluster.metadata, keys::CLUSTER_FINALIZER).await?;
+                return Ok(Next::Idle);
+            }
+            let namespace = names::execution_namespace(&name);
+            if hub.namespaces.get(&ObjectKey::global(&namespace)).is_none() {
+                hub.namespaces.apply(&json!({"metadata": {"name": namespace, "labels": {keys::SYSTEM_LABEL: "true"}}})).await?;
             }
         }
 
-        if !cluster.metadata.has_finalizer(keys::CLUSTER_FINALIZER) {
-            // The write brings the next pass, which sees its result.
-            hub.clusters.add_finalizer(&cluster.metadata, keys::CLUSTER_FINALIZER).await?;
-            return Ok(Next::Idle);
+        let mut status = cluster.status.clone().unwrap_or_default();
+        let next = match self.contact(&cluster).await? {
+            Contact::Kept(next) => next,
+            Contact::Lost(readiness) => {
+                conditions::set(&mut status.conditions, readiness);
+                Next::After(RETRY)
+            }
+        };
+        status.remedy_actions = remedies::actions(&cluster, &hub.remedies.list(None));
+        if cluster.status.clone().unwrap_or_default() != status {
+            cluster = hub.clusters.set_status(&cluster.metadata, &status).await?;
         }
-        let namespace = names::execution_namespace(&name);
-        if hub.namespaces.get(&ObjectKey::global(&namespace)).is_none() {
-            hub.namespaces.apply(&json!({"metadata": {"name": namespace, "labels": {keys::SYSTEM_LABEL: "true"}}})).await?;
+        if cluster.metadata.is_deleting() {
+            return departure::proceed(hub, &cluster).await;
         }
-        let connected = self.connect(&cluster).await;
-        let taints = taints::wanted(&cluster, Timestamp::now());
+
+        let taints = taints::wanted(&cluster, &hub.taint_policies.list(None), Timestamp::now());
         if taints != cluster.spec.taints {
             let edit = Edit::Merge(cluster.metadata.version(), json!({"spec": {"taints": taints}}));
             hub.clusters.edit(&ObjectKey::global(&name), edit).await?;
         }
-        connected.map(|()| Next::After(CREDENTIALS_PERIOD))
+        Ok(next)
     }
 
-    /// Keeps the member side running with the latest usable credentials. Unusable ones stop nothing:
-    /// the probes tell whether the old ones still work.
-    async fn connect(&self, cluster: &Cluster) -> Result<(), Error> {
-        let (hub, name) = (&*self.hub, cluster.metadata.name());
-        if cluster.spec.sync_mode != ClusterSyncMode::Push {
-            self.stop(name);
-            return Ok(());
-        }
-        let secret = credentials::secret_of(&hub.client, cluster).await?;
-        let started = Credentials::read(cluster, secret.as_ref())
-            .and_then(|credentials| self.start(name, credentials));
-        if let Err(error) = &started
-            && !self.members.read().contains_key(name)
-        {
-            let mut status = cluster.status.clone().unwrap_or_default();
-            let message = with_causes(error);
-            let not_ready = conditions::new(
-                keys::READY_CONDITION,
-                false,
-                "StatusCollectionFailed",
-                &message,
-                Timestamp::now(),
-            );
-            conditions::set(&mut status.conditions, not_ready);
-            if cluster.status.as_ref() != Some(&status) {
-                hub.clusters.set_status(&cluster.metadata, &status).await?;
-            }
-        }
-        Ok(started?)
-    }
-
-    fn start(&self, name: &str, credentials: Credentials) -> Result<(), credentials::Error> {
-        if self.members.read().get(name).is_some_and(|member| member.credentials == credentials) {
-            return Ok(());
-        }
-        let (hub, client) = (&*self.hub, credentials.client()?);
-        tracing::info!(cluster = name, "connecting");
-        let executor =
-            Executor::new(name, client.clone(), hub.works.clone(), hub.interpretation.clone());
-        let stores = HubStores {
-            clusters: hub.clusters.clone(),
-            capacities: hub.capacities.clone(),
-            works: hub.works.clone(),
+    async fn contact(&self, cluster: &Cluster) -> Result<Contact, RequestError> {
+        let name = cluster.metadata.name();
+        let not_ready = |reason: &str, message: &str| {
+            let now = Timestamp::now();
+            Contact::Lost(conditions::new(keys::READY_CONDITION, false, reason, message, now))
         };
-        let monitor = Monitor::new(name, client, stores, hub.probing);
-        // Locked first, so that no Work slips between the executor's first look and its first notice.
-        let mut members = self.members.write();
-        members.remove(name);
-        let mut tasks = JoinSet::new();
-        tasks.spawn(executor.clone().run(hub.metrics.queue(&queue_name(name))));
-        tasks.spawn(monitor.clone().run());
-        members.insert(name.to_owned(), Member { credentials, executor, monitor, _tasks: tasks });
-        Ok(())
-    }
-
-    fn stop(&self, name: &str) {
-        if self.members.write().remove(name).is_some() {
-            self.hub.metrics.remove_queue(&queue_name(name));
+        if let Some(first) = earlier_name(cluster, &self.hub.clusters.list(None)) {
+            self.connections.forget(name);
+            let message = format!("this cluster has already joined as {first}; unjoin {name}");
+            return Ok(not_ready("DuplicateCluster", &message));
         }
+        if cluster.spec.sync_mode == ClusterSyncMode::Pull {
+            self.connections.forget(name);
+            return Ok(Contact::Kept(Next::Idle));
+        }
+        Ok(match self.connections.connect(cluster).await? {
+            Connection::Current => Contact::Kept(Next::Idle),
+            Connection::Doubtful(left) => Contact::Kept(Next::After(left)),
+            Connection::Lost(cause) => not_ready("StatusCollectionFailed", &with_causes(&cause)),
+        })
     }
 }
 
-fn queue_name(cluster: &str) -> String {
-    format!("member/{cluster}")
+/// Admission refuses a second name for one cluster, but two that join at once can both pass. They
+/// would fight over every copy, so only the older is served.
+fn earlier_name<'a>(cluster: &Cluster, all: &'a [Arc<Cluster>]) -> Option<&'a str> {
+    let same = all.iter().filter(|other| other.is_same_cluster_as(cluster));
+    let first = same.min_by_key(|one| (&one.metadata.creation_timestamp, &one.metadata.name))?;
+    Some(first.metadata.name()).filter(|name| *name != cluster.metadata.name())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_two_names_for_one_cluster_the_older_is_served() {
+        let cluster = |name, id, year| -> Arc<Cluster> {
+            let created = format!("{year}-01-01T00:00:00Z");
+            let json = json!({"metadata": {"name": name, "creationTimestamp": created}, "spec": {"syncMode": "Push", "id": id}});
+            serde_json::from_value(json).unwrap()
+        };
+        let all = [
+            cluster("a", "x", 2021),
+            cluster("b", "x", 2020),
+            cluster("c", "x", 2020),
+            cluster("d", "", 2020),
+            cluster("e", "", 2021),
+        ];
+        let earlier = all.each_ref().map(|one| earlier_name(one, &all));
+        assert_eq!(earlier, [Some("b"), None, Some("b"), None, None]);
+    }
 }

@@ -1,24 +1,177 @@
-//! The taint that keeps new workloads off a cluster that is not ready.
+//! The taints that follow from a cluster's conditions.
 
-use flotilla_api::{cluster::Cluster, conditions, keys};
+use std::{collections::BTreeMap, sync::Arc};
+
+use flotilla_api::{
+    cluster::Cluster,
+    conditions, keys,
+    policy::{ClusterTaintPolicy, MatchCondition},
+};
+use flotilla_scheduler::matches_affinity;
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Taint, apimachinery::pkg::apis::meta::v1::Time};
+use lifted::taints::{NO_EXECUTE, NO_SCHEDULE};
 
-const NO_SCHEDULE: &str = "NoSchedule";
+enum Ruling<'a> {
+    /// With this value, unless the cluster has the taint already.
+    Present(Option<&'a String>),
+    Absent,
+}
 
-/// The cluster's taints, with ours added or removed. It evicts nothing.
-pub(super) fn wanted(cluster: &Cluster, now: Timestamp) -> Vec<Taint> {
-    let is_ours = |taint: &Taint| taint.key == keys::NOT_READY_TAINT && taint.effect == NO_SCHEDULE;
-    let mut taints = cluster.spec.taints.clone();
-    if cluster.readiness().is_none_or(conditions::holds) {
-        taints.retain(|taint| !is_ours(taint));
-    } else if !taints.iter().any(is_ours) {
-        taints.push(Taint {
-            key: keys::NOT_READY_TAINT.to_owned(),
-            effect: NO_SCHEDULE.to_owned(),
-            time_added: Some(Time(now)),
-            value: None,
-        });
+/// The taints that the cluster should have. One that stays keeps its value and its time, from
+/// which tolerations count.
+pub(super) fn wanted(
+    cluster: &Cluster,
+    policies: &[Arc<ClusterTaintPolicy>],
+    now: Timestamp,
+) -> Vec<Taint> {
+    let mut rulings = rulings(cluster, policies);
+    let mut taints = Vec::new();
+    for taint in &cluster.spec.taints {
+        let ruling = rulings.remove(&(taint.key.as_str(), taint.effect.as_str()));
+        if !matches!(ruling, Some(Ruling::Absent)) {
+            let mut taint = taint.clone();
+            if taint.effect == NO_EXECUTE {
+                taint.time_added.get_or_insert(Time(now));
+            }
+            taints.push(taint);
+        }
+    }
+    for ((key, effect), ruling) in rulings {
+        if let Ruling::Present(value) = ruling {
+            let (key, effect) = (key.to_owned(), effect.to_owned());
+            taints.push(Taint { key, effect, value: value.cloned(), time_added: Some(Time(now)) });
+        }
     }
     taints
+}
+
+/// By key and effect. A newer policy overrules an older one, and readiness overrules both.
+fn rulings<'a>(
+    cluster: &Cluster,
+    policies: &'a [Arc<ClusterTaintPolicy>],
+) -> BTreeMap<(&'a str, &'a str), Ruling<'a>> {
+    let mut policies: Vec<_> = policies.iter().collect();
+    policies.sort_by_key(|policy| (&policy.metadata.creation_timestamp, &policy.metadata.name));
+    let mut rulings = BTreeMap::new();
+    for spec in policies.into_iter().map(|policy| &policy.spec) {
+        if !spec.target_clusters.iter().all(|targets| matches_affinity(targets, cluster)) {
+            continue;
+        }
+        let removes = all_hold(&spec.remove_on_conditions, cluster);
+        if removes || all_hold(&spec.add_on_conditions, cluster) {
+            for taint in &spec.taints {
+                let ruling =
+                    if removes { Ruling::Absent } else { Ruling::Present(taint.value.as_ref()) };
+                rulings.insert((taint.key.as_str(), taint.effect.as_str()), ruling);
+            }
+        }
+    }
+
+    let readiness = cluster.readiness().map_or("False", |ready| &ready.status);
+    for (key, status) in [(keys::NOT_READY_TAINT, "False"), (keys::UNREACHABLE_TAINT, "Unknown")] {
+        let ruling = if readiness == status { Ruling::Present(None) } else { Ruling::Absent };
+        rulings.insert((key, NO_SCHEDULE), ruling);
+    }
+    rulings
+}
+
+/// An empty list never holds, and nor does a test of a condition that the cluster lacks.
+fn all_hold(tests: &[MatchCondition], cluster: &Cluster) -> bool {
+    let holds = |test: &MatchCondition| {
+        let condition =
+            conditions::find(&cluster.status.as_ref()?.conditions, &test.condition_type)?;
+        let is_listed = test.status_values.contains(&condition.status);
+        match test.operator.as_str() {
+            "In" => Some(is_listed),
+            "NotIn" => Some(!is_listed),
+            _ => None,
+        }
+    };
+    !tests.is_empty() && tests.iter().all(|test| holds(test) == Some(true))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    const EARLY: &str = "2020-01-01T00:00:00Z";
+
+    fn cluster(ready: Option<&str>, taints: &Value) -> Cluster {
+        let conditions: Vec<_> = (ready.iter())
+            .map(|status| json!({"type": "Ready", "status": status, "reason": "R", "message": "", "lastTransitionTime": EARLY}))
+            .collect();
+        from_value(
+            json!({"metadata": {"name": "a"}, "spec": {"syncMode": "Push", "taints": taints},
+            "status": {"conditions": conditions}}),
+        )
+        .unwrap()
+    }
+
+    fn policy(year: u32, mut spec: Value) -> Arc<ClusterTaintPolicy> {
+        spec["taints"] = json!([{"key": "down", "effect": "NoExecute", "value": "new"}]);
+        let created = format!("{year}-01-01T00:00:00Z");
+        from_value(json!({"metadata": {"creationTimestamp": created}, "spec": spec})).unwrap()
+    }
+
+    fn ready(operator: &str, status: &str) -> Value {
+        json!({"conditionType": "Ready", "operator": operator, "statusValues": [status]})
+    }
+
+    fn keys_of(cluster: &Cluster, policies: &[Arc<ClusterTaintPolicy>]) -> Vec<String> {
+        let taints = wanted(cluster, policies, Timestamp::UNIX_EPOCH);
+        taints.iter().map(|taint| taint.key.replace("cluster.karmada.io/", "")).collect()
+    }
+
+    #[test]
+    fn readiness_picks_one_taint_and_leaves_a_users_alone() {
+        let taints = json!([
+            {"key": keys::NOT_READY_TAINT, "effect": "NoSchedule"},
+            {"key": keys::UNREACHABLE_TAINT, "effect": "NoSchedule"},
+        ]);
+        for taints in [taints, json!([])] {
+            assert_eq!(keys_of(&cluster(Some("True"), &taints), &[]), [""; 0]);
+            assert_eq!(keys_of(&cluster(Some("False"), &taints), &[]), ["not-ready"]);
+            assert_eq!(keys_of(&cluster(Some("Unknown"), &taints), &[]), ["unreachable"]);
+            assert_eq!(keys_of(&cluster(None, &taints), &[]), ["not-ready"]);
+        }
+        let own =
+            cluster(Some("True"), &json!([{"key": keys::NOT_READY_TAINT, "effect": "NoExecute"}]));
+        let kept = wanted(&own, &[], Timestamp::UNIX_EPOCH);
+        assert_eq!(kept[0].time_added, Some(Time(Timestamp::UNIX_EPOCH)));
+    }
+
+    #[test]
+    fn a_policy_adds_when_all_of_its_tests_hold_on_a_target() {
+        let adds = |spec: Value| {
+            keys_of(&cluster(Some("True"), &json!([])), &[policy(2021, spec)]) == ["down"]
+        };
+        let absent =
+            json!({"conditionType": "Other", "operator": "NotIn", "statusValues": ["True"]});
+        assert!(adds(json!({"addOnConditions": [ready("In", "True"), ready("NotIn", "False")]})));
+        assert!(!adds(json!({"addOnConditions": [ready("In", "True"), ready("In", "False")]})));
+        assert!(!adds(json!({"addOnConditions": [absent]})));
+        assert!(!adds(json!({})));
+        assert!(!adds(
+            json!({"addOnConditions": [ready("In", "True")], "targetClusters": {"exclude": ["a"]}})
+        ));
+        assert!(!adds(
+            json!({"addOnConditions": [ready("In", "True")], "removeOnConditions": [ready("In", "True")]})
+        ));
+    }
+
+    #[test]
+    fn the_newer_policy_wins_and_a_taint_that_stays_is_not_touched() {
+        let taint =
+            json!({"key": "down", "effect": "NoExecute", "value": "old", "timeAdded": EARLY});
+        let tainted = cluster(Some("True"), &json!([taint]));
+        let adding = |year| policy(year, json!({"addOnConditions": [ready("In", "True")]}));
+        let removing = policy(2022, json!({"removeOnConditions": [ready("In", "True")]}));
+        let after = |policies: &[_]| wanted(&tainted, policies, Timestamp::UNIX_EPOCH);
+        assert_eq!(after(&[adding(2023), removing.clone()]), tainted.spec.taints);
+        assert_eq!(after(&[removing, adding(2021)]), []);
+        assert_eq!(after(&[]), tainted.spec.taints);
+    }
 }

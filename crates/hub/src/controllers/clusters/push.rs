@@ -1,0 +1,120 @@
+//! Runs the member side of each push cluster, with its latest usable credentials.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use flotilla_api::{Metadata, cluster::Cluster, names, work::Work};
+use flotilla_member::{Executor, HubStores, Monitor};
+use flotilla_runtime::{Change, Queue, RequestError};
+use parking_lot::{Mutex, RwLock};
+use tokio::{task::JoinSet, time::Instant};
+
+use super::secrets::SecretWatches;
+use crate::{
+    membership::credentials::{self, Credentials},
+    state::Hub,
+};
+
+pub(super) struct Connections {
+    hub: Arc<Hub>,
+    secrets: SecretWatches,
+    members: RwLock<HashMap<String, Member>>,
+    /// Since when each cluster's credentials have been unusable.
+    unusable: Mutex<HashMap<String, Instant>>,
+}
+
+/// The running member side of one cluster.
+struct Member {
+    credentials: Credentials,
+    executor: Executor,
+    monitor: Monitor,
+    /// Stops it when dropped.
+    _tasks: JoinSet<()>,
+}
+
+pub(super) enum Connection {
+    Current,
+    /// The credentials are unusable. That is borne for this much longer, with the earlier ones if any.
+    Doubtful(Duration),
+    Lost(credentials::Error),
+}
+
+impl Connections {
+    /// A cluster whose Secret changes is put on `queue`.
+    pub(super) fn new(hub: &Arc<Hub>, queue: Queue<String>) -> Self {
+        Self {
+            hub: hub.clone(),
+            secrets: SecretWatches::new(hub.client.clone(), hub.clusters.clone(), queue),
+            members: RwLock::default(),
+            unusable: Mutex::default(),
+        }
+    }
+
+    /// Passes a Work's change on to its cluster.
+    pub(super) fn notice(&self, change: &Change<Work>) {
+        let cluster = change.key.namespace.as_deref().and_then(names::cluster_of);
+        if let Some(member) = self.members.read().get(cluster.unwrap_or_default()) {
+            member.executor.notice(change);
+            member.monitor.notice(change);
+        }
+    }
+
+    /// Unusable credentials count as failing probes do: only once they outlast the threshold.
+    pub(super) async fn connect(&self, cluster: &Cluster) -> Result<Connection, RequestError> {
+        let name = cluster.metadata.name();
+        self.secrets.cover(cluster).await;
+        let secret = credentials::secret_of(&self.hub.client, cluster).await?;
+        let started = Credentials::read(cluster, secret.as_ref())
+            .and_then(|credentials| self.start(name, credentials));
+        let Err(error) = started else {
+            self.unusable.lock().remove(name);
+            return Ok(Connection::Current);
+        };
+        let since = *self.unusable.lock().entry(name.to_owned()).or_insert_with(Instant::now);
+        let left = self.hub.probing.failure_threshold.saturating_sub(since.elapsed());
+        if cluster.is_ready() && !left.is_zero() {
+            return Ok(Connection::Doubtful(left));
+        }
+        self.stop(name);
+        Ok(Connection::Lost(error))
+    }
+
+    pub(super) fn forget(&self, name: &str) {
+        self.stop(name);
+        self.unusable.lock().remove(name);
+        self.secrets.prune();
+    }
+
+    fn start(&self, name: &str, credentials: Credentials) -> Result<(), credentials::Error> {
+        if self.members.read().get(name).is_some_and(|member| member.credentials == credentials) {
+            return Ok(());
+        }
+        let (hub, client) = (&*self.hub, credentials.client()?);
+        tracing::info!(cluster = name, "connecting");
+        let executor =
+            Executor::new(name, client.clone(), hub.works.clone(), hub.interpretation.clone());
+        let stores = HubStores {
+            clusters: hub.clusters.clone(),
+            capacities: hub.capacities.clone(),
+            works: hub.works.clone(),
+        };
+        let monitor = Monitor::new(name, client, stores, hub.probing);
+        // Locked first, so that no Work slips between the executor's first look and its first notice.
+        let mut members = self.members.write();
+        members.remove(name);
+        let mut tasks = JoinSet::new();
+        tasks.spawn(executor.clone().run(hub.metrics.queue(&queue_name(name))));
+        tasks.spawn(monitor.clone().run());
+        members.insert(name.to_owned(), Member { credentials, executor, monitor, _tasks: tasks });
+        Ok(())
+    }
+
+    fn stop(&self, name: &str) {
+        if self.members.write().remove(name).is_some() {
+            self.hub.metrics.remove_queue(&queue_name(name));
+        }
+    }
+}
+
+fn queue_name(cluster: &str) -> String {
+    format!("member/{cluster}")
+}
