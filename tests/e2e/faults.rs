@@ -1,5 +1,7 @@
 //! Lost writes, crashes and silent members.
 
+mod seeded;
+
 use std::time::Duration;
 
 use serde_json::{Value, json};

@@ -1,5 +1,8 @@
 //! Running the hub: installation, identity, endpoints and the cost in writes.
 
+mod availability;
+mod undecodable;
+
 use flotilla_runtime::tls::Identity;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
@@ -30,7 +33,7 @@ fn delivery_to_three_members_costs_ten_hub_writes() {
 
 #[test]
 fn a_restart_writes_nothing() {
-    let s = Scenario::alone("quiet-restart");
+    let s = Scenario::last("quiet-restart");
     let web = deployment("web", 3);
     s.hub.apply(&[&web, &policy("web", &[&web], divided_on(&[]))]);
     s.hub.kubectl("rollout status deployment/web --timeout=90s");

@@ -12,3 +12,9 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
         .filter(|duration: &Duration| !duration.is_zero() && *duration <= LONGEST)
         .ok_or("expected a positive duration of at most a year, such as 500ms, 30s or 1m30s")
 }
+
+/// Reads the duration of a Lease, which counts whole seconds.
+pub fn parse_lease(text: &str) -> Result<Duration, &'static str> {
+    let duration = parse(text).ok().filter(|duration| duration.subsec_nanos() == 0);
+    duration.ok_or("expected a whole number of seconds, from 1s to a year")
+}

@@ -2,14 +2,14 @@
 
 mod commands;
 mod duration;
+mod logging;
 mod output;
 mod probing;
 mod target;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
 
 /// Scheduling a large fleet is bound by allocation and by how close together small objects lie.
 #[global_allocator]
@@ -21,29 +21,21 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Arguments {
     #[command(subcommand)]
     command: commands::Command,
+    /// How logs are written to standard error
+    #[arg(long, global = true, value_enum, value_name = "FORMAT", default_value = "text")]
+    #[arg(env = "FLOTILLA_LOG_FORMAT", display_order = 100)]
+    log_format: logging::Format,
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    start_logging();
+    arguments.log_format.start();
     match arguments.command.run().await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            arguments.log_format.report(&error);
             ExitCode::FAILURE
         }
     }
-}
-
-fn start_logging() {
-    // kube's own logs repeat errors that we report, and can quote objects' content.
-    let filter = EnvFilter::try_from_env("FLOTILLA_LOG")
-        .unwrap_or_else(|_| EnvFilter::new("info,kube_client=off,kube_runtime=off"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
 }

@@ -1,8 +1,7 @@
 //! Who the hub is to its API server.
 
 use flotilla_api::names::HUB_NAMESPACE;
-use flotilla_runtime::connect;
-use kube::{Client, Config};
+use kube::Config;
 
 /// The name of the hub's ServiceAccount, and of its role.
 pub(crate) const ACCOUNT: &str = "flotilla-hub";
@@ -12,13 +11,13 @@ pub(crate) fn user() -> String {
     format!("system:serviceaccount:{HUB_NAMESPACE}:{ACCOUNT}")
 }
 
-/// A client that impersonates the hub's ServiceAccount. The account may impersonate itself, so there
+/// `config`, impersonating the hub's ServiceAccount. The account may impersonate itself, so there
 /// is no need to find out whose credentials `config` holds.
-pub(crate) fn assume(mut config: Config) -> Result<Client, connect::Error> {
+pub(crate) fn assume(mut config: Config) -> Config {
     let auth = &mut config.auth_info;
     auth.impersonate = Some(user());
     auth.impersonate_uid = None;
     auth.impersonate_groups = None;
     auth.impersonate_user_extra = None;
-    connect::client(config)
+    config
 }

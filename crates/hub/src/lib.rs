@@ -10,27 +10,34 @@ mod definition;
 mod extenders;
 mod identity;
 pub mod install;
+mod leadership;
 pub mod membership;
+mod metrics;
+mod replica;
 mod server;
 mod state;
 mod templates;
 mod twin;
+mod undecodable;
 
 use std::{
     io,
     net::{SocketAddr, TcpListener},
-    sync::Arc,
+    pin::pin,
     time::Duration,
 };
 
 pub use flotilla_member::Probing;
 pub use flotilla_planner::OnNoFit;
-use flotilla_runtime::{RequestError, connect};
+use flotilla_runtime::{
+    RequestError, connect,
+    election::{self, Election},
+};
 pub use flotilla_scheduler::{Registry, Schedulers};
 use tokio::task::{JoinError, JoinSet};
 
 pub use self::extenders::ExtenderError;
-use self::{certificate::Certificate, extenders::Extenders, state::Hub};
+use self::{certificate::Certificate, extenders::Extenders, replica::Replica};
 
 /// How the control plane runs.
 #[derive(Clone, Debug)]
@@ -45,6 +52,10 @@ pub struct Options {
     pub unschedulable_threshold: Duration,
     /// How members' health is judged.
     pub probing: Probing,
+    /// How long other replicas wait for a leader that has fallen silent.
+    pub lease_duration: Duration,
+    /// Whether deletions on members wait, as they should after a restore.
+    pub hold_deletions: bool,
 }
 
 /// The control plane could not start, or has ended.
@@ -59,6 +70,9 @@ pub enum Error {
     /// What `init` creates is missing.
     #[error("the hub is not installed on this API server ({0}); run `flotilla init` first")]
     NotInstalled(String),
+    /// The replica cannot stand for leader.
+    #[error(transparent)]
+    Election(#[from] election::Error),
     /// The scheduler's configuration is unusable.
     #[error(transparent)]
     Extender(#[from] ExtenderError),
@@ -70,25 +84,36 @@ pub enum Error {
     Stopped(#[from] JoinError),
 }
 
-/// Runs the control plane against the API server that `config` names, until dropped. It may be
-/// dropped or killed at any point.
-pub async fn run(config: kube::Config, options: Options) -> Result<(), Error> {
-    let extenders = Extenders::new(&options.schedulers)?;
+/// Runs one replica of the control plane against the API server that `config` names, until `stop`
+/// resolves. It may also be dropped or killed at any point.
+pub async fn run(
+    config: kube::Config,
+    options: Options,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    // Or a replica would learn of its bad configuration only when it is needed.
+    Extenders::new(&options.schedulers)?;
     let cannot_serve = |cause| Error::Serve(options.listen, cause);
     let listener = TcpListener::bind(options.listen).map_err(cannot_serve)?;
-    let client = identity::assume(config)?;
-    let certificate = Certificate::load(&client, options.listen).await?;
+    let config = identity::assume(config);
+    let client = connect::client(config.clone())?;
+    let mut stop = pin!(stop);
+    let certificate = tokio::select! {
+        certificate = Certificate::load(&client, options.listen) => certificate?,
+        () = &mut stop => return Ok(()),
+    };
 
     let mut tasks = JoinSet::new();
-    let hub = Arc::new(Hub::new(client, &options, extenders, &mut tasks));
-    controllers::start(&hub, &mut tasks);
-    hub.follow(&mut tasks);
+    let replica = Replica::start(&client, &options, &mut tasks);
     let server = certificate.server();
-    tasks.spawn(certificate.maintain(hub.metrics.queue("certificate")));
+    tasks.spawn(certificate.maintain(replica.metrics.queue("certificate")));
+    let election = Election::new(config, leadership::candidate(&listener, &options))?;
+    let lead = |fence| leadership::lead(&replica, &client, &options, fence);
 
     tracing::info!("serving on https://{}", options.listen);
     tokio::select! {
-        ended = server.serve(listener, server::routes(&hub)) => ended.map_err(cannot_serve),
+        ended = server.serve(listener, server::routes(&replica)) => ended.map_err(cannot_serve),
+        ended = election.run(stop, lead) => ended.unwrap_or(Ok(())),
         Some(Err(panic)) = tasks.join_next() => Err(panic.into()),
     }
 }

@@ -6,10 +6,12 @@ use std::{
     time::Duration,
 };
 
-use http::Uri;
+use http::{Method, Request, Uri};
 use kube::{
     Client, Config,
+    client::Body,
     config::{InferConfigError, KubeConfigOptions, Kubeconfig, KubeconfigError},
+    core::Status,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -73,6 +75,22 @@ pub fn client(mut config: Config) -> Result<Client, Error> {
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     Client::try_from(config).map_err(|cause| Error::Client(cause.into()))
+}
+
+/// A client like `client`, whose deletes are never sent. They fail as forbidden, for this reason.
+pub fn without_deletes(client: Client, reason: &'static str) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let send = move |request: Request<Body>| {
+        let client = client.clone();
+        async move {
+            if request.method() == Method::DELETE {
+                let refusal = Status::failure(reason, "Forbidden").with_code(403);
+                return Err(kube::Error::Api(Box::new(refusal)));
+            }
+            client.send(request).await
+        }
+    };
+    Client::new(tower::service_fn(send), namespace)
 }
 
 fn is_loopback(url: &Uri) -> bool {

@@ -1,4 +1,4 @@
-//! Clients, caches, work queues and TLS for Kubernetes controllers.
+//! Clients, caches, work queues, leader election and TLS for Kubernetes controllers.
 //!
 //! A controller reads from [`Store`]s, whose changes put keys on a [`Queue`]. It writes through the
 //! same stores, so its next pass sees those writes without waiting for the watch. Nothing here
@@ -9,9 +9,11 @@ mod callout;
 pub mod connect;
 mod contention;
 mod discovery;
+pub mod election;
 mod endpoint;
 mod error;
 mod events;
+mod fence;
 mod key;
 mod metrics;
 mod mirror;
@@ -27,6 +29,7 @@ pub use discovery::{Catalog, ServedKind};
 pub use endpoint::{Edit, Endpoint, FIELD_MANAGER};
 pub use error::{RequestError, with_causes, within};
 pub use events::{Event, Recorder, Severity};
+pub use fence::Fence;
 pub use key::ObjectKey;
 pub use metrics::{Metrics, QueueMetrics};
 pub use mirror::{Change, Index};

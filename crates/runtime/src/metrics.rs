@@ -1,5 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::RwLock;
 use prometheus_client::{
     encoding::text,
     metrics::{
@@ -8,7 +9,7 @@ use prometheus_client::{
         gauge::Gauge,
         histogram::{Histogram, exponential_buckets},
     },
-    registry::Registry,
+    registry::{Metric, Registry},
 };
 
 type Labels = Vec<(&'static str, String)>;
@@ -16,7 +17,7 @@ type Labels = Vec<(&'static str, String)>;
 /// The process's Prometheus metrics. Clones share them.
 #[derive(Clone)]
 pub struct Metrics {
-    registry: Arc<Registry>,
+    registry: Arc<RwLock<Registry>>,
     depth: Family<Labels, Gauge>,
     passes: Family<Labels, Counter>,
     failures: Family<Labels, Counter>,
@@ -34,13 +35,19 @@ impl Default for Metrics {
         registry.register("reconciles", "Finished passes", passes.clone());
         registry.register("reconcile_errors", "Passes that failed", failures.clone());
         registry.register("reconcile_duration_seconds", "Length of a pass", duration.clone());
-        Self { registry: Arc::new(registry), depth, passes, failures, duration }
+        Self { registry: Arc::new(registry.into()), depth, passes, failures, duration }
     }
 }
 
 impl Metrics {
     /// The media type of [`encode`](Self::encode)'s text.
     pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+    /// Adds a metric of the caller's own, and hands it back. A counter's name has no `_total`.
+    pub fn register<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+        self.registry.write().register(name, help, metric.clone());
+        metric
+    }
 
     /// The series of one controller's queue.
     pub fn queue(&self, controller: &str) -> QueueMetrics {
@@ -67,7 +74,7 @@ impl Metrics {
     pub fn encode(&self) -> String {
         let mut page = String::new();
         // Writing to a String cannot fail.
-        let _ = text::encode(&mut page, &self.registry);
+        let _ = text::encode(&mut page, &self.registry.read());
         page
     }
 }
@@ -79,6 +86,12 @@ pub struct QueueMetrics {
     passes: Counter,
     failures: Counter,
     duration: Histogram,
+}
+
+impl Drop for QueueMetrics {
+    fn drop(&mut self) {
+        self.depth.set(0);
+    }
 }
 
 impl QueueMetrics {

@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use serde_json::Value;
+
 use crate::ObjectKey;
 
 /// How long a deletion is remembered. Longer than any write's deadline, so that a slow answer
@@ -62,9 +64,13 @@ pub(crate) struct Mirror<K> {
     indexes: Vec<(Index<K>, Table)>,
     deleted_at_version: HashMap<ObjectKey, Version>,
     deletions: VecDeque<(Instant, ObjectKey, Version)>,
-    /// During a list: the objects that it has yet to mention.
-    unlisted: HashSet<ObjectKey>,
+    /// During a list: the objects that it has mentioned.
+    listed: Option<HashSet<ObjectKey>>,
+    /// The version of the last list, unless another is under way.
+    listed_at: Version,
     listed_once: bool,
+    /// Objects whose latest state could not be taken in.
+    undecodable: BTreeMap<ObjectKey, Arc<Value>>,
 }
 
 impl<K> Mirror<K> {
@@ -74,8 +80,10 @@ impl<K> Mirror<K> {
             indexes: indexes.into_iter().map(|index| (index, HashMap::new())).collect(),
             deleted_at_version: HashMap::new(),
             deletions: VecDeque::new(),
-            unlisted: HashSet::new(),
+            listed: None,
+            listed_at: None,
             listed_once: false,
+            undecodable: BTreeMap::new(),
         }
     }
 
@@ -114,19 +122,40 @@ impl<K> Mirror<K> {
         for entry in self.entries.values_mut() {
             entry.ahead_of_watch = false;
         }
-        self.unlisted = self.entries.keys().cloned().collect();
+        (self.listed, self.listed_at) = (Some(HashSet::new()), None);
     }
 
-    /// Removes what vanished while no watch was open.
-    pub(crate) fn end_list(&mut self) -> Vec<Change<K>> {
-        self.listed_once = true;
-        let vanished = std::mem::take(&mut self.unlisted);
+    /// Removes what vanished while no watch was open: all that the list lacks, unless we have
+    /// written it since the list's `version`.
+    pub(crate) fn end_list(&mut self, version: Version) -> Vec<Change<K>> {
+        (self.listed_once, self.listed_at) = (true, version);
+        // The list's version now stands for these, which may be from before a restore.
+        self.deleted_at_version.clear();
+        let listed = self.listed.take().unwrap_or_default();
+        self.undecodable.retain(|key, _| listed.contains(key));
+        let is_newer =
+            |entry: &Entry<K>| entry.ahead_of_watch && !is_within(entry.version, version);
+        let vanished: Vec<ObjectKey> = (self.entries.iter())
+            .filter(|(key, entry)| !listed.contains(key) && !is_newer(entry))
+            .map(|(key, _)| key.clone())
+            .collect();
         vanished.into_iter().filter_map(|key| self.put(key, None)).collect()
     }
 
+    fn mention(&mut self, key: &ObjectKey) {
+        if let Some(listed) = &mut self.listed {
+            listed.insert(key.clone());
+        }
+    }
+
     /// The object exists but could not be read: what we last knew of it stands.
-    pub(crate) fn keep(&mut self, key: &ObjectKey) {
-        self.unlisted.remove(key);
+    pub(crate) fn keep(&mut self, key: ObjectKey, json: Arc<Value>) {
+        self.mention(&key);
+        self.undecodable.insert(key, json);
+    }
+
+    pub(crate) fn undecodable(&self) -> Vec<Arc<Value>> {
+        self.undecodable.values().cloned().collect()
     }
 
     /// Takes an object from a list or the watch.
@@ -136,10 +165,11 @@ impl<K> Mirror<K> {
         version: Version,
         object: Arc<K>,
     ) -> Option<Change<K>> {
-        self.unlisted.remove(&key);
+        self.mention(&key);
         if let Some(entry) = self.entries.get_mut(&key) {
             if version.is_some() && entry.version == version {
                 entry.ahead_of_watch = false;
+                self.undecodable.remove(&key);
                 return None;
             }
             if entry.ahead_of_watch && is_older(version, entry.version) {
@@ -174,14 +204,15 @@ impl<K> Mirror<K> {
         let current = self.entries.get(&key);
         let superseded = current.is_some_and(|entry| is_older(version, entry.version));
         let deleted = self.deleted_at_version.get(&key).is_some_and(|&at| !is_older(at, version));
-        if superseded || deleted {
+        // No event will ever say that such an object is gone.
+        let gone_before_list = current.is_none() && is_within(version, self.listed_at);
+        if superseded || deleted || gone_before_list {
             return None;
         }
         // A write that changed nothing answers at the old version, and so does the removal of a last
         // finalizer. The answer is kept, but is no news: a listener that wrote it would only loop.
         let is_news = version.is_none() || current.is_none_or(|entry| entry.version != version);
         let ahead_of_watch = is_news || current.is_some_and(|entry| entry.ahead_of_watch);
-        self.unlisted.remove(&key);
         self.put(key, Some(Entry { object, version, ahead_of_watch })).filter(|_| is_news)
     }
 
@@ -199,12 +230,17 @@ impl<K> Mirror<K> {
 
     fn put(&mut self, key: ObjectKey, entry: Option<Entry<K>>) -> Option<Change<K>> {
         let new = entry.as_ref().map(|entry| entry.object.clone());
+        // Before anything changes, so that an index that panics leaves the mirror whole.
+        let values: Vec<Vec<String>> = (self.indexes.iter())
+            .map(|(index, _)| new.as_deref().map(index.values).unwrap_or_default())
+            .collect();
+        self.undecodable.remove(&key);
         let old = match entry {
             Some(entry) => self.entries.insert(key.clone(), entry),
             None => Some(self.entries.remove(&key)?),
         }
         .map(|entry| entry.object);
-        for (index, table) in &mut self.indexes {
+        for ((index, table), values) in self.indexes.iter_mut().zip(values) {
             for value in old.as_deref().map(index.values).unwrap_or_default() {
                 if let Some(keys) = table.get_mut(&value)
                     && keys.remove(&key)
@@ -213,7 +249,7 @@ impl<K> Mirror<K> {
                     table.remove(&value);
                 }
             }
-            for value in new.as_deref().map(index.values).unwrap_or_default() {
+            for value in values {
                 table.entry(value).or_default().insert(key.clone());
             }
         }
@@ -223,6 +259,11 @@ impl<K> Mirror<K> {
 
 fn is_older(version: Version, other: Version) -> bool {
     version.zip(other).is_some_and(|(version, other)| version < other)
+}
+
+/// Whether a list at version `list` reflects the write that made `version`.
+fn is_within(version: Version, list: Version) -> bool {
+    version.zip(list).is_some_and(|(version, list)| version <= list)
 }
 
 #[cfg(test)]
@@ -273,10 +314,25 @@ mod tests {
         }
         mirror.begin_list();
         mirror.observe(key("listed"), Some(1), "listed".into());
-        mirror.keep(&key("unreadable"));
+        mirror.keep(key("unreadable"), Arc::default());
         mirror.record(key("written-meanwhile"), Some(2), "new".into());
-        let removed: Vec<_> = mirror.end_list().into_iter().map(|change| change.key).collect();
+        let removed: Vec<_> =
+            mirror.end_list(Some(1)).into_iter().map(|change| change.key).collect();
         assert_eq!(removed, [key("vanished")]);
+    }
+
+    #[test]
+    fn a_late_answer_does_not_bring_back_what_a_list_lacks() {
+        let mut mirror = mirror();
+        mirror.observe(key("during"), Some(5), "deleting".into());
+        mirror.begin_list();
+        // The removal of a last finalizer is answered with the object.
+        mirror.record(key("during"), Some(5), "released".into());
+        mirror.record(key("brief"), Some(6), "created".into());
+        mirror.end_list(Some(9));
+        mirror.record(key("after"), Some(7), "released".into());
+        mirror.record(key("new"), Some(10), "created".into());
+        assert_eq!(mirror.iter(None).map(|(key, _)| &*key.name).collect::<Vec<_>>(), ["new"]);
     }
 
     #[test]

@@ -118,6 +118,11 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
         }
     }
 
+    /// When the pass that is now running over `key` was first asked for.
+    pub fn asked_at(&self, key: &K) -> Option<Instant> {
+        self.0.state.lock().asked_at(key)
+    }
+
     /// Runs up to `workers` passes at once, until dropped. `reconcile` gets a key and the number of
     /// passes over it that have just failed in a row.
     pub async fn run<F, E>(

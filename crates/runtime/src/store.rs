@@ -1,4 +1,7 @@
-use std::sync::Arc;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use parking_lot::RwLock;
@@ -20,8 +23,9 @@ type Listener<K> = Box<dyn Fn(&Change<K>) + Send + Sync>;
 /// An indexed cache of one kind, kept current by a watch and by the writes made through it.
 ///
 /// `K` is whatever deserializes from the object, so it can be a small summary of a large one.
-/// `managedFields` never reaches it. An object that fails to decode keeps its last known state.
-/// Absence means nothing until the store [is synced](Self::is_synced). Clones share everything.
+/// `managedFields` never reaches it. An object that fails to decode keeps its last known state, if
+/// any. So absence means nothing until the store [is synced](Self::is_synced), nor for an object
+/// that is [undecodable](Self::undecodable). Clones share everything.
 pub struct Store<K>(Arc<Shared<K>>);
 
 struct Shared<K> {
@@ -56,7 +60,8 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
         }))
     }
 
-    /// Calls `listener` after each change from now on. It may read any store, and must not block.
+    /// Calls `listener` after each change, until [`follow`](Self::follow) is dropped. It may read any
+    /// store, and must not block.
     pub fn subscribe(&self, listener: impl Fn(&Change<K>) + Send + Sync + 'static) {
         self.0.listeners.write().push(Box::new(listener));
     }
@@ -109,6 +114,11 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
     /// The distinct values in one of the store's indexes, in no order.
     pub fn values(&self, index: &Index<K>) -> Vec<String> {
         self.0.mirror.read().values(index.name)
+    }
+
+    /// The objects that exist, but whose latest state is not cached because it is no valid `K`.
+    pub fn undecodable(&self) -> Vec<Arc<Value>> {
+        self.0.mirror.read().undecodable()
     }
 
     /// Reads the object from the server, and caches it if it exists. For stores that follow a
@@ -214,7 +224,11 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
         let changes = change(&mut self.0.mirror.write());
         for change in changes {
             for listener in self.0.listeners.read_recursive().iter() {
-                listener(&change);
+                // A panic must cost neither the other listeners their call nor the store its watch.
+                if catch_unwind(AssertUnwindSafe(|| listener(&change))).is_err() {
+                    let kind = &self.endpoint().resource.kind;
+                    tracing::error!(%kind, key = %change.key, "a listener panicked");
+                }
             }
         }
     }

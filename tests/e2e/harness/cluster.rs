@@ -35,6 +35,23 @@ impl Cluster {
         Self { namespace: namespace.to_owned(), ..self.clone() }
     }
 
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    /// Applies an object of `apps/v1/deployments` or the like. Cheaper than kubectl.
+    pub fn try_server_side_apply(&self, resource: &str, object: &Value) -> Result<(), String> {
+        let (version, plural) = resource.rsplit_once('/').unwrap();
+        let root = if version == "v1" { "api" } else { "apis" };
+        let (namespace, name) = (&self.namespace, object["metadata"]["name"].as_str().unwrap());
+        let path = format!("/{root}/{version}/namespaces/{namespace}/{plural}/{name}");
+        let request = http::Request::patch(format!("{path}?fieldManager=test&force=true"))
+            .header("content-type", "application/apply-patch+yaml")
+            .body(object.to_string().into_bytes());
+        let answer = RUNTIME.block_on(self.client.request_text(request.unwrap()));
+        answer.map(drop).map_err(|error| error.to_string())
+    }
+
     /// Runs kubectl with words separated by spaces.
     pub fn try_kubectl(&self, words: &str, input: &str) -> Result<String, String> {
         let mut command = Command::new(&self.kubectl);

@@ -7,7 +7,8 @@ use flotilla_local::Options;
 use parking_lot::Mutex;
 
 use super::{
-    Cluster, RUNTIME, Tether, eventually, flotilla, process::FLOTILLA, proxy::Proxy, succeeds,
+    Cluster, Hub, RUNTIME, Tether, eventually, flotilla, hub, process::FLOTILLA, proxy::Proxy,
+    succeeds,
 };
 
 pub const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
@@ -23,8 +24,9 @@ pub struct Fleet {
     pub address: String,
     log: PathBuf,
     /// The running hub, and its extra flags.
-    process: Mutex<Option<(Tether, Vec<String>)>>,
-    _clusters: (flotilla_local::Fleet, Tether),
+    process: Mutex<Option<(Hub, Vec<String>)>>,
+    clusters: flotilla_local::Fleet,
+    _cleanup: Tether,
 }
 
 impl Fleet {
@@ -48,7 +50,8 @@ impl Fleet {
             address: format!("127.0.0.1:{}", clusters.port("flotilla-hub").unwrap()),
             log: clusters.log("flotilla-hub"),
             process: Mutex::default(),
-            _clusters: (clusters, cleanup),
+            clusters,
+            _cleanup: cleanup,
         };
         succeeds(&mut fleet.flotilla(&["init", "--url", &format!("https://{}", fleet.address)]));
         fleet.start_hub(&[]);
@@ -84,22 +87,52 @@ impl Fleet {
         self.process.lock().take();
     }
 
-    /// Starts the hub in place of any that runs, and waits until it is ready.
+    /// Asks the hub to end, and waits until it has.
+    pub fn stop_hub(&self) {
+        let (mut hub, _) = self.process.lock().take().unwrap();
+        hub.signal("TERM");
+        eventually(None, || hub.fetch("/healthz"));
+    }
+
+    /// Starts the hub in place of any that runs, and waits until it leads.
     pub fn start_hub(&self, flags: &[&str]) {
-        self.kill_hub();
-        let mut words =
-            vec!["hub", "--kubeconfig", &self.hub_proxy.kubeconfig, "--listen", &self.address];
-        if !flags.iter().any(|flag| flag.starts_with("--cluster-success-threshold")) {
-            words.push("--cluster-success-threshold=1ms");
-        }
-        words.extend(["--cluster-probe-period", "2s"].iter().chain(flags));
-        let flags = flags.iter().map(ToString::to_string).collect();
-        *self.process.lock() = Some((Tether::process(&words, &self.log), flags));
-        eventually(Some("ok\n".to_owned()), || self.fetch("/readyz"));
+        self.spawn_hub(flags);
+        self.expect_leading();
+    }
+
+    /// Waits until the hub serves webhooks and its controllers run.
+    #[track_caller]
+    pub fn expect_leading(&self) {
+        hub::expect_leading(&self.connect());
+    }
+
+    /// Kills the kube-apiserver of `hub` or a member, and waits until a new one is ready.
+    pub fn restart_api_server(&self, name: &str) {
+        assert!(self.clusters.restart(&format!("{name}-apiserver")).unwrap());
+        let client = Cluster::open(self.clusters.dir(), name).client;
+        eventually(Some("ok".to_owned()), || hub::fetch(&client, "/readyz"));
+    }
+
+    /// Starts the hub in place of any that runs, and does not wait.
+    pub fn spawn_hub(&self, flags: &[&str]) {
+        let mut process = self.process.lock();
+        process.take();
+        let kubeconfig = &self.hub_proxy.kubeconfig;
+        let hub = Hub::spawn(&self.hub, kubeconfig, &self.address, self.log.clone(), flags);
+        *process = Some((hub, flags.iter().map(ToString::to_string).collect()));
+    }
+
+    /// Starts one more hub, on an address of its own.
+    pub fn another_hub(&self, name: &str, proxy: &Proxy, flags: &[&str]) -> Hub {
+        let address = format!("127.0.0.1:{}", self.clusters.port(name).unwrap());
+        Hub::spawn(&self.hub, &proxy.kubeconfig, &address, self.clusters.log(name), flags)
     }
 
     /// Undoes what a test did to the hub's process.
     pub(super) fn restore_hub(&self) {
+        // Tests that share the fleet begin together, and only one of them must do it.
+        static RESTORING: Mutex<()> = Mutex::new(());
+        let _restoring = RESTORING.lock();
         if self.process.lock().as_ref().is_none_or(|(_, flags)| !flags.is_empty()) {
             self.start_hub(&[]);
         }
@@ -107,31 +140,17 @@ impl Fleet {
 
     /// A page of the hub's own, unless it fails.
     pub fn fetch(&self, path: &str) -> Option<String> {
-        let request = http::Request::get(path).body(Vec::new()).unwrap();
-        RUNTIME.block_on(self.connect().request_text(request)).ok()
+        hub::fetch(&self.connect(), path)
+    }
+
+    /// The value of one of the hub's series, written with its labels as a scrape shows it.
+    pub fn metric(&self, series: &str) -> Option<String> {
+        hub::metric(&self.fetch("/metrics")?, series)
     }
 
     /// A new client for `flotilla hub` itself, which trusts what the API server trusts.
     pub fn connect(&self) -> kube::Client {
-        let webhooks = self.hub.get_global(
-            "admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
-            "flotilla",
-        );
-        let file = serde_json::json!({"current-context": "hub", "contexts": [{"name": "hub", "context": {"cluster": "hub"}}],
-            "clusters": [{"name": "hub", "cluster": {
-                "server": format!("https://{}", self.address),
-                "certificate-authority-data": webhooks["webhooks"][0]["clientConfig"]["caBundle"],
-            }}],
-        });
-        RUNTIME.block_on(async {
-            let options = kube::config::KubeConfigOptions::default();
-            let config = kube::Config::from_custom_kubeconfig(
-                serde_json::from_value(file).unwrap(),
-                &options,
-            )
-            .await;
-            flotilla_runtime::connect::client(config.unwrap()).unwrap()
-        })
+        hub::connect(&self.hub, &self.address)
     }
 
     pub fn hub_log(&self) -> String {

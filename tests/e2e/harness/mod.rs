@@ -10,10 +10,12 @@
 
 mod cluster;
 mod fleet;
+mod hub;
 pub mod objects;
 mod process;
 mod proxy;
 mod scenario;
+mod turns;
 
 use std::{
     fmt::Debug,
@@ -22,8 +24,10 @@ use std::{
 };
 
 pub use cluster::Cluster;
+pub use fleet::MEMBERS;
+pub use hub::Hub;
 pub use process::{Tether, fails, flotilla, succeeds};
-pub use proxy::{Fault, Requests};
+pub use proxy::{Fault, Flow, Proxy, Requests};
 pub use scenario::Scenario;
 use tokio::runtime::Runtime;
 

@@ -49,7 +49,13 @@ impl Tether {
     /// Runs `flotilla` until then, and kills it without warning.
     pub fn process(words: &[&str], log: &Path) -> Self {
         let log = File::options().create(true).append(true).open(log).unwrap();
-        Self::shell(r#""$@" & read -r _; kill -9 $!; wait"#, words, log.into())
+        let script = r#""$@" & while read -r name; do kill -s "$name" $!; done; kill -9 $!; wait"#;
+        Self::shell(script, words, log.into())
+    }
+
+    /// Sends a signal such as `TERM` to a [`process`](Self::process).
+    pub fn signal(&mut self, name: &str) {
+        writeln!(self.0.stdin.as_ref().unwrap(), "{name}").unwrap();
     }
 
     /// Stops and deletes the fleet in `dir` then.

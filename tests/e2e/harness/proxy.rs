@@ -1,5 +1,8 @@
 //! A proxy between the hub and a real API server, which logs writes and injects faults.
 
+mod log;
+mod watches;
+
 use std::{
     io,
     net::TcpListener,
@@ -13,7 +16,7 @@ use std::{
 
 use axum::{
     Router,
-    body::{Body, to_bytes},
+    body::{Body, Bytes, to_bytes},
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
@@ -27,6 +30,8 @@ use k8s_openapi::ByteString;
 use parking_lot::Mutex;
 use serde_json::json;
 
+use self::log::Log;
+pub use self::watches::{Flow, Watch};
 use super::{Cluster, RUNTIME};
 
 /// What happens to a request.
@@ -36,6 +41,8 @@ pub enum Fault {
     Delay(Duration),
     /// It is passed on when the fault is lifted, even if its sender has given up.
     Hold,
+    /// It never arrives, and the connection breaks when the fault is lifted.
+    Swallow,
     /// It never arrives, and the connection breaks.
     DropRequest,
     /// It takes effect, and the connection breaks before the answer.
@@ -103,20 +110,25 @@ struct Shared {
     /// Has no credentials of its own: callers' tokens are passed on.
     upstream: kube::Client,
     faults: Mutex<Vec<Weak<Injected>>>,
-    /// `METHOD path`, and all the text of the request and its answer.
-    writes: Mutex<Vec<(String, String)>>,
+    writes: Mutex<Log>,
+    watches: Mutex<Vec<Watch>>,
+    rewriting: Mutex<Weak<(String, String)>>,
 }
 
 impl Proxy {
     pub(super) fn start(cluster: &Cluster) -> Self {
-        let (now, day) = (Timestamp::now(), SignedDuration::from_hours(24));
-        let authority = Identity::authority("test proxy", now, day).unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-
         cluster.kubectl("create serviceaccount test-admin");
         cluster.kubectl("create clusterrolebinding test-admin --clusterrole=cluster-admin --serviceaccount=default:test-admin");
         let token = cluster.kubectl("create token test-admin --duration=24h");
-        let kubeconfig = format!("{}.proxied", cluster.kubeconfig);
+        Self::with_token(cluster, "proxied", &token)
+    }
+
+    /// One more proxy, whose kubeconfig has this token.
+    pub fn with_token(cluster: &Cluster, name: &str, token: &str) -> Self {
+        let (now, day) = (Timestamp::now(), SignedDuration::from_hours(24));
+        let authority = Identity::authority("test proxy", now, day).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let kubeconfig = format!("{}.{name}", cluster.kubeconfig);
         let server = json!({
             "server": format!("https://{}", listener.local_addr().unwrap()),
             "certificate-authority-data": ByteString(authority.certificate.clone().into()),
@@ -134,8 +146,13 @@ impl Proxy {
                 connect::config(Some(Path::new(&cluster.kubeconfig)), None).await.unwrap();
             config.auth_info = kube::config::AuthInfo::default();
             let upstream = connect::client(config).unwrap();
-            let shared =
-                Arc::new(Shared { upstream, faults: Mutex::default(), writes: Mutex::default() });
+            let shared = Arc::new(Shared {
+                upstream,
+                faults: Mutex::default(),
+                writes: Mutex::default(),
+                watches: Mutex::default(),
+                rewriting: Mutex::default(),
+            });
             let server =
                 Server::new(authority.issue("127.0.0.1", now, day).unwrap()).await.unwrap();
             // Spawned, so that a request outlives a sender that is killed.
@@ -157,13 +174,25 @@ impl Proxy {
     }
 
     /// `METHOD path` of each write that reached the server and mentions `text`, refused or not.
+    /// The federation's own Leases are left out.
     pub fn writes(&self, text: &str) -> Vec<String> {
-        let writes = self.shared.writes.lock();
-        writes
-            .iter()
-            .filter(|(_, whole)| whole.contains(text))
-            .map(|(line, _)| line.clone())
-            .collect()
+        self.shared.writes.lock().search(text)
+    }
+
+    /// The watches that are open now, in order of path.
+    pub fn watches(&self) -> Vec<Watch> {
+        let mut watches = self.shared.watches.lock();
+        watches.retain(Watch::is_open);
+        watches.sort_by(|one, other| one.path.cmp(&other.path));
+        watches.clone()
+    }
+
+    /// Replaces a text in every answer and event, until the result is dropped.
+    #[must_use]
+    pub fn rewrite(&self, from: &str, to: &str) -> Arc<(String, String)> {
+        let rule = Arc::new((from.to_owned(), to.to_owned()));
+        *self.shared.rewriting.lock() = Arc::downgrade(&rule);
+        rule
     }
 }
 
@@ -174,7 +203,9 @@ impl Shared {
             return broken();
         };
         let is_write = head.method != Method::GET;
-        let line = format!("{} {}", head.method, head.uri.path());
+        let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
+        let path = head.uri.path().to_owned();
+        let line = format!("{} {path}", head.method);
         let text = format!("{line} {}", String::from_utf8_lossy(&body));
 
         let (fault, in_force) = {
@@ -187,9 +218,12 @@ impl Shared {
         };
         match fault {
             Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
-            Some(Fault::Hold) => {
+            Some(kept @ (Fault::Hold | Fault::Swallow)) => {
                 while in_force.as_ref().is_some_and(|injected| injected.strong_count() > 0) {
                     tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+                if matches!(kept, Fault::Swallow) {
+                    return broken();
                 }
             }
             Some(Fault::DropRequest) => return broken(),
@@ -209,15 +243,34 @@ impl Shared {
         };
         let (mut head, mut body) = response.map(Body::new).into_parts();
         head.headers.remove(header::TRANSFER_ENCODING);
-        if is_write {
-            let answer = to_bytes(body, usize::MAX).await.unwrap_or_default();
-            self.writes.lock().push((line, text + &String::from_utf8_lossy(&answer)));
-            body = answer.into();
+        head.headers.remove(header::CONTENT_LENGTH);
+        if is_watch && head.status.is_success() {
+            let shared = self.clone();
+            let watch;
+            (watch, body) = Watch::relay(path, body, move |event| shared.rewritten(event));
+            self.watches.lock().push(watch);
+        } else {
+            let answer = to_bytes(body, usize::MAX).await;
+            if is_write {
+                let answer = String::from_utf8_lossy(answer.as_deref().unwrap_or_default());
+                self.writes.lock().record(line, text + &answer);
+            }
+            let Ok(answer) = answer else {
+                return broken();
+            };
+            body = self.rewritten(answer).into();
         }
         if matches!(fault, Some(Fault::DropResponse)) {
             broken()
         } else {
             Response::from_parts(head, body)
+        }
+    }
+
+    fn rewritten(&self, text: Bytes) -> Bytes {
+        match self.rewriting.lock().upgrade() {
+            Some(rule) => String::from_utf8_lossy(&text).replace(&rule.0, &rule.1).into(),
+            None => text,
         }
     }
 }

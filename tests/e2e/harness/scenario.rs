@@ -1,18 +1,16 @@
 use std::time::{Duration, Instant};
 
-use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use serde_json::Value;
 
 use super::{
     Cluster, eventually,
     fleet::{FLEET, Fleet, MEMBERS},
     objects::{BINDINGS, DEPLOYMENTS, condition},
+    turns::{Need, Turn},
 };
 
 /// Writes have stopped once there has been none for this long. Only time can show an absence.
 const QUIET: Duration = Duration::from_millis(1500);
-
-static TURNS: RwLock<()> = RwLock::new(());
 
 /// One test's use of the fleet. Its clusters default to a new namespace, which is on every member.
 /// When the test ends, it checks that the hub has stopped writing.
@@ -21,31 +19,31 @@ pub struct Scenario {
     pub namespace: &'static str,
     pub hub: Cluster,
     pub members: [Cluster; 3],
-    _shared: Option<RwLockReadGuard<'static, ()>>,
-    exclusive: Option<RwLockWriteGuard<'static, ()>>,
+    turn: Turn,
 }
 
 impl Scenario {
     /// For a test that keeps to its namespace. No other namespace's name may contain this one.
     pub fn new(namespace: &'static str) -> Self {
-        Self::begin(namespace, Some(TURNS.read()), None)
+        Self::begin(namespace, Turn::wait_for(Need::Share))
     }
 
     /// For a test that restarts the hub or changes a Cluster.
     pub fn alone(namespace: &'static str) -> Self {
-        Self::begin(namespace, None, Some(TURNS.write()))
+        Self::begin(namespace, Turn::wait_for(Need::Fleet))
+    }
+
+    /// Like [`alone`](Self::alone), with all that the other tests have left on the fleet.
+    pub fn last(namespace: &'static str) -> Self {
+        Self::begin(namespace, Turn::wait_for(Need::FullFleet))
     }
 
     /// For a test that needs the machine rather than the shared fleet.
     pub fn pause_others() -> impl Drop {
-        TURNS.write()
+        Turn::wait_for(Need::Machine)
     }
 
-    fn begin(
-        namespace: &'static str,
-        shared: Option<RwLockReadGuard<'static, ()>>,
-        exclusive: Option<RwLockWriteGuard<'static, ()>>,
-    ) -> Self {
+    fn begin(namespace: &'static str, turn: Turn) -> Self {
         let fleet = &*FLEET;
         fleet.restore_hub();
         fleet.hub.kubectl(&format!("create namespace {namespace}"));
@@ -54,14 +52,7 @@ impl Scenario {
             // Pods are refused until this exists.
             eventually(true, || member.get("v1/serviceaccounts", "default").is_object());
         }
-        Self {
-            fleet,
-            namespace,
-            hub: fleet.hub.in_namespace(namespace),
-            members,
-            _shared: shared,
-            exclusive,
-        }
+        Self { fleet, namespace, hub: fleet.hub.in_namespace(namespace), members, turn }
     }
 
     /// One field of an object on each member, by JSON pointer. Null where either is missing.
@@ -131,7 +122,7 @@ impl Scenario {
     /// Waits until the hub has stopped writing about this namespace, or at all if the test is alone.
     #[track_caller]
     pub fn settle(&self) {
-        let topic = if self.exclusive.is_some() { "" } else { self.namespace };
+        let topic = if self.turn.is_exclusive() { "" } else { self.namespace };
         let (mut count, mut since) = (0, Instant::now());
         eventually(None, || {
             let mut writes = self.fleet.writes(topic);

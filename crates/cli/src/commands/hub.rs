@@ -29,6 +29,12 @@ pub struct Arguments {
     /// How long a Deployment's replicas must be unschedulable on a member before they move
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
     unschedulable_threshold: Duration,
+    /// How long other hubs wait for a leader that has fallen silent
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration::parse_lease)]
+    lease_duration: Duration,
+    /// Delete nothing on members, as is wise after restoring a backup. Deletions wait on their Works
+    #[arg(long)]
+    hold_deletions: bool,
     #[command(flatten)]
     probing: ProbingFlags,
 }
@@ -57,11 +63,10 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         },
         unschedulable_threshold: arguments.unschedulable_threshold,
         probing: arguments.probing.probing(),
+        lease_duration: arguments.lease_duration,
+        hold_deletions: arguments.hold_deletions,
     };
-    tokio::select! {
-        ended = flotilla_hub::run(arguments.hub.config().await?, options) => Ok(ended?),
-        () = stopped => Ok(()),
-    }
+    Ok(Box::pin(flotilla_hub::run(arguments.hub.config().await?, options, stopped)).await?)
 }
 
 fn read_schedulers(path: &Path) -> Result<Schedulers> {

@@ -28,10 +28,11 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 pub(crate) use self::{ledger::Promise, stored::metadata_of};
-use crate::{Options, extenders::Extenders, templates::Templates, twin::Twin};
+use crate::{Options, extenders::Extenders, leadership::Term, templates::Templates, twin::Twin};
 
 pub(crate) struct Hub {
     pub(crate) client: Client,
+    pub(crate) term: Term,
     pub(crate) planner: Planner,
     pub(crate) extenders: Extenders,
     books: Mutex<ledger::Books>,
@@ -60,6 +61,8 @@ pub(crate) struct Hub {
 impl Hub {
     pub(crate) fn new(
         client: Client,
+        term: Term,
+        metrics: Metrics,
         options: &Options,
         extenders: Extenders,
         tasks: &mut JoinSet<()>,
@@ -75,7 +78,7 @@ impl Hub {
             extenders,
             books: Mutex::default(),
             probing: options.probing,
-            metrics: Metrics::default(),
+            metrics,
             events,
             clusters: Store::new(Endpoint::of::<Cluster>(&client), Vec::new()),
             capacities: Store::new(Endpoint::of::<ClusterCapacity>(&client), Vec::new()),
@@ -93,6 +96,7 @@ impl Hub {
             propagation: Queue::default(),
             freed_room: Queue::default(),
             client,
+            term,
         }
     }
 

@@ -134,6 +134,14 @@ impl Fleet {
         })
     }
 
+    /// Kills the child called `name`, such as `hub-apiserver`, and starts it again. Does not wait
+    /// for it to be ready. Says whether there is such a child.
+    pub fn restart(&self, name: &str) -> Result<bool, Error> {
+        let mut children = self.children.lock();
+        let child = children.iter_mut().find(|child| child.launch.name == name);
+        child.map_or(Ok(false), |child| child.restart(&self.folder).map(|()| true))
+    }
+
     /// Resolves with [`Error::Crashed`] when any child exits, or [`Error::StopRequested`] when
     /// [`down`](crate::down) is waiting for this fleet to be stopped. Safe to cancel.
     pub async fn crashed(&self) -> Error {
@@ -253,7 +261,7 @@ impl Fleet {
         self.check_stop_request()?;
         let mut children = self.children.lock();
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        let is_taken = children.iter().any(|child| child.name == launch.name);
+        let is_taken = children.iter().any(|child| child.launch.name == launch.name);
         if launch.name.is_empty() || !launch.name.chars().all(is_plain) || is_taken {
             return Err(Error::ProcessName(launch.name));
         }

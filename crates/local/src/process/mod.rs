@@ -19,6 +19,7 @@ use crate::{
 };
 
 /// A process to start.
+#[derive(Clone, Debug)]
 pub(crate) struct Launch {
     pub name: String,
     pub tier: Tier,
@@ -29,7 +30,7 @@ pub(crate) struct Launch {
 /// A process that we started. Dropping this leaves it running.
 #[derive(Debug)]
 pub(crate) struct Child {
-    pub name: String,
+    pub launch: Launch,
     process: std::process::Child,
     /// Where this run's output begins in its log.
     log_start: u64,
@@ -51,7 +52,7 @@ impl Child {
         }
         let mut process = command.spawn().map_err(|source| Error::Spawn {
             name: launch.name.clone(),
-            program: launch.program,
+            program: launch.program.clone(),
             log: folder.own_log(),
             source,
         })?;
@@ -62,19 +63,27 @@ impl Child {
             return Err(error);
         }
         folder.note(format_args!("started {} as process {}", launch.name, process.id()));
-        Ok(Self { name: launch.name, process, log_start })
+        Ok(Self { launch, process, log_start })
     }
 
     /// Reaps the process if it has ended, and describes the end as a crash.
     pub fn crash(&mut self, folder: &Folder) -> Option<Error> {
         let status = self.process.try_wait().ok()??;
-        let log = folder.log(&self.name);
+        let log = folder.log(&self.launch.name);
         Some(Error::Crashed {
-            name: self.name.clone(),
+            name: self.launch.name.clone(),
             status,
             last_words: last_words(&log, self.log_start).unwrap_or_default(),
             log,
         })
+    }
+
+    /// Kills the process, and starts it again as it was started before.
+    pub fn restart(&mut self, folder: &Folder) -> Result<(), Error> {
+        let ended = self.process.kill().and_then(|()| self.process.wait());
+        ended.map_err(Error::io("stop", &self.launch.program))?;
+        *self = Self::spawn(self.launch.clone(), folder)?;
+        Ok(())
     }
 
     /// Collects the process if it has ended, so that it leaves no zombie.

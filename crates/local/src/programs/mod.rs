@@ -90,6 +90,13 @@ impl Programs {
         Ok(Self::find(package::HELM_RELEASE, &[HELM_LINUX_X86_64]).await?.path("helm"))
     }
 
+    /// The absolute path of `etcdctl`, which likewise only tests need.
+    pub async fn etcdctl() -> Result<PathBuf, ProgramsError> {
+        let [etcd, ..] = LINUX_X86_64;
+        let package = Package { programs: &["etcdctl"], ..etcd };
+        Ok(Self::find(package::RELEASE, &[package]).await?.path("etcdctl"))
+    }
+
     async fn find(release: &str, packages: &[Package]) -> Result<Self, ProgramsError> {
         if let Some(dir) = env::var_os(OVERRIDE_VARIABLE).filter(|dir| !dir.is_empty()) {
             return Self::provided(Path::new(&dir), packages);

@@ -28,14 +28,16 @@ struct Waiting {
     place: (Urgency, u64),
     /// The ticket of the pass that it has just had, if it was added during that.
     last_pass: Option<u64>,
+    asked_at: Instant,
 }
 
 struct Running {
+    asked_at: Instant,
     ticket: u64,
     rank: Reverse<i32>,
     last_pass: Option<u64>,
-    /// The urgency with which it was added meanwhile.
-    again: Option<Urgency>,
+    /// The urgency with which it was added meanwhile, and when it first was.
+    again: Option<(Urgency, Instant)>,
 }
 
 impl<K> Default for State<K> {
@@ -60,25 +62,26 @@ impl<K: Clone + Hash + Ord> State<K> {
 
     pub(super) fn add(&mut self, key: K, urgency: Urgency) {
         if let Some(Running { again, .. }) = self.running.get_mut(&key) {
-            *again = Some(again.map_or(urgency, |earlier| earlier.min(urgency)));
+            let (earlier, _) = again.get_or_insert_with(|| (urgency, Instant::now()));
+            *earlier = urgency.min(*earlier);
             return;
         }
         match self.waiting.get(&key) {
             Some(current) if current.place.0 <= urgency => {}
-            Some(&Waiting { place, last_pass }) => {
+            Some(&Waiting { place, last_pass, asked_at }) => {
                 self.line.remove(&place);
-                self.enqueue(key, urgency, last_pass);
+                self.enqueue(key, urgency, last_pass, asked_at);
             }
-            None => self.enqueue(key, urgency, None),
+            None => self.enqueue(key, urgency, None, Instant::now()),
         }
     }
 
-    fn enqueue(&mut self, key: K, urgency: Urgency, last_pass: Option<u64>) {
+    fn enqueue(&mut self, key: K, urgency: Urgency, last_pass: Option<u64>, asked_at: Instant) {
         if let Some((at, _)) = self.due.remove(&key) {
             self.timers.remove(&(at, key.clone()));
         }
         let place = (urgency, self.next_ticket());
-        self.waiting.insert(key.clone(), Waiting { place, last_pass });
+        self.waiting.insert(key.clone(), Waiting { place, last_pass, asked_at });
         self.line.insert(place, key);
     }
 
@@ -89,9 +92,10 @@ impl<K: Clone + Hash + Ord> State<K> {
             self.add(key, (Priority::Routine, rank));
         }
         let (((_, rank), _), key) = self.line.pop_first()?;
-        let last_pass = self.waiting.remove(&key)?.last_pass;
+        let Waiting { last_pass, asked_at, .. } = self.waiting.remove(&key)?;
         let ticket = self.next_ticket();
-        self.running.insert(key.clone(), Running { ticket, rank, last_pass, again: None });
+        self.running
+            .insert(key.clone(), Running { asked_at, ticket, rank, last_pass, again: None });
         let failures = self.failures.get(&key).copied().unwrap_or_default();
         Some((key, failures))
     }
@@ -101,7 +105,7 @@ impl<K: Clone + Hash + Ord> State<K> {
             return;
         };
         match (pass.again, next_pass) {
-            (Some(urgency), _) => self.enqueue(key, urgency, Some(pass.ticket)),
+            (Some((urgency, at)), _) => self.enqueue(key, urgency, Some(pass.ticket), at),
             (None, Some(at)) => {
                 self.due.insert(key.clone(), (at, pass.rank));
                 self.timers.insert((at, key));
@@ -115,6 +119,10 @@ impl<K: Clone + Hash + Ord> State<K> {
         let waiting = self.waiting.get(key).map(|waiting| waiting.last_pass);
         let busy = waiting.or_else(|| self.running.get(key).map(|pass| pass.last_pass));
         busy.is_none_or(|last_pass| last_pass > Some(ticket))
+    }
+
+    pub(super) fn asked_at(&self, key: &K) -> Option<Instant> {
+        self.running.get(key).map(|pass| pass.asked_at)
     }
 
     /// How many keys wait, and when the next timer fires.

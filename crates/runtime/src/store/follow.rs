@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    panic::{AssertUnwindSafe, catch_unwind},
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
@@ -11,20 +12,22 @@ use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     Api, Resource,
-    api::ApiResource,
+    api::{ApiResource, ListParams, WatchEvent, WatchParams},
     core::DynamicResourceScope,
-    runtime::watcher::{self, Event},
 };
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Progress, Store, drop_managed_fields, version_of};
-use crate::{Backoff, ObjectKey, RequestError, mirror::Version, with_causes};
+use crate::{Backoff, ObjectKey, RequestError, mirror::Version, with_causes, within};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
 
-/// For one page of a list. A watch may be silent for longer, and kube bounds that itself.
+const PAGE_SIZE: u32 = 500;
+/// For one page of a list, and for opening a watch.
 const PAGE_DEADLINE: Duration = Duration::from_mins(1);
+/// kube asks the server to end a watch after 290 s, so one that is silent for longer is dead.
+const LONGEST_SILENCE: Duration = Duration::from_secs(295);
 
 /// Which objects of a kind a store follows. The default is all of them.
 #[derive(Clone, Debug, Default)]
@@ -37,14 +40,24 @@ pub struct Selection {
     pub fields: Option<String>,
 }
 
+/// Ends the subscriptions along with the watch. Listeners hold whatever holds the store, so
+/// otherwise none of it would ever be freed.
+struct Following<K>(Store<K>);
+
+impl<K> Drop for Following<K> {
+    fn drop(&mut self) {
+        let _listeners = std::mem::take(&mut *self.0.0.listeners.write());
+    }
+}
+
 impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
     /// Keeps the store current, retrying every failure. Never finishes; drop it to stop.
     pub fn follow(&self, selection: Selection) -> impl Future<Output = ()> + Send + use<K> {
-        let store = self.clone();
+        let following = Following(self.clone());
         async move {
             let mut failures = 0;
             loop {
-                store.list_and_watch(&selection, &mut failures).await;
+                following.0.list_and_watch(&selection, &mut failures).await;
             }
         }
     }
@@ -58,89 +71,138 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
             }
             None => Api::all_with(endpoint.client.clone(), endpoint.resource()),
         };
-        let config = watcher::Config {
+        let mut version = match self.read_list(&api, selection).await {
+            Ok(version) => version,
+            Err(error) => return self.back_off(&error, failures).await,
+        };
+        loop {
+            if let Err(broken) = self.watch(&api, selection, &mut version, failures).await {
+                self.back_off(&broken.error, failures).await;
+                if !broken.can_resume {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Gives the list's resource version. kube's own watcher hides it, and the mirror needs it.
+    async fn read_list(
+        &self,
+        api: &Api<Received<K>>,
+        selection: &Selection,
+    ) -> Result<String, RequestError> {
+        self.0.mirror.write().begin_list();
+        let mut parameters = ListParams {
+            label_selector: selection.labels.clone(),
+            field_selector: selection.fields.clone(),
+            limit: Some(PAGE_SIZE),
+            ..Default::default()
+        };
+        loop {
+            let page = within(PAGE_DEADLINE, api.list(&parameters)).await?;
+            page.items.into_iter().for_each(|received| self.take(received));
+            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if parameters.continue_token.is_none() {
+                let version = page.metadata.resource_version.unwrap_or_default();
+                self.update(|mirror| mirror.end_list(version.parse().ok()));
+                self.0.progress.send_replace(Progress::Synced);
+                return Ok(version);
+            }
+        }
+    }
+
+    /// Takes events until the server ends the watch, moving `version` along.
+    async fn watch(
+        &self,
+        api: &Api<Received<K>>,
+        selection: &Selection,
+        version: &mut String,
+        failures: &mut u32,
+    ) -> Result<(), Broken> {
+        let parameters = WatchParams {
             label_selector: selection.labels.clone(),
             field_selector: selection.fields.clone(),
             ..Default::default()
         };
-        let mut events = pin!(watcher::watcher(api, config));
-        let mut listing = false;
-        loop {
-            let event = if listing {
-                tokio::time::timeout(PAGE_DEADLINE, events.next()).await.ok().flatten()
-            } else {
-                events.next().await
-            };
-            let (cause, can_resume) = match event {
-                Some(Ok(event)) => {
-                    listing = matches!(event, Event::Init | Event::InitApply(_));
-                    if matches!(event, Event::Apply(_) | Event::Delete(_)) {
-                        *failures = 0;
-                    }
-                    self.take(event);
+        let opened = within(PAGE_DEADLINE, api.watch(&parameters, version)).await;
+        let mut events = pin!(opened.map_err(Broken::at_start)?);
+        while let Ok(Some(event)) = tokio::time::timeout(LONGEST_SILENCE, events.next()).await {
+            let (received, is_gone) = match event.map_err(Broken::under_way)? {
+                WatchEvent::Added(received) | WatchEvent::Modified(received) => (received, false),
+                WatchEvent::Deleted(received) => (received, true),
+                WatchEvent::Bookmark(bookmark) => {
+                    *version = bookmark.metadata.resource_version;
                     continue;
                 }
-                Some(Err(error)) => explain(error),
-                None => (RequestError::TimedOut(PAGE_DEADLINE).to_string(), false),
-            };
-            self.report(&cause, *failures);
-            tokio::time::sleep(RETRY.delay(*failures)).await;
-            *failures = failures.saturating_add(1);
-            if !can_resume {
-                return;
-            }
-        }
-    }
-
-    fn take(&self, event: Event<Received<K>>) {
-        match event {
-            Event::Init => self.0.mirror.write().begin_list(),
-            Event::InitApply(received) | Event::Apply(received) => {
-                let key = ObjectKey::of(&received.metadata);
-                if let Some(object) = received.object {
-                    self.update(|mirror| mirror.observe(key, received.version, object));
-                } else {
-                    // The decoder's message may quote the object's content, so it is not logged.
-                    let kind = &self.endpoint().resource.kind;
-                    tracing::error!(%kind, %key, "cannot decode; keeping its last known state");
-                    self.0.mirror.write().keep(&key);
+                WatchEvent::Error(status) => {
+                    return Err(Broken { error: RequestError::Refused(status), can_resume: false });
                 }
+            };
+            *failures = 0;
+            *version = received.metadata.resource_version.clone().unwrap_or_default();
+            if is_gone {
+                self.forget(&received);
+            } else {
+                self.take(received);
             }
-            Event::Delete(received) => self.update(|mirror| {
-                let key = ObjectKey::of(&received.metadata);
-                mirror.observe_deletion(key, received.version, Instant::now())
-            }),
-            Event::InitDone => {
-                self.update(crate::mirror::Mirror::end_list);
-                self.0.progress.send_replace(Progress::Synced);
-            }
+        }
+        Ok(())
+    }
+
+    fn take(&self, received: Received<K>) {
+        let key = ObjectKey::of(&received.metadata);
+        let observe = |object| {
+            self.update(|mirror| mirror.observe(key.clone(), received.version, object));
+        };
+        let taken = received.object.and_then(|object| {
+            // If an index panics, only the object's name is left to report.
+            catch_unwind(AssertUnwindSafe(|| observe(object)))
+                .map_err(|_| Arc::new(json!({"metadata": received.metadata})))
+        });
+        if let Err(json) = taken {
+            // The decoder's message may quote the object's content, so it is not logged.
+            let kind = &self.endpoint().resource.kind;
+            tracing::error!(%kind, %key, "cannot decode; keeping its last known state");
+            self.0.mirror.write().keep(key, json);
         }
     }
 
-    fn report(&self, cause: &str, earlier_failures: u32) {
+    fn forget(&self, received: &Received<K>) {
+        let key = ObjectKey::of(&received.metadata);
+        self.update(|mirror| mirror.observe_deletion(key, received.version, Instant::now()));
+    }
+
+    async fn back_off(&self, error: &RequestError, failures: &mut u32) {
+        let cause = with_causes(error);
         // An outage is logged ever more rarely, and a single broken watch not at all.
-        if earlier_failures.is_power_of_two() {
+        if failures.is_power_of_two() {
             tracing::warn!(kind = %self.endpoint().resource.kind, "cannot watch: {cause}");
         }
         if !self.is_synced() {
-            self.0.progress.send_replace(Progress::Failing(cause.to_owned()));
+            self.0.progress.send_replace(Progress::Failing(cause));
         }
+        tokio::time::sleep(RETRY.delay(*failures)).await;
+        *failures = failures.saturating_add(1);
     }
 }
 
-/// The cause, and whether the watch can go on from where it was. A refusal rules that out: the
-/// kind may have been removed, or the server's history may no longer hold our place.
-fn explain(error: watcher::Error) -> (String, bool) {
-    match error {
-        watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => {
-            let error = RequestError::from(error);
-            (with_causes(&error), error.is_transient())
-        }
-        watcher::Error::InitialListFailed(error) => {
-            (with_causes(&RequestError::from(error)), false)
-        }
-        watcher::Error::WatchError(status) => (status.message, false),
-        watcher::Error::NoResourceVersion => (error.to_string(), false),
+/// A watch that has failed. A refusal rules out going on from where it was: the kind may have been
+/// removed, or the server's history may no longer hold our place.
+struct Broken {
+    error: RequestError,
+    can_resume: bool,
+}
+
+impl Broken {
+    /// A server that was down may have been restored from a backup. It would then keep the watch
+    /// waiting, with no error, for a version that it has yet to reach.
+    fn at_start(error: RequestError) -> Self {
+        Self { can_resume: error.status().is_some_and(|status| status.code == 429), error }
+    }
+
+    fn under_way(error: kube::Error) -> Self {
+        let error = RequestError::from(error);
+        Self { can_resume: error.is_transient(), error }
     }
 }
 
@@ -149,7 +211,7 @@ fn explain(error: watcher::Error) -> (String, bool) {
 struct Received<K> {
     metadata: ObjectMeta,
     version: Version,
-    object: Option<Arc<K>>,
+    object: Result<Arc<K>, Arc<Value>>,
 }
 
 impl<'de, K: DeserializeOwned> Deserialize<'de> for Received<K> {
@@ -163,11 +225,9 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Received<K> {
             resource_version: field("resourceVersion"),
             ..Default::default()
         };
-        Ok(Self {
-            metadata,
-            version: version_of(&json),
-            object: K::deserialize(json).ok().map(Arc::new),
-        })
+        let version = version_of(&json);
+        let decoded = catch_unwind(|| K::deserialize(&json).ok().map(Arc::new));
+        Ok(Self { metadata, version, object: decoded.ok().flatten().ok_or_else(|| json.into()) })
     }
 }
 
@@ -209,5 +269,83 @@ impl<K> Resource for Received<K> {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use kube::client::Body;
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::{Endpoint, Index};
+
+    #[derive(Deserialize)]
+    #[serde(from = "Fields")]
+    struct Touchy(String);
+
+    #[derive(Deserialize)]
+    struct Fields {
+        mood: String,
+    }
+
+    impl From<Fields> for Touchy {
+        fn from(Fields { mood }: Fields) -> Self {
+            assert_ne!(mood, "decoder panics");
+            Self(mood)
+        }
+    }
+
+    fn store() -> Store<Touchy> {
+        let unused = async |_| Ok::<_, Infallible>(http::Response::new(Body::empty()));
+        let client = kube::Client::new(tower::service_fn(unused), "");
+        let values = |touchy: &Touchy| {
+            assert_ne!(touchy.0, "index panics");
+            vec![touchy.0.clone()]
+        };
+        Store::new(Endpoint::of::<ConfigMap>(&client), vec![Index { name: "mood", values }])
+    }
+
+    fn object(name: &str, mood: impl Into<Value>) -> Received<Touchy> {
+        serde_json::from_value(json!({"metadata": {"name": name}, "mood": mood.into()})).unwrap()
+    }
+
+    fn undecodable(store: &Store<Touchy>) -> Vec<String> {
+        store.undecodable().iter().map(|json| ObjectKey::of_json(json).name).collect()
+    }
+
+    #[tokio::test]
+    async fn a_panic_or_a_wrong_shape_affects_one_object() {
+        let (store, heard) = (store(), Arc::new(Mutex::new(Vec::new())));
+        store.subscribe(|change| assert_ne!(change.key.name, "d"));
+        let log = heard.clone();
+        store.subscribe(move |change| log.lock().push(change.key.name.clone()));
+        store.take(object("a", "fine"));
+        store.take(object("a", "index panics"));
+        store.take(object("b", "decoder panics"));
+        store.take(object("c", 7));
+        store.take(object("d", "fine"));
+        assert_eq!(*heard.lock(), ["a", "d"]);
+        assert_eq!(undecodable(&store), ["a", "b", "c"]);
+        assert_eq!(store.get(&ObjectKey::global("a")).unwrap().0, "fine");
+
+        store.take(object("a", "mended"));
+        store.forget(&object("b", 7));
+        assert_eq!(undecodable(&store), ["c"]);
+        store.0.mirror.write().begin_list();
+        store.update(|mirror| mirror.end_list(Some(1)));
+        assert!(undecodable(&store).is_empty());
+    }
+
+    #[tokio::test]
+    async fn listeners_are_freed_with_the_watch() {
+        let (store, owner) = (store(), Arc::new(()));
+        let held = owner.clone();
+        store.subscribe(move |_| drop(held.clone()));
+        drop(store.follow(Selection::default()));
+        assert_eq!(Arc::strong_count(&owner), 1);
     }
 }

@@ -88,7 +88,7 @@ impl Connections {
         if self.members.read().get(name).is_some_and(|member| member.credentials == credentials) {
             return Ok(());
         }
-        let (hub, client) = (&*self.hub, credentials.client()?);
+        let (hub, client) = (&*self.hub, self.hub.term.member(credentials.client()?));
         tracing::info!(cluster = name, "connecting");
         let executor =
             Executor::new(name, client.clone(), hub.works.clone(), hub.interpretation.clone());

@@ -40,6 +40,8 @@ enum Error {
     Decode(#[from] serde_json::Error),
     #[error(transparent)]
     Plan(#[from] flotilla_planner::Error),
+    #[error(transparent)]
+    Undecodable(#[from] crate::undecodable::Undecodable),
     #[error("cannot aggregate the template's status")]
     Aggregate(#[source] flotilla_interpreter::Error),
     #[error("cannot {0}")]
@@ -61,8 +63,9 @@ struct Controller {
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let subscription = triggers::subscribe(hub);
-    let ranked = hub.clone();
-    hub.propagation.rank_by(move |key| placement::priority_of(&ranked, key));
+    let ranked = Arc::downgrade(hub);
+    hub.propagation
+        .rank_by(move |key| ranked.upgrade().map_or(0, |hub| placement::priority_of(&hub, key)));
     let controller = Arc::new(Controller {
         hub: hub.clone(),
         pacing: Mutex::default(),
@@ -130,6 +133,7 @@ impl Controller {
         if stored.is_none() && template.metadata().is_deleting() {
             return Ok(Next::Idle);
         }
+        hub.check_decodable(template.key(), stored)?;
         let policies = hub.policies_for(template.key());
         let policy =
             claim(&template, stored, &policies.iter().map(Arc::as_ref).collect::<Vec<_>>());

@@ -1,0 +1,112 @@
+//! What every replica keeps, leader or not: enough to review objects and to answer a scrape.
+
+use std::{sync::Arc, time::Duration};
+
+use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
+use flotilla_runtime::{
+    Catalog, Endpoint, Metrics, Next, Priority, Queue, RequestError, Selection, Store,
+};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::Client;
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use tokio::{task::JoinSet, time::Instant};
+
+use crate::{Options, metrics::Series, state::Hub};
+
+/// The discovery queue's only key.
+const ALL: &str = "all";
+/// Discovery is repeated this often regardless, which finds the kinds of aggregated APIs.
+const PERIOD: Duration = Duration::from_secs(30);
+/// Discovery trails a change to a CRD, so it is repeated until this long after one.
+const SETTLING: Duration = Duration::from_secs(2);
+const WHILE_SETTLING: Duration = Duration::from_millis(500);
+
+pub(crate) struct Replica {
+    pub(crate) metrics: Metrics,
+    pub(crate) series: Series,
+    /// The controllers' state, during a term.
+    pub(crate) leading: Mutex<Option<Arc<Hub>>>,
+    clusters: Store<Cluster>,
+    customizations: Store<ResourceInterpreterCustomization>,
+    kinds: Mutex<Option<Vec<(String, String)>>>,
+    kinds_settle_at: Mutex<Instant>,
+    schedulers: Vec<String>,
+}
+
+impl Replica {
+    pub(crate) fn start(client: &Client, options: &Options, tasks: &mut JoinSet<()>) -> Arc<Self> {
+        let metrics = Metrics::default();
+        let customizations = Endpoint::of::<ResourceInterpreterCustomization>(client);
+        let replica = Arc::new(Self {
+            series: Series::register(&metrics),
+            metrics,
+            leading: Mutex::default(),
+            clusters: Store::new(Endpoint::of::<Cluster>(client), Vec::new()),
+            customizations: Store::new(customizations, Vec::new()),
+            kinds: Mutex::default(),
+            kinds_settle_at: Mutex::new(Instant::now()),
+            schedulers: options.schedulers.iter().map(|(name, _)| name.to_owned()).collect(),
+        });
+        tasks.spawn(replica.clusters.follow(Selection::default()));
+        tasks.spawn(replica.customizations.follow(Selection::default()));
+        tasks.spawn(replica.clone().follow_kinds(client.clone()));
+        replica
+    }
+
+    /// Whether it can review objects with all that the hub holds in view.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.clusters.is_synced() && self.customizations.is_synced() && self.kinds.lock().is_some()
+    }
+
+    pub(crate) fn scrape(&self) -> String {
+        let hub = self.leading.lock().clone();
+        self.series.scrape(&self.metrics, &self.clusters.list(None), hub.as_deref())
+    }
+
+    async fn follow_kinds(self: Arc<Self>, client: Client) {
+        let definitions: Store<IgnoredAny> =
+            Store::new(Endpoint::of::<CustomResourceDefinition>(&client), Vec::new());
+        let queue = Queue::default();
+        queue.add(ALL, Priority::Routine);
+        let (wake, replica) = (queue.clone(), self.clone());
+        definitions.subscribe(move |change| {
+            if !change.initial {
+                *replica.kinds_settle_at.lock() = Instant::now() + SETTLING;
+                wake.add(ALL, Priority::Routine);
+            }
+        });
+        let discover = |_, _| self.clone().discover(client.clone());
+        tokio::join!(
+            definitions.follow(Selection::default()),
+            queue.run(self.metrics.queue("discovery"), 1, discover)
+        );
+    }
+
+    async fn discover(self: Arc<Self>, client: Client) -> Result<Next, RequestError> {
+        let is_settled = Instant::now() >= *self.kinds_settle_at.lock();
+        let catalog = Catalog::fetch(&client).await?;
+        let resources = catalog.kinds().iter().map(|served| &served.resource);
+        let kinds = resources.map(|resource| (resource.api_version.clone(), resource.kind.clone()));
+        *self.kinds.lock() = Some(kinds.collect());
+        Ok(Next::After(if is_settled { PERIOD } else { WHILE_SETTLING }))
+    }
+}
+
+impl flotilla_admission::Fleet for Replica {
+    fn clusters(&self) -> Option<Vec<Arc<Cluster>>> {
+        self.clusters.is_synced().then(|| self.clusters.list(None))
+    }
+
+    fn kinds(&self) -> Option<Vec<(String, String)>> {
+        self.kinds.lock().clone()
+    }
+
+    fn schedulers(&self) -> Option<Vec<String>> {
+        Some(self.schedulers.clone())
+    }
+
+    fn customizations(&self) -> Option<Vec<Arc<ResourceInterpreterCustomization>>> {
+        self.customizations.is_synced().then(|| self.customizations.list(None))
+    }
+}
