@@ -2,6 +2,7 @@
 
 mod credentials;
 mod health;
+mod pull;
 mod relay;
 
 use std::process::Stdio;

@@ -11,6 +11,7 @@
 //! - a name that the [`Fleet`] does not know gets a warning, never a refusal.
 
 mod advice;
+mod agents;
 mod configuration;
 mod kind;
 mod offline;

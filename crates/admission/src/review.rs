@@ -1,13 +1,16 @@
 //! Answers the API server's AdmissionReviews.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use flotilla_api::keys::DELETION_PROTECTED_LABEL;
+use flotilla_api::{
+    agent::AgentUser,
+    keys::{DELETION_PROTECTED_LABEL, WORK_FINALIZER},
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusCause, StatusDetails};
 use lifted::field::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Fleet, Verdict, kind::Kind};
+use crate::{Fleet, Verdict, agents, kind::Kind};
 
 /// The value of the deletion-protection label that turns it on.
 pub(crate) const ALWAYS_PROTECTED: &str = "Always";
@@ -21,6 +24,13 @@ pub(crate) struct Request {
     uid: String,
     object: Option<Value>,
     old_object: Option<Value>,
+    #[serde(default)]
+    user_info: UserInfo,
+}
+
+#[derive(Default, Deserialize)]
+struct UserInfo {
+    username: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -45,6 +55,10 @@ impl Request {
         Some((Kind::declared_by(object)?, object))
     }
 
+    fn is_from_agent(&self) -> bool {
+        self.user_info.username.as_deref().and_then(AgentUser::parse).is_some()
+    }
+
     fn answer(&self, refusal: Option<Status>) -> Response {
         Response {
             uid: self.uid.clone(),
@@ -58,7 +72,7 @@ impl Request {
 /// Accepts the object, with a patch that fills in its defaults.
 pub(crate) fn mutate(request: &Request, _: &dyn Fleet) -> Response {
     let mut response = request.answer(None);
-    if let Some((kind, object)) = request.subject() {
+    if let Some((kind, object)) = request.subject().filter(|_| !request.is_from_agent()) {
         let mut defaulted = object.clone();
         (kind.default)(&mut defaulted, request.old_object.as_ref());
         let patch = json_patch::diff(object, &defaulted);
@@ -75,6 +89,11 @@ pub(crate) fn validate(request: &Request, fleet: &dyn Fleet) -> Response {
     let Some((kind, object)) = request.subject() else {
         return request.answer(None);
     };
+    if request.is_from_agent() {
+        let is_allowed = agents::may_write(object, request.old_object.as_ref());
+        let message = format!("an agent may change only status and the finalizer {WORK_FINALIZER}");
+        return request.answer((!is_allowed).then(|| failure(403, "Forbidden", message)));
+    }
     let verdict = (kind.validate)(object, request.old_object.as_ref(), fleet)
         .unwrap_or_else(|fault| Verdict::refusing(vec![fault]));
     let refusal = (!verdict.faults.is_empty()).then(|| invalid(kind, object, &verdict.faults));

@@ -12,6 +12,7 @@
 //! add its facts to `tests/facts/`.
 
 mod accessors;
+pub mod agent;
 pub mod autoscaling;
 pub mod capacity;
 pub mod cluster;

@@ -9,7 +9,7 @@
 pub const SYSTEM_NAMESPACE: &str = "karmada-system";
 /// The namespace of the credentials for member clusters, on the hub and on members.
 pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
-/// Holds the hub's ServiceAccount and serving certificate.
+/// Holds the hub's ServiceAccount and serving certificate, and on a pull member its agent.
 pub const HUB_NAMESPACE: &str = "flotilla-system";
 
 const EXECUTION_PREFIX: &str = "karmada-es-";

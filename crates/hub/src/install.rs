@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use flotilla_api::{
-    keys,
+    agent, keys,
     names::{CLUSTER_NAMESPACE, HUB_NAMESPACE},
 };
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey, RequestError, tls};
@@ -171,6 +171,10 @@ fn hub_role() -> Value {
         {"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]},
         {"apiGroups": ["work.karmada.io"], "resources": ["*"], "verbs": ["create", "update", "delete"]},
         {"apiGroups": ["flotilla.dev"], "resources": ["clustercapacities"], "verbs": ["create"]},
+        // Registering a pull cluster, and its agent's rights.
+        {"apiGroups": ["cluster.karmada.io"], "resources": ["clusters"], "verbs": ["create"]},
+        {"apiGroups": ["certificates.k8s.io"], "resources": ["signers"], "resourceNames": [agent::SIGNER], "verbs": ["approve"]},
+        {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["*"], "verbs": ["create", "delete"]},
         {"apiGroups": ["apps.karmada.io"], "resources": ["workloadrebalancers"], "verbs": ["delete"]},
         {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["create", "delete"]},
         {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},

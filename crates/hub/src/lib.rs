@@ -56,6 +56,8 @@ pub struct Options {
     pub lease_duration: Duration,
     /// Whether deletions on members wait, as they should after a restore.
     pub hold_deletions: bool,
+    /// How long a pull member's agent may be silent before its readiness is unknown.
+    pub agent_grace_period: Duration,
 }
 
 /// The control plane could not start, or has ended.

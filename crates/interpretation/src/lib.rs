@@ -47,8 +47,13 @@ pub struct Subscription {
 impl Interpretation {
     /// The rules on the hub that `client` reaches. They arrive while [`follow`](Self::follow) runs.
     pub fn new(client: &Client) -> Self {
+        Self::with_definitions_from(client, client)
+    }
+
+    /// Like [`new`](Self::new), with the CRDs of `cluster`. An agent may not read the hub's.
+    pub fn with_definitions_from(hub: &Client, cluster: &Client) -> Self {
         Self(Arc::new_cyclic(|shared| {
-            let sources = Sources::new(client);
+            let sources = Sources::new(hub, cluster);
             relay(&sources.customizations, shared, ChangedKinds::by_customization);
             relay(&sources.configurations, shared, ChangedKinds::by_configuration);
             relay(&sources.definitions, shared, ChangedKinds::by_definition);

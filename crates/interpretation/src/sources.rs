@@ -18,17 +18,17 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub(crate) fn new(client: &Client) -> Self {
+    pub(crate) fn new(hub: &Client, cluster: &Client) -> Self {
         Self {
             customizations: Store::new(
-                Endpoint::of::<ResourceInterpreterCustomization>(client),
+                Endpoint::of::<ResourceInterpreterCustomization>(hub),
                 Vec::new(),
             ),
             configurations: Store::new(
-                Endpoint::of::<ResourceInterpreterWebhookConfiguration>(client),
+                Endpoint::of::<ResourceInterpreterWebhookConfiguration>(hub),
                 Vec::new(),
             ),
-            definitions: Store::new(Endpoint::of::<CustomResourceDefinition>(client), Vec::new()),
+            definitions: Store::new(Endpoint::of::<CustomResourceDefinition>(cluster), Vec::new()),
         }
     }
 

@@ -5,7 +5,9 @@
 //! delays nobody else.
 
 mod executor;
+mod identity;
 mod monitor;
 
 pub use executor::Executor;
+pub use identity::cluster_id;
 pub use monitor::{HubStores, Monitor, Probing};

@@ -15,6 +15,8 @@ pub struct Relay {
     pub address: SocketAddr,
     /// The head of each `CONNECT` request, in lower case.
     pub requests: Arc<Mutex<Vec<String>>>,
+    /// `None` while the line is cut.
+    connections: Arc<Mutex<Option<JoinSet<io::Result<()>>>>>,
     _listener: JoinSet<()>,
 }
 
@@ -24,16 +26,27 @@ impl Relay {
         let server = server.replace("https://", "");
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (address, requests) = (listener.local_addr().unwrap(), Arc::<Mutex<_>>::default());
-        let log = requests.clone();
+        let connections = Arc::new(Mutex::new(Some(JoinSet::new())));
+        let (log, open) = (requests.clone(), connections.clone());
         let accept = async move {
-            let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(carry(client, server.clone(), log.clone()));
+                if let Some(open) = &mut *open.lock() {
+                    open.spawn(carry(client, server.clone(), log.clone()));
+                }
             }
         };
         let mut listener = JoinSet::new();
         listener.spawn_on(accept, RUNTIME.handle());
-        Self { address, requests, _listener: listener }
+        Self { address, requests, connections, _listener: listener }
+    }
+
+    /// Breaks every connection, and each new one.
+    pub fn cut(&self) {
+        *self.connections.lock() = None;
+    }
+
+    pub fn mend(&self) {
+        *self.connections.lock() = Some(JoinSet::new());
     }
 }
 

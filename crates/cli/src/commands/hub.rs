@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Delete nothing on members, as is wise after restoring a backup. Deletions wait on their Works
     #[arg(long)]
     hold_deletions: bool,
+    /// How long a pull member's agent may be silent before its readiness is Unknown
+    #[arg(long, value_name = "DURATION", default_value = "40s", value_parser = duration::parse)]
+    cluster_monitor_grace_period: Duration,
     #[command(flatten)]
     probing: ProbingFlags,
 }
@@ -65,6 +68,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         probing: arguments.probing.probing(),
         lease_duration: arguments.lease_duration,
         hold_deletions: arguments.hold_deletions,
+        agent_grace_period: arguments.cluster_monitor_grace_period,
     };
     Ok(Box::pin(flotilla_hub::run(arguments.hub.config().await?, options, stopped)).await?)
 }

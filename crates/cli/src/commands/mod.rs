@@ -1,5 +1,6 @@
 //! One module a command. Each has `Arguments` and `run`.
 
+mod agent;
 mod down;
 mod hub;
 mod init;
@@ -7,7 +8,9 @@ mod interpret;
 mod join;
 mod node;
 mod promote;
+mod register;
 mod status;
+mod token;
 mod unjoin;
 mod up;
 mod validate;
@@ -19,6 +22,9 @@ pub enum Command {
     Init(init::Arguments),
     Hub(hub::Arguments),
     Join(join::Arguments),
+    Token(token::Arguments),
+    Register(register::Arguments),
+    Agent(agent::Arguments),
     Unjoin(unjoin::Arguments),
     Promote(promote::Arguments),
     Status(status::Arguments),
@@ -35,6 +41,9 @@ impl Command {
             Self::Init(arguments) => init::run(arguments).await,
             Self::Hub(arguments) => hub::run(arguments).await,
             Self::Join(arguments) => join::run(arguments).await,
+            Self::Token(arguments) => token::run(arguments).await,
+            Self::Register(arguments) => register::run(arguments).await,
+            Self::Agent(arguments) => agent::run(arguments).await,
             Self::Unjoin(arguments) => unjoin::run(arguments).await,
             Self::Promote(arguments) => promote::run(arguments).await,
             Self::Status(arguments) => status::run(arguments).await,

@@ -15,7 +15,7 @@ pub struct Arguments {
     name: String,
     #[command(flatten)]
     hub: Target,
-    /// An administrator's kubeconfig for the member, to remove the hub's ServiceAccount there too
+    /// An administrator's kubeconfig for the member, to remove the hub's ServiceAccount or the agent there too
     #[arg(long, value_name = "FILE")]
     cluster_kubeconfig: Option<PathBuf>,
     /// The context in that kubeconfig [default: its current one]
@@ -43,13 +43,15 @@ pub async fn run(arguments: Arguments) -> Result<()> {
                 format!("{name} has left. It was not Ready, so its copies are still on it.")
             }
             Departure::AlreadyGone => {
-                format!("{name} had left already. The hub's ServiceAccount on it is now removed.")
+                format!(
+                    "{name} had left already. The hub's ServiceAccount or agent on it is now removed."
+                )
             }
         },
     );
     if member.is_none() {
         say(
-            "The hub's ServiceAccount is still on it. Run this again with --cluster-kubeconfig to remove that.",
+            "The hub's ServiceAccount or agent is still on it. Run this again with --cluster-kubeconfig to remove that.",
         );
     }
     Ok(())

@@ -177,7 +177,7 @@ async fn stop(fleet: Fleet, reason: Result<()>) -> Result<()> {
 }
 
 /// A word that a shell reads as it is written.
-fn quoted(word: impl Display) -> String {
+pub(super) fn quoted(word: impl Display) -> String {
     let word = word.to_string();
     if word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
         word

@@ -1,6 +1,7 @@
 //! The controllers. Each subscribes to the changes that concern it, and runs once the caches are
 //! whole.
 
+mod approvals;
 mod capacity;
 mod clusters;
 mod kinds;
@@ -17,6 +18,7 @@ use tokio::task::JoinSet;
 use crate::state::Hub;
 
 pub(crate) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
+    tasks.spawn(approvals::start(hub));
     tasks.spawn(capacity::start(hub));
     tasks.spawn(clusters::start(hub));
     tasks.spawn(kinds::start(hub));

@@ -49,6 +49,14 @@ pub(crate) fn secret_key(cluster: &Cluster) -> Option<ObjectKey> {
         .then(|| ObjectKey::namespaced(&secret.namespace, &secret.name))
 }
 
+/// The authorities that a kubeconfig trusts, as PEM.
+pub(super) fn authorities_of(config: &Config) -> Vec<u8> {
+    let authorities = config.root_cert.iter().flatten();
+    let blocks: Vec<_> = authorities.map(|der| pem::Pem::new("CERTIFICATE", der.clone())).collect();
+    let layout = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    pem::encode_many_config(&blocks, layout).into_bytes()
+}
+
 impl Credentials {
     pub(crate) fn read(cluster: &Cluster, secret: Option<&Secret>) -> Result<Self, Error> {
         let secret = secret.ok_or(Error::Unusable("the Secret that spec.secretRef names"))?;

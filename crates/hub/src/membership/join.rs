@@ -1,11 +1,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use flotilla_api::{
-    Metadata,
-    cluster::{Cluster, MAX_NAME_LENGTH},
-    keys,
-    names::CLUSTER_NAMESPACE,
-};
+use flotilla_api::{Metadata, cluster::Cluster, keys, names::CLUSTER_NAMESPACE};
 use flotilla_runtime::{Endpoint, ObjectKey, RequestError, connect};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Client, Config};
@@ -13,7 +8,11 @@ use lifted::taints::NO_SCHEDULE;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Error, Poll, account, cluster_id, credentials::Credentials, wait};
+use super::{
+    Error, Poll, account, check_name, cluster_id,
+    credentials::{Credentials, authorities_of},
+    wait,
+};
 
 /// Makes the cluster that `member` names a push member, and waits until it is Ready. The hub gets a
 /// ServiceAccount of its own there, and never sees `member`'s credentials.
@@ -25,9 +24,7 @@ pub async fn join(
     member: Config,
     timeout: Duration,
 ) -> Result<(), Error> {
-    if name.len() > MAX_NAME_LENGTH || lifted::names::dns_label(name).is_err() {
-        return Err(Error::Name(name.to_owned()));
-    }
+    check_name(name)?;
     let deadline = Instant::now() + timeout;
     let (clusters, client) = (Endpoint::of::<Cluster>(hub), connect::client(member.clone())?);
     let id = cluster_id(&client).await?;
@@ -120,13 +117,6 @@ async fn check_vacancy(
 }
 
 fn credentials(member: &Config, token: Vec<u8>) -> Credentials {
-    let authorities: Vec<_> = member
-        .root_cert
-        .iter()
-        .flatten()
-        .map(|der| pem::Pem::new("CERTIFICATE", der.clone()))
-        .collect();
-    let layout = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
     let url = |url: &http::Uri| url.to_string().trim_end_matches('/').to_owned();
     Credentials {
         endpoint: url(&member.cluster_url),
@@ -134,7 +124,7 @@ fn credentials(member: &Config, token: Vec<u8>) -> Credentials {
         proxy_headers: BTreeMap::new(),
         skip_verification: member.accept_invalid_certs,
         token,
-        authorities: pem::encode_many_config(&authorities, layout).into_bytes(),
+        authorities: authorities_of(member),
     }
 }
 

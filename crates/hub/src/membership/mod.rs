@@ -1,4 +1,4 @@
-//! Adding and removing push-mode members, and lifting their objects into the hub.
+//! Adding and removing members, and lifting their objects into the hub.
 //!
 //! Each operation is safe to repeat, and finishes what an interrupted run began.
 
@@ -6,13 +6,14 @@ mod account;
 pub(crate) mod credentials;
 mod join;
 pub mod promote;
+pub mod token;
 mod tunnel;
 mod unjoin;
 
 use std::time::Duration;
 
-use flotilla_runtime::{Endpoint, ObjectKey, RequestError, connect};
-use k8s_openapi::api::core::v1::Namespace;
+use flotilla_api::cluster::MAX_NAME_LENGTH;
+use flotilla_runtime::{RequestError, connect};
 use kube::Client;
 use tokio::time::Instant;
 
@@ -56,6 +57,23 @@ pub enum Error {
     /// No cluster has the name.
     #[error("no cluster named {0} has joined")]
     NotJoined(String),
+    /// The agent could not be removed.
+    #[error(transparent)]
+    Agent(#[from] flotilla_agent::Error),
+    /// There is no authority for agents to pin.
+    #[error(
+        "neither the kubeconfig nor kube-public/cluster-info gives a usable authority for agents to pin"
+    )]
+    NoAuthority,
+    /// The text names no token. It is not quoted, since it may be most of one.
+    #[error("expected a token, or its first 6 characters")]
+    TokenId,
+    /// No token for registering has the ID.
+    #[error("there is no token {0}")]
+    NoToken(String),
+    /// No token can be drawn.
+    #[error("the system gave no random bytes")]
+    NoRandomness,
     /// Something awaited did not happen in time.
     #[error("gave up waiting: {0}")]
     TimedOut(String),
@@ -95,10 +113,14 @@ where
     }
 }
 
-/// A cluster is known by the UID of its `kube-system` namespace, which lasts as long as it does.
 async fn cluster_id(member: &Client) -> Result<Option<String>, Error> {
-    let namespace: Option<Namespace> =
-        (Endpoint::of::<Namespace>(member).get(&ObjectKey::global("kube-system")).await)
-            .map_err(Error::cannot("identify the cluster"))?;
-    Ok(namespace.and_then(|namespace| namespace.metadata.uid))
+    flotilla_member::cluster_id(member).await.map_err(Error::cannot("identify the cluster"))
+}
+
+/// Refuses a name that no Cluster can have.
+pub fn check_name(name: &str) -> Result<(), Error> {
+    if name.len() > MAX_NAME_LENGTH || lifted::names::dns_label(name).is_err() {
+        return Err(Error::Name(name.to_owned()));
+    }
+    Ok(())
 }

@@ -15,12 +15,12 @@ pub enum Departure {
     Emptied,
     /// The cluster was not Ready, so its copies are still on it.
     Abandoned,
-    /// It had left already, and only the hub's account on it remained.
+    /// It had left already, and only the hub's account or the agent on it remained.
     AlreadyGone,
 }
 
 /// Removes a member, and waits up to `timeout` until the hub has let go of it. With a client for
-/// the member, also removes the hub's account there.
+/// the member, also removes the hub's account or the agent there.
 pub async fn unjoin(
     hub: &Client,
     name: &str,
@@ -70,12 +70,12 @@ pub async fn unjoin(
                 .map_err(Error::cannot("delete the member's credentials from the hub"))?;
         }
     }
-    let had_account = match member {
-        Some(member) => account::remove(member, name)
-            .await
-            .map_err(Error::cannot("remove the hub's account from the member"))?,
-        None => false,
-    };
+    let mut had_account = false;
+    if let Some(member) = member {
+        had_account = (account::remove(member, name).await)
+            .map_err(Error::cannot("remove the hub's account from the member"))?;
+        had_account |= flotilla_agent::uninstall(member, name).await?;
+    }
     if departure == Departure::AlreadyGone && !had_account {
         return Err(Error::NotJoined(name.to_owned()));
     }

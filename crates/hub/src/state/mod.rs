@@ -4,7 +4,7 @@ pub(crate) mod indexes;
 mod ledger;
 mod stored;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use flotilla_api::{
     RawJson,
@@ -37,6 +37,7 @@ pub(crate) struct Hub {
     pub(crate) extenders: Extenders,
     books: Mutex<ledger::Books>,
     pub(crate) probing: Probing,
+    pub(crate) agent_grace_period: Duration,
     pub(crate) metrics: Metrics,
     pub(crate) events: Recorder,
     pub(crate) clusters: Store<Cluster>,
@@ -79,6 +80,7 @@ impl Hub {
             books: Mutex::default(),
             probing: options.probing,
             metrics,
+            agent_grace_period: options.agent_grace_period,
             events,
             clusters: Store::new(Endpoint::of::<Cluster>(&client), Vec::new()),
             capacities: Store::new(Endpoint::of::<ClusterCapacity>(&client), Vec::new()),

@@ -1,7 +1,9 @@
-//! A Cluster's life on the hub: its execution namespace, its member side, and the taints and
+//! A Cluster's life on the hub: its execution namespace, its member side or its agent, and the taints and
 //! actions that its conditions call for.
 
+mod access;
 mod departure;
+mod heartbeats;
 mod push;
 mod remedies;
 mod secrets;
@@ -11,6 +13,7 @@ use std::{sync::Arc, time::Duration};
 
 use flotilla_api::{
     Metadata,
+    agent::AgentUser,
     cluster::{Cluster, ClusterSyncMode},
     conditions, keys, names,
 };
@@ -20,7 +23,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use self::push::{Connection, Connections};
+use self::{
+    access::Access,
+    heartbeats::Heartbeats,
+    push::{Connection, Connections},
+};
 use crate::state::Hub;
 
 /// For what no watch announces.
@@ -29,6 +36,8 @@ const RETRY: Duration = Duration::from_secs(10);
 struct Controller {
     hub: Arc<Hub>,
     connections: Connections,
+    heartbeats: Heartbeats,
+    access: Access,
 }
 
 /// How a cluster's member side stands.
@@ -41,8 +50,12 @@ enum Contact {
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let queue = Queue::default();
-    let connections = Connections::new(hub, queue.clone());
-    let controller = Arc::new(Controller { hub: hub.clone(), connections });
+    let controller = Arc::new(Controller {
+        hub: hub.clone(),
+        connections: Connections::new(hub, queue.clone()),
+        heartbeats: Heartbeats::new(&hub.client, hub.agent_grace_period),
+        access: Access::new(&hub.client, &queue),
+    });
     let wake = queue.clone();
     hub.clusters.subscribe(move |change| {
         if change.affects(aspects) {
@@ -57,7 +70,13 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     wake_all_on(&hub.remedies, hub, &queue);
     let router = controller.clone();
     hub.works.subscribe(move |change| router.connections.notice(change));
-    super::run(hub.clone(), "clusters", 8, queue, move |name, _| controller.clone().reconcile(name))
+    let worker = controller.clone();
+    let run = super::run(hub.clone(), "clusters", 8, queue, move |name, _| {
+        worker.clone().reconcile(name)
+    });
+    async move {
+        tokio::join!(run, controller.heartbeats.follow(), controller.access.follow());
+    }
 }
 
 /// All that a pass reads of a Cluster. Its resource summary changes far more often.
@@ -84,8 +103,14 @@ fn wake_all_on<K: DeserializeOwned + Send + Sync + 'static>(
 impl Controller {
     async fn reconcile(self: Arc<Self>, name: String) -> Result<Next, RequestError> {
         let hub = &*self.hub;
-        let Some(mut cluster) = hub.clusters.get(&ObjectKey::global(&name)) else {
+        let cluster = hub.clusters.get(&ObjectKey::global(&name));
+        let agent = cluster.as_deref().and_then(AgentUser::of);
+        if agent.is_none() {
+            self.access.revoke(&name).await?;
+        }
+        let Some(mut cluster) = cluster else {
             self.connections.forget(&name);
+            self.heartbeats.forget(&name);
             return Ok(Next::Idle);
         };
         if !cluster.metadata.is_deleting() {
@@ -121,6 +146,9 @@ impl Controller {
             let edit = Edit::Merge(cluster.metadata.version(), json!({"spec": {"taints": taints}}));
             hub.clusters.edit(&ObjectKey::global(&name), edit).await?;
         }
+        if let Some(agent) = agent {
+            self.access.grant(&agent).await?;
+        }
         Ok(next)
     }
 
@@ -137,8 +165,9 @@ impl Controller {
         }
         if cluster.spec.sync_mode == ClusterSyncMode::Pull {
             self.connections.forget(name);
-            return Ok(Contact::Kept(Next::Idle));
+            return self.heartbeats.check(cluster).await;
         }
+        self.heartbeats.forget(name);
         Ok(match self.connections.connect(cluster).await? {
             Connection::Current => Contact::Kept(Next::Idle),
             Connection::Doubtful(left) => Contact::Kept(Next::After(left)),

@@ -97,7 +97,8 @@ impl Shared {
             None => {
                 let name = Some(self.name.clone());
                 let metadata = ObjectMeta { name, owner_references: owners, ..Default::default() };
-                store.create(&ClusterCapacity { metadata, report: report.clone() }).await?
+                // Not a create, which RBAC cannot limit to one agent's name.
+                store.apply(&ClusterCapacity { metadata, report: report.clone() }).await?
             }
         };
         Ok(true)

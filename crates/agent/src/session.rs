@@ -1,0 +1,78 @@
+//! Serving the cluster with one set of credentials.
+
+use flotilla_api::{capacity::ClusterCapacity, cluster::Cluster, names, work::Work};
+use flotilla_interpretation::Interpretation;
+use flotilla_member::{Executor, HubStores, Monitor};
+use flotilla_runtime::{Endpoint, Fence, Metrics, Selection, Store, connect};
+use kube::Client;
+use tokio::task::JoinSet;
+
+use crate::{Error, Options, certificate, credentials::Vault, heartbeat, registration::identify};
+
+/// Returns `Ok` once the credentials are renewed. An agent that is merely cut off goes on with the
+/// Works that it knows, but one that the hub refuses stops: the cluster may be another's by now.
+pub(crate) async fn serve(
+    member: &Client,
+    options: Options,
+    fence: &Fence,
+    metrics: &Metrics,
+) -> Result<(), Error> {
+    let credentials = Vault::open(member).await?.credentials.ok_or(Error::NotRegistered)?;
+    let name = &credentials.user.cluster;
+    let cluster = credentials.cluster().await?.ok_or_else(|| Error::Dismissed(name.clone()))?;
+    // A backup of one cluster, restored into another, brings the Secret along.
+    if cluster.id() != identify(member).await?.as_deref() {
+        return Err(Error::OtherCluster(name.clone()));
+    }
+
+    tracing::info!(cluster = name, "serving {}", credentials.route.server);
+    let hub = fence.guard(credentials.client()?);
+    let mut member_side = start(name, &hub, member.clone(), options, metrics);
+    tokio::select! {
+        () = heartbeat::beat(&hub, &cluster, options.probing.period) => Err(Error::Dismissed(name.clone())),
+        () = certificate::keep_fresh(member, &hub, &credentials) => Ok(()),
+        Some(Err(panic)) = member_side.join_next() => Err(panic.into()),
+    }
+}
+
+/// What the hub runs for a push member, over stores that hold only this cluster's objects.
+fn start(
+    name: &str,
+    hub: &Client,
+    mut member: Client,
+    options: Options,
+    metrics: &Metrics,
+) -> JoinSet<()> {
+    if options.hold_deletions {
+        member = connect::without_deletes(member, "the agent runs with --hold-deletions");
+    }
+    let stores = HubStores {
+        clusters: Store::new(Endpoint::of::<Cluster>(hub), Vec::new()),
+        capacities: Store::new(Endpoint::of::<ClusterCapacity>(hub), Vec::new()),
+        works: Store::new(Endpoint::of::<Work>(hub), Vec::new()),
+    };
+    let interpretation = Interpretation::with_definitions_from(hub, &member);
+    let executor =
+        Executor::new(name, member.clone(), stores.works.clone(), interpretation.clone());
+    let monitor = Monitor::new(name, member, stores.clone(), options.probing);
+    let listeners = (executor.clone(), monitor.clone());
+    stores.works.subscribe(move |change| {
+        listeners.0.notice(change);
+        listeners.1.notice(change);
+    });
+
+    let own = Selection { fields: Some(format!("metadata.name={name}")), ..Selection::default() };
+    let namespace = Some(names::execution_namespace(name));
+    let mut tasks = JoinSet::new();
+    tasks.spawn(stores.clusters.follow(own.clone()));
+    tasks.spawn(stores.capacities.follow(own));
+    tasks.spawn(stores.works.follow(Selection { namespace, ..Selection::default() }));
+    tasks.spawn(interpretation.follow());
+    tasks.spawn(executor.run(metrics.queue(&format!("member/{name}"))));
+    tasks.spawn(async move {
+        // Its first report needs the Cluster, and the next is a period away.
+        stores.clusters.synced().await;
+        Box::pin(monitor.run()).await;
+    });
+    tasks
+}

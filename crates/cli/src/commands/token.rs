@@ -1,0 +1,112 @@
+//! `flotilla token`: the bootstrap tokens of pull mode.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use comfy_table::{Table, presets::NOTHING};
+use flotilla_hub::membership::token::{self, TokenRecord, TokenRequest};
+
+use crate::{
+    duration,
+    output::{one_line, say},
+    target::Target,
+};
+
+/// Create, list and delete the tokens with which clusters register in pull mode
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Create a token, and print it
+    Create(Create),
+    /// List the tokens, without their secrets
+    List(Target),
+    /// Delete tokens. The clusters that they registered stay
+    Delete {
+        /// Whole tokens, or their IDs
+        #[arg(required = true)]
+        tokens: Vec<String>,
+        #[command(flatten)]
+        hub: Target,
+    },
+}
+
+#[derive(clap::Args)]
+struct Create {
+    #[command(flatten)]
+    hub: Target,
+    /// How long the token works
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = duration::parse)]
+    ttl: Duration,
+    /// The only name that it may register [default: any that is free]
+    #[arg(long, value_name = "NAME")]
+    cluster_name: Option<String>,
+    /// What it is for
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// Print the whole `flotilla register` command, with the hash of the hub's authority
+    #[arg(long)]
+    print_register_command: bool,
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    match arguments.action {
+        Action::Create(arguments) => create(arguments).await?,
+        Action::List(hub) => say(table(token::list(&hub.client().await?).await?)),
+        Action::Delete { tokens, hub } => {
+            let hub = hub.client().await?;
+            for token in tokens {
+                say(format_args!(
+                    "Deleted the token {}.",
+                    one_line(&token::delete(&hub, &token).await?)
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn create(arguments: Create) -> Result<()> {
+    let config = arguments.hub.config().await?;
+    let server = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+    let request = TokenRequest {
+        lifetime: arguments.ttl,
+        cluster: arguments.cluster_name.clone(),
+        description: arguments.description.unwrap_or_default(),
+    };
+    let (token, pins) = token::create(config, request).await?;
+    if arguments.print_register_command {
+        let pins: Vec<String> = pins.iter().map(ToString::to_string).collect();
+        say(format_args!(
+            "flotilla register {} --token {} --discovery-token-ca-cert-hash {} --cluster-name {}",
+            super::up::quoted(server),
+            token.reveal(),
+            pins.join(","),
+            arguments.cluster_name.as_deref().unwrap_or("NAME"),
+        ));
+    } else {
+        say(token.reveal());
+    }
+    Ok(())
+}
+
+fn table(tokens: Vec<TokenRecord>) -> String {
+    let rows = tokens.into_iter().map(|token| {
+        let expires = token.expires.map_or_else(|| "never".to_owned(), |time| time.to_string());
+        let cluster = token.cluster.unwrap_or_else(|| "<any>".to_owned());
+        [token.id, expires, cluster, token.description].map(|cell| one_line(&cell))
+    });
+    let mut table = Table::new();
+    table
+        .load_style(NOTHING)
+        .set_header(["ID", "EXPIRES", "CLUSTER", "DESCRIPTION"])
+        .add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
+    table.trim_fmt()
+}
