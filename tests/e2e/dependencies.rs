@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Fault, Requests, Scenario, assert_contains, eventually, objects::*};
+use crate::harness::{
+    Fault, Requests, Scenario, assert_contains, eventually, objects::*, succeeds,
+};
 
 const CLAIMS: &str = "v1/persistentvolumeclaims";
 
@@ -198,4 +200,32 @@ fn neither_restarts_nor_a_failing_script_remove_a_dependency() {
     s.hub.kubectl("delete deployments --all --wait=false");
     eventually(0, || uids("v1/services").len());
     s.hub.kubectl("delete resourceinterpretercustomization scripted-needs");
+}
+
+#[test]
+fn an_ingress_keeps_its_certificate_through_edits_to_its_policy() {
+    let s = Scenario::new("certified");
+    let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+    let ingress = json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "web"},
+        "spec": {"defaultBackend": backend, "tls": [{"secretName": "tls"}]}});
+    let send = |clusters: &[&str], spec: Value| {
+        s.hub.apply(&[&with(&policy("web", &[&ingress], on(clusters)), json!({"spec": spec}))]);
+    };
+    s.hub.kubectl("create secret generic tls --from-literal=tls.crt=x");
+    s.hub.apply(&[&ingress]);
+    send(&["member1", "member2"], json!({"propagateDeps": true}));
+    eventually("12", || holders(&s, INGRESSES, "web"));
+    assert_eq!(holders(&s, SECRETS, "tls"), "12");
+    eventually(true, || {
+        let status = succeeds(&mut s.fleet.flotilla(&["status", "-n", s.namespace]));
+        status.lines().any(|line| {
+            line.contains("Secret/tls") && line.ends_with("2/2 copies   member1, member2")
+        })
+    });
+
+    // One edit ends `propagateDeps`, asks to preserve, and drops a cluster.
+    send(&["member1"], json!({"preserveResourcesOnDeletion": true}));
+    eventually(2, || s.works().len());
+    assert_eq!([holders(&s, INGRESSES, "web"), holders(&s, SECRETS, "tls")], ["12"; 2]);
+    assert_eq!(s.deletions(), [""; 0]);
 }

@@ -9,6 +9,7 @@ mod admission;
 mod applications;
 mod custom_resources;
 mod dependencies;
+mod failover;
 mod faults;
 mod harness;
 mod kinds;

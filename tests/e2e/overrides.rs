@@ -122,3 +122,31 @@ fn a_cluster_wide_override_reaches_a_namespace_that_follows_by_itself() {
     s.hub.kubectl("delete clusteroverridepolicy painted");
     eventually(Value::Null, || colour(1));
 }
+
+#[test]
+fn commands_and_arguments_are_overridden_and_a_refused_rename_keeps_the_old_copy() {
+    let s = Scenario::new("reworded");
+    let web =
+        with_container(&deployment("web", 0), json!({"command": ["serve"], "args": ["-a", "-b"]}));
+    let overriders = json!({"plaintext": null,
+        "commandOverrider": [{"containerName": "app", "operator": "add", "value": ["fast"]}],
+        "argsOverrider": [{"containerName": "app", "operator": "remove", "value": ["-a"]}]});
+    let mut rewording = setting("words", &[], "", "");
+    let rule = &mut rewording["spec"]["overrideRules"][0];
+    *rule = with(rule, json!({"overriders": overriders}));
+    s.hub.apply(&[&web, &policy("web", &[&web], on(&["member1"])), &rewording]);
+    let words = || {
+        let copy = s.members[0].get(DEPLOYMENTS, "web");
+        ["command", "args"].map(|it| copy["spec"]["template"]["spec"]["containers"][0][it].clone())
+    };
+    eventually([json!(["serve", "fast"]), json!(["-b"])], words);
+
+    s.members[0].apply(&[&deployment("taken", 0)]);
+    s.hub.apply(&[&setting("name", &[], "/metadata/name", "taken")]);
+    eventually(true, || {
+        s.expect_condition("web-deployment", "FullyApplied", "FullyAppliedFailed").contains("taken")
+    });
+    s.settle();
+    assert_eq!((words()[1].clone(), s.deletions()), (json!(["-b"]), vec![]));
+    s.hub.kubectl("delete overridepolicy name");
+}

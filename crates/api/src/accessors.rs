@@ -6,7 +6,7 @@ use crate::{
     RawJson,
     cluster::Cluster,
     conditions, keys,
-    work::{ResourceBinding, ResourceBindingSpec, Work},
+    work::{ManifestStatus, ResourceBinding, ResourceBindingSpec, Work},
 };
 
 /// Reads [`ObjectMeta`]'s optional fields, taking absent for empty as Kubernetes does.
@@ -77,6 +77,11 @@ impl Cluster {
     pub fn is_same_cluster_as(&self, other: &Self) -> bool {
         self.id().is_some() && self.id() == other.id()
     }
+
+    /// Whether the cluster has been found unhealthy, or has fallen silent.
+    pub fn is_down(&self) -> bool {
+        self.readiness().is_some_and(|ready| !conditions::holds(ready))
+    }
 }
 
 impl ResourceBinding {
@@ -120,6 +125,11 @@ impl Work {
     pub fn outcome(&self) -> Option<&Condition> {
         conditions::find(&self.status.as_ref()?.conditions, keys::APPLIED_CONDITION)
             .filter(|condition| condition.observed_generation == self.metadata.generation)
+    }
+
+    /// What its cluster last said of its first object, which is a binding's only one.
+    pub fn copy(&self) -> Option<&ManifestStatus> {
+        self.status.as_ref()?.manifest_statuses.first()
     }
 
     /// Whether its current spec has been written to its cluster.

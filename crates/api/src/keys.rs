@@ -104,6 +104,21 @@ pub const RENAMED_FROM_ANNOTATION: &str = "flotilla.dev/renamed-from";
 pub const TEMPLATE_REVISION_ANNOTATION: &str = "flotilla.dev/template-revision";
 /// What a binding's template refers to but its policy may not send, in words.
 pub const REFUSED_DEPENDENCIES_ANNOTATION: &str = "flotilla.dev/refused-dependencies";
+/// `true` on a binding that lists dependencies which a script or webhook gave.
+pub const CUSTOM_DEPENDENCIES_ANNOTATION: &str = "flotilla.dev/custom-dependencies";
+/// The users for whose sake a dependency is preserved, comma-separated. `*` stands for those that
+/// have gone and left their copies running.
+pub const PRESERVED_FOR_ANNOTATION: &str = "flotilla.dev/preserved-for";
+/// On a policy: whether its workloads' new replicas must be healthy before old ones are removed.
+pub const ADD_BEFORE_REMOVE_ANNOTATION: &str = "flotilla.dev/add-before-remove";
+/// On a policy: how long a cluster must be healthy again before workloads return to it.
+pub const FAILBACK_ANNOTATION: &str = "flotilla.dev/failback-after";
+/// The replicas that a binding's shrinking shares keep for now, as JSON by cluster.
+pub const HELD_REPLICAS_ANNOTATION: &str = "flotilla.dev/held-replicas";
+/// Since when each of a binding's copies has been unhealthy, as JSON by cluster.
+pub const UNHEALTHY_SINCE_ANNOTATION: &str = "flotilla.dev/unhealthy-since";
+/// The clusters that a failure keeps a binding from, each with the time of its recovery, as JSON.
+pub const ABSENT_FROM_ANNOTATION: &str = "flotilla.dev/absent-from";
 
 // Finalizers
 
@@ -132,6 +147,10 @@ pub const NOT_READY_TAINT: &str = "cluster.karmada.io/not-ready";
 pub const UNREACHABLE_TAINT: &str = "cluster.karmada.io/unreachable";
 /// On a cordoned cluster.
 pub const UNSCHEDULABLE_TAINT: &str = "cluster.karmada.io/unschedulable";
+/// On a cluster that is being drained, with the effect NoExecute.
+pub const DRAIN_TAINT: &str = "flotilla.dev/drain";
+/// The drain taint's value if copies go even when no other cluster takes them over.
+pub const DRAIN_ALL: &str = "all";
 
 // Condition types
 
@@ -147,6 +166,12 @@ pub const FULLY_APPLIED_CONDITION: &str = "FullyApplied";
 pub const STATUS_AGGREGATED_CONDITION: &str = "flotilla.dev/StatusAggregated";
 /// False on a binding whose template refers to what its policy may not send, and otherwise absent.
 pub const DEPENDENCIES_ALLOWED_CONDITION: &str = "flotilla.dev/DependenciesAllowed";
+/// False on a binding that has yet to leave a cluster, and otherwise absent.
+pub const MOVED_CONDITION: &str = "flotilla.dev/Moved";
+/// False on a binding whose status is partly out of date, and otherwise absent.
+pub const STATUS_CURRENT_CONDITION: &str = "flotilla.dev/StatusCurrent";
+/// False on a Work while an interpreter fails on its copy, and otherwise absent.
+pub const STATUS_READ_CONDITION: &str = "flotilla.dev/StatusRead";
 /// A Work's objects were written to its cluster.
 pub const APPLIED_CONDITION: &str = "Applied";
 /// A Work is not suspended.
@@ -162,6 +187,10 @@ pub const NO_CLUSTER_FIT_REASON: &str = "NoClusterFit";
 pub const PLAN_FAILED_REASON: &str = "PlanFailed";
 /// On the eviction task of a share that made way for a higher priority.
 pub const PREEMPTED_REASON: &str = "Preempted";
+/// On the eviction task of a copy that a NoExecute taint evicts.
+pub const TAINT_UNTOLERATED_REASON: &str = "TaintUntolerated";
+/// On the eviction task of a copy whose workload has simply been placed elsewhere.
+pub const MOVED_REASON: &str = "Moved";
 
 // Entries of a cluster's Secret
 

@@ -2,6 +2,7 @@
 
 mod commands;
 mod duration;
+mod eviction;
 mod logging;
 mod output;
 mod probing;

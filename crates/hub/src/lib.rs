@@ -28,7 +28,7 @@ use std::{
 };
 
 pub use flotilla_member::Probing;
-pub use flotilla_planner::OnNoFit;
+pub use flotilla_planner::{OnNoFit, moves::EvictionRules};
 use flotilla_runtime::{
     RequestError, connect,
     election::{self, Election},
@@ -50,6 +50,10 @@ pub struct Options {
     pub schedulers: Schedulers,
     /// How long replicas must be unschedulable on a member before they move.
     pub unschedulable_threshold: Duration,
+    /// When evictions pause, and when they give up waiting.
+    pub eviction: EvictionRules,
+    /// The time between one workload's eviction and the next, once a burst is spent.
+    pub eviction_interval: Duration,
     /// How members' health is judged.
     pub probing: Probing,
     /// How long other replicas wait for a leader that has fallen silent.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flotilla_api::{
     Metadata, keys, names,
-    policy::{Placement, PropagationSpec, ReplicaBounds},
+    policy::{self, MovePreferences, Placement, PropagationSpec, ReplicaBounds},
     work::{ObjectReference, SchedulePriority, Suspension, Work, WorkloadAffinityGroups},
 };
 use flotilla_interpreter::{Interpreter, Workload};
@@ -27,6 +27,7 @@ pub struct Draft {
     /// As the policy spells them.
     pub(crate) bounds_text: Option<String>,
     pub(crate) may_preempt: bool,
+    pub(crate) moves: MovePreferences,
     /// The PriorityClass that it cannot be placed without.
     pub(crate) missing_class: Option<String>,
 }
@@ -78,9 +79,7 @@ pub(crate) fn draft(
     describe(&mut binding, workload.unwrap_or_default(), &snapshot.template.metadata);
     // The awaited overrides may be meant for the dependencies too.
     if missing_overrides(policy, snapshot.stored).is_empty() {
-        let follows = binding.spec.propagate_deps == Some(true);
-        let found = follows.then(|| interpreter.dependencies(object)).transpose()?;
-        dependencies::declare(&mut binding, policy, found.unwrap_or_default());
+        dependencies::declare(&mut binding, policy, interpreter, snapshot.template)?;
     }
     dependencies::attach(&mut binding, snapshot);
 
@@ -108,6 +107,7 @@ pub(crate) fn draft(
         bounds: bounds_text.map(str::parse).transpose()?.unwrap_or_default(),
         bounds_text: bounds_text.map(str::to_owned),
         may_preempt,
+        moves: MovePreferences::of(&policy.metadata)?,
         missing_class,
     })
 }
@@ -125,12 +125,17 @@ pub fn unplaced(snapshot: Snapshot<'_>, policy: Option<&Policy>) -> Result<Optio
     let mut binding = identified(snapshot, policy)?;
     placement::drop_departed(&mut binding, snapshot.clusters);
     dependencies::attach(&mut binding, snapshot);
+    // With its policy gone, nobody could lift a suspension that keeps a dependency from its users.
+    if policy.is_none() && !binding.spec.required_by.is_empty() {
+        suspend_dispatch(&mut binding, None);
+    }
     note_template_version(&mut binding, snapshot);
     let scheduling = Scheduling::Released;
     Ok((is_kept || !binding.spec.required_by.is_empty()).then(|| Placed {
         binding,
         scheduling,
         notices: Vec::new(),
+        departures: Vec::new(),
         recheck_at: None,
     }))
 }
@@ -195,8 +200,11 @@ fn take_rules(binding: &mut Binding, policy: &PropagationSpec) {
     spec.failover.clone_from(&policy.failover);
     spec.conflict_resolution = Some(policy.conflict_resolution.unwrap_or_default());
     spec.preserve_resources_on_deletion = policy.preserve_resources_on_deletion;
+    suspend_dispatch(binding, policy.suspension.clone());
+}
 
-    let dispatch = policy.suspension.clone().unwrap_or_default();
+fn suspend_dispatch(binding: &mut Binding, asked: Option<policy::Suspension>) {
+    let (spec, dispatch) = (&mut binding.spec, asked.unwrap_or_default());
     let suspension = Suspension {
         dispatching: dispatch.dispatching,
         dispatching_on_clusters: dispatch.dispatching_on_clusters,

@@ -66,6 +66,12 @@ pub fn claimant(metadata: &ObjectMeta) -> Option<&str> {
     ID_LABELS.iter().find_map(|key| metadata.label(key))
 }
 
+/// The namespace and name of the policy whose marks a template or binding carries.
+pub fn policy_name(metadata: &ObjectMeta) -> Option<(Option<&str>, &str)> {
+    let [namespace, name, cluster_wide] = NAME_ANNOTATIONS.map(|key| metadata.annotation(key));
+    Some((namespace, name.or(cluster_wide)?))
+}
+
 /// `metadata` with the marks of `policy`, and of no other.
 pub fn marked(metadata: &ObjectMeta, policy: Option<&Policy>) -> ObjectMeta {
     let mut metadata = metadata.clone();

@@ -1,15 +1,20 @@
 //! Which of a binding's Works are written now, which are held back, and which go.
 
-use std::sync::Arc;
+use std::{cmp::Ordering, sync::Arc};
 
-use flotilla_api::{Metadata, work::Work};
+use flotilla_api::{
+    Metadata,
+    work::{TargetCluster, Work},
+};
 use flotilla_interpreter::Interpreter;
+use flotilla_scheduler::pods_in;
 use jiff::Timestamp;
 
 use crate::{
     Binding, Error, Placed, Policy, Scheduling, Snapshot, binding_id, cluster_of,
-    dependencies::{Clock, Gate, destinations, is_required_on},
-    missing_overrides,
+    dependencies::{Clock, Gate, awaited_overrides, destinations, is_required_on},
+    missing_overrides, moves,
+    placement::is_divided,
     render::{Manifest, is_suspended_on},
 };
 
@@ -18,7 +23,7 @@ use crate::{
 pub struct Plan {
     /// The binding, and why it has its clusters.
     pub placed: Placed,
-    /// One for each of its [`destinations`].
+    /// One for each of its [`destinations`], and for each copy that is [leaving](moves::leaving).
     pub works: Vec<WorkPlan>,
     /// The binding's other Works, unless they have to stay for now.
     pub obsolete: Vec<Arc<Work>>,
@@ -45,6 +50,8 @@ pub struct WorkPlan {
 pub enum Obstacle {
     /// This dependency goes first.
     Dependency(String),
+    /// Another cluster goes first, as this explains.
+    Order(String),
     /// Somebody has to correct this.
     Fault(String),
 }
@@ -61,39 +68,48 @@ pub fn render(
     let binding = &placed.binding;
     let is_placed = placed.scheduling != Scheduling::Released;
     let missing = policy.filter(|_| is_placed).map(|one| missing_overrides(one, snapshot.stored));
-    let missing = missing.unwrap_or_default().join(", ");
+    let missing: Vec<String> = missing.into_iter().flatten().map(str::to_owned).collect();
     let overrides = snapshot.stored.possible_overrides(snapshot.template.key());
     let manifest = (is_placed || !binding.spec.required_by.is_empty())
         .then(|| Manifest::new(interpreter, snapshot.template, policy, snapshot.stored, &overrides))
         .transpose()?;
 
+    let shares = moves::shares(binding);
     let mut obsolete = snapshot.stored.works_of(binding_id(binding));
+    let mut take = |name: &str| obsolete.extract_if(.., |work| cluster_of(work) == name).next();
     let mut works = Vec::new();
     for name in destinations(binding) {
-        let own = obsolete.extract_if(.., |work| cluster_of(work) == name).next();
+        let own = take(name);
         let cluster = snapshot.clusters.iter().find(|cluster| cluster.metadata.name() == name);
         let is_sent = is_placed || is_required_on(binding, name);
-        match manifest.as_ref().zip(cluster).filter(|_| is_sent) {
-            Some(_) if !missing.is_empty() => {
-                let cause = format!("held until the policy's dependentOverrides exist: {missing}");
-                works.push(WorkPlan::held(name, own, Some(Obstacle::Fault(cause))));
-            }
-            Some((manifest, cluster)) => {
-                works.push(manifest.bound_work(binding, cluster, own.as_ref())?);
-            }
-            None if own.is_some() => works.push(WorkPlan::held(name, own, None)),
-            None => {}
-        }
+        let Some((manifest, cluster)) = manifest.as_ref().zip(cluster).filter(|_| is_sent) else {
+            works.extend(own.map(|own| WorkPlan::held(name, Some(own), None)));
+            continue;
+        };
+        let awaited = [missing.clone(), awaited_overrides(binding, name, snapshot.stored)].concat();
+        works.push(if awaited.is_empty() {
+            manifest.bound_work(binding, &shares, cluster, own.as_ref())?
+        } else {
+            let names = awaited.join(", ");
+            let cause = format!("held until the policy's dependentOverrides exist: {names}");
+            WorkPlan::held(name, own, Some(Obstacle::Fault(cause)))
+        });
     }
-    // A move that cannot arrive does not leave.
-    let cannot_arrive = works.iter().any(|work| work.current.is_none() && work.obstacle.is_some());
-    if cannot_arrive || !missing.is_empty() {
+    let leaving: Vec<WorkPlan> = moves::leaving(binding)
+        .filter_map(|task| {
+            Some(WorkPlan::held(&task.from_cluster, Some(take(&task.from_cluster)?), None))
+        })
+        .collect();
+
+    let recheck_at = hold_for_dependencies(&mut works, binding, snapshot, clock);
+    if hold_stranded_move(&mut works, binding, &shares) || !missing.is_empty() {
         obsolete.clear();
     }
-    let recheck_at = hold_for_dependencies(&mut works, binding, snapshot, clock);
+    hold_for_purges(&mut works, binding, &obsolete, clock.now);
     for work in works.iter_mut().filter(|work| work.obstacle.is_some()) {
         work.take_safeguards(binding);
     }
+    works.extend(leaving);
     Ok(Plan { placed, works, obsolete, recheck_at })
 }
 
@@ -115,6 +131,45 @@ fn hold_for_dependencies(
         }
     }
     limits.into_iter().min()
+}
+
+/// A move that cannot arrive does not leave. Tells whether this is one, and if so keeps the shares
+/// that would shrink as they are.
+fn hold_stranded_move(works: &mut [WorkPlan], binding: &Binding, shares: &[TargetCluster]) -> bool {
+    let change = |work: &WorkPlan| {
+        let share = shares.iter().find(|share| share.name == work.cluster);
+        let wanted = share.map_or(0, |share| pods_in(&binding.spec, share));
+        match work.current.as_deref() {
+            None => Ordering::Greater,
+            Some(current) if is_divided(binding) => wanted.cmp(&moves::pods_of(current)),
+            Some(_) => Ordering::Equal,
+        }
+    };
+    let is_stranded = |work: &&WorkPlan| work.obstacle.is_some() && change(work).is_gt();
+    let Some(stranded) = works.iter().find(is_stranded) else {
+        return false;
+    };
+    let why = format!("keeping its replicas until {} can take them", stranded.cluster);
+    for work in works.iter_mut().filter(|work| work.obstacle.is_none() && change(work).is_lt()) {
+        work.obstacle = Some(Obstacle::Order(why.clone()));
+    }
+    true
+}
+
+/// A workload that is purged directly must never run twice, so its replacement waits.
+fn hold_for_purges(works: &mut [WorkPlan], binding: &Binding, going: &[Arc<Work>], now: Timestamp) {
+    let fence = binding.spec.graceful_eviction_tasks.iter().find_map(|task| {
+        let end = moves::end_of_fence(task).filter(|end| now < *end)?;
+        let from = &task.from_cluster;
+        (going.iter().any(|work| cluster_of(work) == from))
+            .then(|| format!("waiting until the copy on {from} is deleted, or until {end:.0}"))
+    });
+    let Some(why) = fence else {
+        return;
+    };
+    for work in works.iter_mut().filter(|work| work.obstacle.is_none() && work.sends_news()) {
+        work.obstacle = Some(Obstacle::Order(why.clone()));
+    }
 }
 
 impl WorkPlan {

@@ -18,6 +18,7 @@ mod binding;
 mod claim;
 pub mod dependencies;
 mod dispatch;
+pub mod moves;
 mod namespace;
 pub mod overrides;
 mod placement;
@@ -34,7 +35,7 @@ use flotilla_api::{
     Metadata,
     cluster::Cluster,
     names,
-    policy::{BoundsError, OverridePolicy, PropagationPolicy},
+    policy::{BoundsError, MovePreferenceError, OverridePolicy, PropagationPolicy},
     work::{ResourceBinding, Work},
 };
 use flotilla_interpreter::{Dependency, Interpreter};
@@ -43,9 +44,9 @@ use k8s_openapi::{
     api::scheduling::v1::PriorityClass, apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 
-pub use activation::{is_dormant, seen_revision};
+pub use activation::{expects_claim, is_dormant};
 pub use binding::{Draft, binding_finalizer, binding_id, binding_of, priority, unplaced};
-pub use claim::{claim, claimant, marked, policy_finalizer, policy_id};
+pub use claim::{claim, claimant, marked, policy_finalizer, policy_id, policy_name};
 pub use dispatch::{Obstacle, Plan, WorkPlan, render};
 pub use namespace::follows_automatically;
 pub use placement::{Circumstances, Notice, OnNoFit, Placed, Scheduling};
@@ -71,6 +72,8 @@ pub trait Stored: Sync {
     fn priority_class(&self, name: &str) -> Option<Arc<PriorityClass>>;
     /// The metadata of the namespace with this name.
     fn namespace(&self, name: &str) -> Option<ObjectMeta>;
+    /// The propagation policy with this name.
+    fn policy(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Policy>>;
     /// The override policy with this name.
     fn override_policy(&self, namespace: Option<&str>, name: &str) -> Option<Arc<OverridePolicy>>;
     /// At least the override policies that can apply to a template, each once.
@@ -120,6 +123,9 @@ pub enum Error {
     /// The policy's replica bounds got past admission, and cannot be read.
     #[error("cannot read the policy's replica bounds")]
     Bounds(#[from] BoundsError),
+    /// Likewise, one of its annotations about moves.
+    #[error(transparent)]
+    Moves(#[from] MovePreferenceError),
 }
 
 /// The rules that plans are made by.
@@ -131,6 +137,8 @@ pub struct Planner {
     pub on_no_fit: OnNoFit,
     /// How long replicas must be unschedulable on a member before they move.
     pub unschedulable_threshold: Duration,
+    /// When evictions pause, and when they give up waiting.
+    pub eviction: moves::EvictionRules,
 }
 
 impl Default for Planner {
@@ -139,6 +147,7 @@ impl Default for Planner {
             schedulers: Schedulers::default(),
             on_no_fit: OnNoFit::default(),
             unschedulable_threshold: Duration::from_mins(5),
+            eviction: moves::EvictionRules::default(),
         }
     }
 }

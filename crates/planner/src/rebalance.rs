@@ -72,7 +72,7 @@ pub fn expiry(rebalancer: &WorkloadRebalancer) -> Option<Timestamp> {
 }
 
 /// A request counts only if it is later than the last placement, and times are whole seconds.
-fn trigger_time(binding: &Binding, asked: Timestamp) -> Time {
+pub(crate) fn trigger_time(binding: &Binding, asked: Timestamp) -> Time {
     let last = binding.status.as_ref().and_then(|status| status.last_scheduled_time.as_ref());
     let later = last.and_then(|last| last.0.checked_add(SignedDuration::from_secs(1)).ok());
     Time(later.map_or(asked, |later| later.max(asked)))

@@ -8,7 +8,7 @@ use flotilla_api::{
     cluster::Cluster,
     keys, names,
     policy::{ConflictResolution, OverridePolicy},
-    work::{Work, WorkSpec, WorkloadTemplate},
+    work::{TargetCluster, Work, WorkSpec, WorkloadTemplate},
 };
 use flotilla_interpreter::{Interpreter, Share};
 use flotilla_scheduler::{is_whole_set, pods_in};
@@ -21,6 +21,7 @@ use crate::{
     binding_id,
     dependencies::is_required_on,
     marked,
+    moves::inherited_labels,
     overrides::Overrides,
     placement::is_divided,
 };
@@ -47,6 +48,8 @@ struct Particulars<'a> {
     labels: Marks,
     /// Likewise.
     annotations: Marks,
+    /// Labels of the object alone, which carry a failed copy's state.
+    inherited: Marks,
     /// Annotations of the Work alone. One without a value is removed.
     notes: Vec<(&'static str, Option<String>)>,
     share: Option<Share<'a>>,
@@ -77,15 +80,17 @@ impl<'a> Manifest<'a> {
         Ok(Self { interpreter, template, policy, stored, overrides, object })
     }
 
-    /// The Work of a binding. `own` is the one that the binding has for this cluster already.
+    /// The Work of a binding with these [shares](crate::moves::shares). `own` is the one that it has
+    /// for this cluster already.
     pub(crate) fn bound_work(
         &self,
         binding: &Binding,
+        shares: &[TargetCluster],
         cluster: &Cluster,
         own: Option<&Arc<Work>>,
     ) -> Result<WorkPlan, Error> {
         let (spec, name) = (&binding.spec, cluster.metadata.name());
-        let target = spec.clusters.iter().find(|target| target.name == name);
+        let target = shares.iter().find(|target| target.name == name);
         let pods = target.map_or(0, |target| pods_in(spec, target));
         let share = capacity::Share { workload: WorkloadId::of(&spec.resource), pods };
         let needs = binding.metadata.annotation(keys::DEPENDENCIES_ANNOTATION);
@@ -98,9 +103,10 @@ impl<'a> Manifest<'a> {
             ],
             share: (target.is_some() && !is_whole_set(spec)).then(|| Share {
                 cluster: name,
-                placement: &spec.clusters,
+                placement: shares,
                 divided: is_divided(binding),
             }),
+            inherited: inherited_labels(binding, name),
             suspended: is_suspended_on(binding, name),
             preserved: spec.preserve_resources_on_deletion == Some(true),
             ..Default::default()
@@ -231,8 +237,10 @@ impl<'a> Manifest<'a> {
         particulars: &Particulars<'_>,
     ) -> RawJson {
         let read = |field: &str| Marks::deserialize(&object["metadata"][field]).ok();
+        let mut labels = read("labels").unwrap_or_default();
+        labels.extend(particulars.inherited.clone());
         let own = ObjectMeta {
-            labels: read("labels"),
+            labels: Some(labels),
             annotations: read("annotations"),
             ..Default::default()
         };

@@ -74,7 +74,7 @@ impl TemplateKey {
     }
 
     /// The template that a manifest was rendered from.
-    pub(crate) fn of_manifest(manifest: &Value) -> Self {
+    pub fn of_manifest(manifest: &Value) -> Self {
         let text = |pointer: &str| manifest.pointer(pointer).and_then(Value::as_str);
         Self {
             kind: GroupKind::new(

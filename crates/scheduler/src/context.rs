@@ -35,6 +35,8 @@ pub struct Request<'a> {
     pub answers: &'a [Answer],
     /// Clusters that take no further replicas, whatever the estimate.
     pub full: &'a [String],
+    /// Clusters that it may not newly go to, whatever the profile, because it would have to leave.
+    pub barred: &'a [String],
 }
 
 impl<'a> Request<'a> {
@@ -49,6 +51,7 @@ impl<'a> Request<'a> {
             bounds: &UNBOUNDED,
             answers: &[],
             full: &[],
+            barred: &[],
         }
     }
 }
@@ -224,6 +227,10 @@ impl<'a> Context<'a> {
             return (0, u32::MAX);
         }
         bounds.of(cluster)
+    }
+
+    pub(crate) fn is_barred(&self, cluster: &Cluster) -> bool {
+        self.request.barred.iter().any(|name| name == name_of(cluster)) && !self.is_placed(cluster)
     }
 
     pub(crate) fn answers(&self) -> &'a [Answer] {

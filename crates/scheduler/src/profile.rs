@@ -98,7 +98,16 @@ impl Profile {
             let rejection = plugin.filter(context, cluster).err()?;
             Some(Verdict::Rejected { plugin: plugin.name().into(), rejection })
         });
-        by_plugin.or_else(|| {
+        let by_request = || {
+            context.is_barred(cluster).then(|| Verdict::Rejected {
+                plugin: "Eviction".into(),
+                rejection: Rejection::new(
+                    "tainted for longer than this workload tolerates",
+                    "clear the taint, or raise tolerationSeconds",
+                ),
+            })
+        };
+        by_plugin.or_else(by_request).or_else(|| {
             self.opinions(context).find_map(|(extender, opinion)| {
                 let (name, cause) = (&extender.name, opinion.rejected.get(name_of(cluster))?);
                 let cause = format!("rejected by the extender {name}: {cause}");

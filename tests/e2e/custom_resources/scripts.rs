@@ -137,6 +137,7 @@ fn a_bad_script_fails_only_its_own_objects_and_they_recover_when_it_is_mended() 
         s.works().iter().map(|work| condition(work, "flotilla.dev/StatusRead")).collect::<Value>()
     };
     assert_contains(&unread().to_string(), "line 1: no pulse");
+    expect_failure("flotilla.dev/StatusCurrent", "InterpretFailed", "line 1: no pulse");
 
     s.hub.apply(&[&sound]);
     s.expect_health("cursed-crawler", &["Healthy", "Unhealthy"]);
@@ -144,4 +145,39 @@ fn a_bad_script_fails_only_its_own_objects_and_they_recover_when_it_is_mended() 
     let binding = s.hub.get(BINDINGS, "cursed-crawler");
     assert_eq!(condition(&binding, "flotilla.dev/StatusAggregated"), Value::Null);
     assert_eq!(s.deletions(), [""; 0]);
+}
+
+#[test]
+fn a_script_takes_dependencies_along_by_label_and_from_another_namespace() {
+    let s = Scenario::new("far-reaching");
+    install_kind(&s, "Report");
+    let script = "function GetDependencies(report) return {
+        {apiVersion = 'v1', kind = 'ConfigMap', namespace = report.metadata.namespace, labelSelector = {matchLabels = {sheet = 'yes'}}},
+        {apiVersion = 'v1', kind = 'ConfigMap', namespace = 'far-reaching-2', name = 'logo'}} end";
+    let rules = json!({"metadata": {"name": "reports"}, "spec": {"target": {"kind": "Report"}, "customizations": null}});
+    let rules = with(
+        &with(&queues(), rules),
+        json!({"spec": {"customizations": {"dependencyInterpretation": {"luaScript": script}}}}),
+    );
+    s.hub.kubectl("create namespace far-reaching-2");
+    s.hub.in_namespace("far-reaching-2").apply(&[&config_map("logo", "1")]);
+    let report = object("Report", "sales", json!({}));
+    let sending = json!({"spec": {"propagateDeps": true, "placement": on(&["member1"])}});
+    s.hub.apply(&[
+        &rules,
+        &report,
+        &config_map("sheet", "1"),
+        &with(&cluster_policy("reports", &report), sending),
+    ]);
+    let logo = || s.members[0].in_namespace("far-reaching-2").get(CONFIG_MAPS, "logo").is_object();
+    eventually(true, logo);
+    assert_eq!(s.members[0].get(CONFIG_MAPS, "sheet"), Value::Null);
+    s.hub.kubectl("label configmap sheet sheet=yes");
+    eventually(json!(["1", null, null]), || s.copies(CONFIG_MAPS, "sheet", "/data/key"));
+
+    s.hub.kubectl("delete resourceinterpretercustomization reports");
+    s.settle();
+    assert_eq!(s.deletions(), [""; 0]);
+    s.hub.kubectl("delete report sales");
+    eventually(false, logo);
 }

@@ -53,6 +53,13 @@ pub fn policy(name: &str, examples: &[&Value], placement: Value) -> Value {
     policy
 }
 
+/// A policy for the Deployment of its own name.
+pub fn policy_for(name: &str, placement: Value) -> Value {
+    let mut policy = policy(name, &[&deployment(name, 0)], placement);
+    policy["spec"]["resourceSelectors"][0]["name"] = name.into();
+    policy
+}
+
 /// A whole copy on each of these clusters, or on all if none is named.
 pub fn on(clusters: &[&str]) -> Value {
     json!({"clusterAffinity": {"clusterNames": clusters}})

@@ -159,22 +159,30 @@ fn a_promotion_that_would_do_harm_is_refused_before_any_write() {
         ),
         json!({"kind": "OverridePolicy"}),
     );
-    let names = ["taken", "outranked", "overridden", "free"];
+    let names = ["taken", "outranked", "overridden", "free", "held"];
     member.apply(&names.map(|name| config_map(name, "x")).each_ref());
     let needy = json!({"envFrom": [{"configMapRef": {"name": "free"}}, {"configMapRef": {"name": "taken"}}]});
     member.apply(&[&with_container(&deployment("web", 0), needy)]);
+    for name in ["outranked", "overridden"] {
+        let needy = json!({"envFrom": [{"configMapRef": {"name": name}}]});
+        member.apply(&[&with_container(&deployment(name, 0), needy)]);
+    }
     s.hub.apply(&[
         &config_map("taken", "hunter2"),
         &config_map("managed", "x"),
         &selecting("managed", json!({"priority": -1})),
         &selecting("outranked", json!({"priority": 1})),
         &overriding,
+        &config_map("held", "x"),
+        &selecting("held", json!({"priority": -1})),
     ]);
+    s.expect_condition("held-configmap", "FullyApplied", "FullyAppliedFailed");
     s.expect_condition("managed-configmap", "FullyApplied", "FullyAppliedSuccess");
-    let mut replica_set = Value::Null;
-    eventually(true, || {
-        replica_set = member.get("apps/v1/replicasets", "")["items"][0]["metadata"]["name"].clone();
-        replica_set.is_string()
+    let mut replica_set = String::new();
+    eventually(false, || {
+        replica_set =
+            member.kubectl("get replicasets -l app=web -o jsonpath={.items[*].metadata.name}");
+        replica_set.is_empty()
     });
     let contents = || s.hub.kubectl("get configmaps,deployments,propagationpolicies -o name");
     let before = contents();
@@ -185,14 +193,17 @@ fn a_promotion_that_would_do_harm_is_refused_before_any_write() {
         ("deploy web --dependencies", "a different ConfigMap unpromotable/taken"),
         ("cm managed", "already managed"),
         ("cm outranked", "PropagationPolicy unpromotable/outranked would claim"),
-        ("cm overridden", "would change the running object at /data/key"),
+        ("cm overridden", "the running ConfigMap unpromotable/overridden at /data/key"),
+        ("deploy outranked --dependencies", "would claim ConfigMap unpromotable/outranked"),
+        ("deploy overridden --dependencies", "the running ConfigMap unpromotable/overridden"),
+        ("cm held", "PropagationPolicy unpromotable/held would claim"),
         ("cm free --policy-name managed", "choose another name"),
         ("cm free --policy-name Bad_Name", "cannot create PropagationPolicy"),
         ("cm absent", "member1 has no ConfigMap unpromotable/absent"),
         ("cm a/b", "cannot be the name"),
         ("cm.apps free", "no kind \"cm.apps\""),
         ("ns kube-system", "cannot be propagated"),
-        (&format!("rs {}", replica_set.as_str().unwrap()), "controlled by Deployment web"),
+        (&format!("rs {replica_set}"), "controlled by Deployment web"),
         (&elsewhere, "member1 is another cluster"),
     ] {
         let told = fails(&mut promote(&s, s.namespace, words));

@@ -57,13 +57,6 @@ impl<'a> Device<'a> {
     }
 }
 
-/// A policy for the Deployment of its own name.
-fn policy_for(name: &str, placement: Value) -> Value {
-    let mut policy = policy(name, &[&deployment(name, 0)], placement);
-    policy["spec"]["resourceSelectors"][0]["name"] = name.into();
-    policy
-}
-
 fn aggregated() -> Value {
     json!({"replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"}})
 }

@@ -5,11 +5,8 @@ use serde_json::Value;
 
 use super::Advice;
 
-const PROPAGATION: &[&str] = &["PropagationPolicy", "ClusterPropagationPolicy"];
-
 /// Kinds, and the field of theirs that has no effect.
 const PENDING: &[(&[&str], &str)] = &[
-    (PROPAGATION, "spec.failover"),
     (&["CronFederatedHPA"], "spec"),
     (&["FederatedHPA"], "spec"),
     (&["FederatedResourceQuota"], "spec"),

@@ -2,7 +2,7 @@
 
 use flotilla_api::{
     Metadata, keys,
-    policy::{PropagationSpec, ReplicaBounds},
+    policy::{MovePreferenceError, MovePreferences, PropagationSpec, ReplicaBounds},
 };
 use flotilla_scheduler::Strategy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -15,6 +15,10 @@ pub(super) fn validate(metadata: &ObjectMeta) -> ErrorList {
     let mut faults = ErrorList::new();
     if let Some(Err(fault)) = bounds(metadata) {
         faults.push(Error::new(path(keys::REPLICA_BOUNDS_ANNOTATION), ErrorType::Invalid, fault));
+    }
+    if let Err(MovePreferenceError { annotation, expected }) = MovePreferences::of(metadata) {
+        let value = metadata.annotation(annotation).unwrap_or_default();
+        faults.push(Error::invalid(path(annotation), value, format!("must be {expected}")));
     }
     let switch = metadata.annotation(keys::PREEMPT_ANNOTATION);
     if let Some(value) = switch.filter(|value| !matches!(*value, "true" | "false")) {

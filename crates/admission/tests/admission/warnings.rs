@@ -111,9 +111,12 @@ fn a_setting_that_the_strategy_ignores_is_named() {
 
 #[test]
 fn what_is_not_acted_on_yet_is_named_when_it_is_asked_for() {
-    assert_eq!(fields(&policy(json!({"failover": {}, "activationPreference": "Lazy"}))), [""; 0]);
-    let asked = json!({"failover": {"cluster": {"purgeMode": "Directly"}}});
-    assert_eq!(fields(&policy(asked)), ["spec.failover"]);
+    assert_eq!(
+        fields(&policy(json!({"failover": {"cluster": {"purgeMode": "Directly"}}}))),
+        [""; 0]
+    );
+    let quota = object("FederatedResourceQuota", json!({"overall": {"cpu": "1"}}));
+    assert_eq!(fields(&quota), ["spec"]);
 }
 
 #[test]

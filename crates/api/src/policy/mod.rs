@@ -2,6 +2,7 @@
 
 mod bounds;
 mod failover;
+mod moves;
 mod overrides;
 mod placeholder;
 mod placement;
@@ -11,6 +12,7 @@ mod taint;
 
 pub use bounds::*;
 pub use failover::*;
+pub use moves::*;
 pub use overrides::*;
 pub use placeholder::*;
 pub use placement::*;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use flotilla_hub::{OnNoFit, Options, Registry, Schedulers};
 
-use crate::{duration, probing::ProbingFlags, target::Target};
+use crate::{duration, eviction::EvictionFlags, probing::ProbingFlags, target::Target};
 
 /// Run the control plane: controllers, scheduler and admission webhooks
 #[derive(clap::Args)]
@@ -39,6 +39,8 @@ pub struct Arguments {
     #[arg(long, value_name = "DURATION", default_value = "40s", value_parser = duration::parse)]
     cluster_monitor_grace_period: Duration,
     #[command(flatten)]
+    eviction: EvictionFlags,
+    #[command(flatten)]
     probing: ProbingFlags,
 }
 
@@ -65,6 +67,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             None => Schedulers::default(),
         },
         unschedulable_threshold: arguments.unschedulable_threshold,
+        eviction: arguments.eviction.rules(arguments.probing.probing()),
+        eviction_interval: arguments.eviction.interval(),
         probing: arguments.probing.probing(),
         lease_duration: arguments.lease_duration,
         hold_deletions: arguments.hold_deletions,

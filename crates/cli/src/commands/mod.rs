@@ -1,7 +1,9 @@
 //! One module a command. Each has `Arguments` and `run`.
 
 mod agent;
+mod cordon;
 mod down;
+mod drain;
 mod hub;
 mod init;
 mod interpret;
@@ -10,7 +12,9 @@ mod node;
 mod promote;
 mod register;
 mod status;
+mod taint;
 mod token;
+mod uncordon;
 mod unjoin;
 mod up;
 mod validate;
@@ -26,6 +30,10 @@ pub enum Command {
     Register(register::Arguments),
     Agent(agent::Arguments),
     Unjoin(unjoin::Arguments),
+    Taint(taint::Arguments),
+    Cordon(cordon::Arguments),
+    Uncordon(uncordon::Arguments),
+    Drain(drain::Arguments),
     Promote(promote::Arguments),
     Status(status::Arguments),
     Validate(validate::Arguments),
@@ -45,6 +53,10 @@ impl Command {
             Self::Register(arguments) => register::run(arguments).await,
             Self::Agent(arguments) => agent::run(arguments).await,
             Self::Unjoin(arguments) => unjoin::run(arguments).await,
+            Self::Taint(arguments) => taint::run(arguments).await,
+            Self::Cordon(arguments) => cordon::run(arguments).await,
+            Self::Uncordon(arguments) => uncordon::run(arguments).await,
+            Self::Drain(arguments) => drain::run(arguments).await,
             Self::Promote(arguments) => promote::run(arguments).await,
             Self::Status(arguments) => status::run(arguments).await,
             Self::Validate(arguments) => validate::run(&arguments),

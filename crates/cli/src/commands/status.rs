@@ -8,7 +8,7 @@ use flotilla_api::{
     conditions, keys,
     work::{ClusterResourceBinding, ResourceBinding, TargetCluster},
 };
-use flotilla_planner::dependencies::destinations;
+use flotilla_planner::{dependencies::destinations, moves::leaving};
 use flotilla_runtime::Endpoint;
 use kube::Client;
 
@@ -52,13 +52,13 @@ fn render(clusters: &[Cluster], bindings: &[ResourceBinding]) -> String {
             .unwrap_or_else(|| "No cluster has joined. Add one with `flotilla join`.".to_owned()),
         table(
             ["NAMESPACE", "WORKLOAD", "POLICY", "READY", "PLACEMENT"],
-            bindings.iter().map(binding_row),
+            bindings.iter().map(|binding| binding_row(binding, clusters)),
         )
         .unwrap_or_else(|| "No policy has claimed anything yet.".to_owned()),
     ];
     let problems: Vec<String> = clusters
         .iter()
-        .filter_map(cluster_problem)
+        .flat_map(|cluster| cluster_problem(cluster).into_iter().chain(cluster_taints(cluster)))
         .chain(bindings.iter().filter_map(binding_problem))
         .collect();
     if !problems.is_empty() {
@@ -101,8 +101,9 @@ fn cluster_row(cluster: &Cluster) -> [String; 5] {
     ]
 }
 
-/// Readiness counts replicas, or copies for an object that has none.
-fn binding_row(binding: &ResourceBinding) -> [String; 5] {
+/// Readiness counts replicas, or copies for an object that has none, on the clusters that are up.
+fn binding_row(binding: &ResourceBinding, clusters: &[Cluster]) -> [String; 5] {
+    let is_down = |name: &str| clusters.iter().any(|it| it.metadata.name() == name && it.is_down());
     let spec = &binding.spec;
     let progress = |target: &TargetCluster| -> (i64, i64) {
         let mut items = binding.status.iter().flat_map(|status| &status.aggregated_status);
@@ -125,13 +126,12 @@ fn binding_row(binding: &ResourceBinding) -> [String; 5] {
         let own = spec.clusters.iter().find(|target| target.name == name).cloned();
         let target = own.unwrap_or(TargetCluster { name: name.to_owned(), ..Default::default() });
         let (up, share) = progress(&target);
-        (ready, placed) = (ready.saturating_add(up), placed + share);
-        shares.push(if spec.replicas.is_some() {
-            format!("{} {up}/{share}", target.name)
-        } else {
-            target.name.clone()
-        });
+        ready = ready.saturating_add(if is_down(name) { 0 } else { up });
+        placed += share;
+        let count = if spec.replicas.is_some() { format!(" {up}/{share}") } else { String::new() };
+        shares.push(format!("{name}{count}{}", if is_down(name) { " (stale)" } else { "" }));
     }
+    shares.extend(leaving(binding).map(|task| format!("{} (leaving)", task.from_cluster)));
     let annotation = |key| binding.metadata.annotation(key);
     let policy = annotation(keys::PROPAGATION_POLICY_NAME_ANNOTATION)
         .or(annotation(keys::CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION));
@@ -150,6 +150,12 @@ fn cluster_problem(cluster: &Cluster) -> Option<String> {
     Some(format!("{} is not Ready: {}", cluster.metadata.name(), condition.message))
 }
 
+fn cluster_taints(cluster: &Cluster) -> Option<String> {
+    let each = cluster.spec.taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect));
+    let taints = each.collect::<Vec<_>>().join(", ");
+    (!taints.is_empty()).then(|| format!("{} is tainted {taints}.", cluster.metadata.name()))
+}
+
 fn binding_problem(binding: &ResourceBinding) -> Option<String> {
     let failed = |type_| binding.condition(type_).filter(|condition| !conditions::holds(condition));
     let types = [
@@ -157,6 +163,8 @@ fn binding_problem(binding: &ResourceBinding) -> Option<String> {
         keys::FULLY_APPLIED_CONDITION,
         keys::DEPENDENCIES_ALLOWED_CONDITION,
         keys::STATUS_AGGREGATED_CONDITION,
+        keys::MOVED_CONDITION,
+        keys::STATUS_CURRENT_CONDITION,
     ];
     let condition = types.into_iter().find_map(failed)?;
     let place = binding

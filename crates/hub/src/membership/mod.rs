@@ -4,8 +4,10 @@
 
 mod account;
 pub(crate) mod credentials;
+mod drain;
 mod join;
 pub mod promote;
+mod taints;
 pub mod token;
 mod tunnel;
 mod unjoin;
@@ -19,7 +21,9 @@ use tokio::time::Instant;
 
 pub use self::{
     credentials::Error as CredentialsError,
+    drain::drain_progress,
     join::join,
+    taints::{TaintError, begin_drain, cordon, taint, uncordon},
     unjoin::{Departure, unjoin},
 };
 

@@ -4,6 +4,7 @@ use flotilla_api::{Metadata, conditions, keys, policy::OverridePolicy, work::Wor
 use flotilla_planner::{
     Binding, GroupKind, Policy, TemplateKey, binding_of, claimant,
     dependencies::{dependencies_of, name_of},
+    moves::Delay,
 };
 use flotilla_runtime::{Index, ObjectKey};
 
@@ -124,7 +125,10 @@ pub(crate) const WAITING_BINDINGS: Index<Binding> = Index {
             !conditions::holds(condition) && condition.reason != keys::NO_CLUSTER_FIT_REASON
         });
         let mut tasks = binding.spec.graceful_eviction_tasks.iter();
-        let is_waiting = lacks_room || tasks.any(|task| task.reason == keys::PREEMPTED_REASON);
+        let cannot_leave = (binding.condition(keys::MOVED_CONDITION))
+            .is_some_and(|condition| condition.reason == Delay::NoReplacement.reason());
+        let is_waiting =
+            lacks_room || cannot_leave || tasks.any(|task| task.reason == keys::PREEMPTED_REASON);
         Vec::from_iter(is_waiting.then(String::new))
     },
 };

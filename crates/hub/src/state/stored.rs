@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use flotilla_api::{Metadata, RawJson, names, policy::OverridePolicy, work::Work};
 use flotilla_interpreter::Dependency;
-use flotilla_planner::{Binding, GroupKind, Stored, Template, TemplateKey, dependencies::name_of};
+use flotilla_planner::{
+    Binding, GroupKind, Policy, Stored, Template, TemplateKey, dependencies::name_of,
+};
 use flotilla_runtime::ObjectKey;
 use k8s_openapi::{
     api::scheduling::v1::PriorityClass, apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -48,6 +50,10 @@ impl Stored for Hub {
 
     fn namespace(&self, name: &str) -> Option<ObjectMeta> {
         metadata_of(&*self.namespaces.get(&ObjectKey::global(name))?)
+    }
+
+    fn policy(&self, namespace: Option<&str>, name: &str) -> Option<Arc<Policy>> {
+        self.policies.get(&ObjectKey::new(namespace, name))
     }
 
     fn override_policy(&self, namespace: Option<&str>, name: &str) -> Option<Arc<OverridePolicy>> {

@@ -15,9 +15,6 @@ use super::{Error, ObjectId};
 /// A failure that may pass is reported only after this many others, about half a second.
 const UNREPORTED_FAILURES: u32 = 3;
 
-/// Present, and false, while an interpreter fails on a copy. The copy is applied all the same.
-const STATUS_READ_CONDITION: &str = "flotilla.dev/StatusRead";
-
 pub(super) static EMPTY: WorkStatus =
     WorkStatus { conditions: Vec::new(), manifest_statuses: Vec::new() };
 
@@ -113,8 +110,10 @@ pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestam
         _ => None,
     });
     match unread {
-        Some(cause) => set(STATUS_READ_CONDITION, false, "InterpretFailed", &cause, generation),
-        None => conditions.retain(|condition| condition.type_ != STATUS_READ_CONDITION),
+        Some(cause) => {
+            set(keys::STATUS_READ_CONDITION, false, "InterpretFailed", &cause, generation);
+        }
+        None => conditions.retain(|condition| condition.type_ != keys::STATUS_READ_CONDITION),
     }
     let manifest_statuses = (0..)
         .zip(findings)
@@ -233,7 +232,7 @@ mod tests {
         let work = after(work, Finding { id: id(), presence, error: None }, 0);
         assert!(work.is_applied());
         let status = work.status.unwrap();
-        let unread = conditions::find(&status.conditions, STATUS_READ_CONDITION).unwrap();
+        let unread = conditions::find(&status.conditions, keys::STATUS_READ_CONDITION).unwrap();
         assert!(unread.message.contains("cannot read /status: odd"));
         let entry = &status.manifest_statuses[0];
         assert_eq!(entry.status.as_ref().unwrap().to_value(), json!({"ready": 2}));

@@ -9,16 +9,16 @@ mod users;
 use std::collections::BTreeMap;
 
 use flotilla_api::{Metadata, keys};
-use flotilla_interpreter::Dependency;
+use flotilla_interpreter::{Dependency, Interpreter, Operation, Source};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 pub use self::{order::Clock, users::destinations};
 pub(crate) use self::{
     order::Gate,
-    users::{attach, is_required_on},
+    users::{attach, awaited_overrides, is_required_on},
 };
 use crate::{
-    Binding, GroupKind, Policy, Template,
+    Binding, Error, GroupKind, Policy, Template,
     binding::{add_finalizer, annotate},
     claim::is_claimable,
     namespace::is_reserved,
@@ -33,10 +33,16 @@ pub fn dependencies_of(metadata: &ObjectMeta) -> Vec<Dependency> {
     listed.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
-/// Records on a binding those of `found` that `policy` may send, and names the rest.
-pub(crate) fn declare(binding: &mut Binding, policy: &Policy, found: Vec<Dependency>) {
+/// Records on a binding those of the template's dependencies that `policy` may send, and names the
+/// rest.
+pub(crate) fn declare(
+    binding: &mut Binding,
+    policy: &Policy,
+    interpreter: &Interpreter,
+    template: &Template,
+) -> Result<(), Error> {
     let (mut allowed, mut refused) = (Vec::new(), Vec::new());
-    for dependency in found {
+    for dependency in needs(binding, interpreter, template)? {
         match objection(&dependency, policy) {
             Some(why) => refused.push(format!("{} {why}", describe(&dependency))),
             None => allowed.push(dependency),
@@ -46,7 +52,7 @@ pub(crate) fn declare(binding: &mut Binding, policy: &Policy, found: Vec<Depende
     let refused = (!refused.is_empty()).then(|| refused.join("; "));
     annotate(binding, keys::REFUSED_DEPENDENCIES_ANNOTATION, refused);
 
-    let follows = binding.spec.propagate_deps == Some(true);
+    let follows = binding.spec.propagate_deps == Some(true) || !allowed.is_empty();
     let listed = serde_json::to_string(&allowed).ok().filter(|_| follows);
     annotate(binding, keys::DEPENDENCIES_ANNOTATION, listed);
     if follows {
@@ -54,6 +60,34 @@ pub(crate) fn declare(binding: &mut Binding, policy: &Policy, found: Vec<Depende
     } else if let Some(finalizers) = &mut binding.metadata.finalizers {
         finalizers.retain(|finalizer| finalizer != keys::DEPENDENCIES_FINALIZER);
     }
+    Ok(())
+}
+
+/// A workload keeps what it has been given until it stops referring to it. Neither the end of
+/// `propagateDeps` nor the loss of a script says that it has.
+fn needs(
+    binding: &mut Binding,
+    interpreter: &Interpreter,
+    template: &Template,
+) -> Result<Vec<Dependency>, Error> {
+    let given = dependencies_of(&binding.metadata);
+    let is_asked = binding.spec.propagate_deps == Some(true);
+    if !is_asked && given.is_empty() {
+        return Ok(given);
+    }
+    let mut found = interpreter.dependencies(&template.object)?;
+    found.retain(|dependency| is_asked || given.contains(dependency));
+
+    let was_custom = binding.metadata.annotation(keys::CUSTOM_DEPENDENCIES_ANNOTATION).is_some();
+    let is_custom =
+        interpreter.source(&template.object, Operation::InterpretDependency) != Source::BuiltIn;
+    if was_custom && !is_custom {
+        found.retain(|dependency| !given.contains(dependency));
+        found.splice(..0, given);
+    }
+    let mark = ((was_custom || is_custom) && !found.is_empty()).then(|| "true".to_owned());
+    annotate(binding, keys::CUSTOM_DEPENDENCIES_ANNOTATION, mark);
+    Ok(found)
 }
 
 /// Whether `dependency` stands for this template.

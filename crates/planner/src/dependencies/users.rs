@@ -10,7 +10,8 @@ use flotilla_api::{
 
 use super::{can_follow, dependencies_of, refers_to};
 use crate::{
-    Binding, Snapshot, Template, TemplateKey, binding_id, binding_of, cluster_of, is_member,
+    Binding, Snapshot, Stored, Template, TemplateKey, binding::annotate, binding_id, binding_of,
+    cluster_of, is_member, missing_overrides, policy_name,
 };
 
 /// One user's need for the template.
@@ -53,16 +54,19 @@ pub(crate) fn attach(binding: &mut Binding, snapshot: Snapshot<'_>) {
         !need.clusters.is_empty()
     });
 
-    let spec = &mut binding.spec;
-    if spec.placement.is_none() && !needs.is_empty() {
+    if binding.spec.placement.is_none() && !needs.is_empty() {
+        let preservers = preservers(binding, &needs, snapshot.stored);
+        let spec = &mut binding.spec;
         let overwrites = needs.values().any(|need| need.overwrites);
         spec.conflict_resolution = Some(if overwrites {
             ConflictResolution::Overwrite
         } else {
             ConflictResolution::Abort
         });
-        spec.preserve_resources_on_deletion = Some(needs.values().any(|need| need.preserves));
+        spec.preserve_resources_on_deletion = Some(preservers.is_some());
+        annotate(binding, keys::PRESERVED_FOR_ANNOTATION, preservers);
     }
+    let spec = &mut binding.spec;
     let mut labels = binding.metadata.labels.take().unwrap_or_default();
     labels.retain(|key, _| !key.starts_with(keys::DEPENDED_BY_LABEL_PREFIX));
     spec.required_by.clear();
@@ -71,6 +75,47 @@ pub(crate) fn attach(binding: &mut Binding, snapshot: Snapshot<'_>) {
         spec.required_by.push(BindingSnapshot { namespace, name, clusters: need.clusters });
     }
     binding.metadata.labels = (!labels.is_empty()).then_some(labels);
+}
+
+/// The users whose copies will outlive them, or have. Such a copy still needs the dependency.
+fn preservers(binding: &Binding, needs: &Needs, stored: &dyn Stored) -> Option<String> {
+    const DEPARTED: &str = "*";
+    let has_departed = |user: &str| {
+        let Some((namespace, name)) = user.split_once('/') else {
+            return user == DEPARTED;
+        };
+        let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
+        stored.binding(namespace, name).is_none_or(|user| user.metadata.is_deleting())
+    };
+    let earlier = binding.metadata.annotation(keys::PRESERVED_FOR_ANNOTATION).unwrap_or_default();
+    let mut users = Vec::from_iter(earlier.split(',').any(has_departed).then(|| DEPARTED.into()));
+    for ((namespace, name), _) in needs.iter().filter(|(_, need)| need.preserves) {
+        users.push(format!("{}/{name}", namespace.as_deref().unwrap_or_default()));
+    }
+    (!users.is_empty()).then(|| users.join(","))
+}
+
+/// The `dependentOverrides` that the policies of the users on `cluster` are waiting for. They may be
+/// meant for the dependency too.
+pub(crate) fn awaited_overrides(
+    binding: &Binding,
+    cluster: &str,
+    stored: &dyn Stored,
+) -> Vec<String> {
+    let mut names: Vec<String> = (binding.spec.required_by.iter())
+        .filter(|user| user.clusters.iter().any(|target| target.name == cluster))
+        .filter_map(|user| stored.binding(user.namespace.as_deref(), &user.name))
+        .filter_map(|user| {
+            let (namespace, name) = policy_name(&user.metadata)?;
+            stored.policy(namespace, name)
+        })
+        .flat_map(|policy| {
+            missing_overrides(&policy, stored).into_iter().map(str::to_owned).collect::<Vec<_>>()
+        })
+        .collect();
+    names.sort_unstable();
+    names.dedup();
+    names
 }
 
 fn present_needs(Snapshot { template, stored, .. }: Snapshot<'_>) -> Needs {

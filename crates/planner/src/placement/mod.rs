@@ -1,18 +1,31 @@
 //! When to ask the scheduler, and what to do with its answer.
 
 mod descheduling;
+mod eviction;
+mod failback;
+mod handover;
+mod notice;
 mod preemption;
 mod stability;
 
-use std::fmt;
+use std::sync::Arc;
 
-use flotilla_api::{Metadata, cluster::Cluster, keys, work::TargetCluster};
+use flotilla_api::{
+    Metadata,
+    cluster::Cluster,
+    keys,
+    work::{TargetCluster, Work},
+};
 use flotilla_scheduler::{
     Answer, ClusterVerdict, Decision, Ledger, Request, Scheduler, Strategy, Unschedulable,
 };
 use jiff::Timestamp;
 
-use crate::{Binding, Draft, Planner, Snapshot, binding, is_member};
+pub use self::notice::Notice;
+use crate::{
+    Binding, Draft, Planner, Snapshot, binding, binding_id, cluster_of, is_member,
+    moves::{self, Delay, Departure},
+};
 
 /// What happens to a placed workload when no cluster passes its filters any more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +46,8 @@ pub struct Circumstances<'a> {
     pub answers: &'a [Answer],
     /// The time.
     pub now: Timestamp,
+    /// The earliest time at which an eviction or a failback may begin.
+    pub turn: Timestamp,
 }
 
 /// A binding with its clusters.
@@ -44,6 +59,8 @@ pub struct Placed {
     pub scheduling: Scheduling,
     /// What its owner should be told, once it is stored.
     pub notices: Vec<Notice>,
+    /// The clusters that it has yet to leave.
+    pub departures: Vec<Departure>,
     /// When the mere passing of time may change it.
     pub recheck_at: Option<Timestamp>,
 }
@@ -73,22 +90,6 @@ pub enum Scheduling {
     Released,
 }
 
-/// A move of replicas that the workload's owner did not ask for, or that affects others.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Notice {
-    /// It evicts these, each given as `WORKLOAD from CLUSTER`.
-    Preempting(Vec<String>),
-    /// It leaves a cluster for a workload of a higher priority.
-    Preempted {
-        /// The cluster.
-        cluster: String,
-        /// The workload.
-        by: String,
-    },
-    /// This many of its replicas leave each of these clusters, which could not schedule them.
-    Descheduled(Vec<(String, u32)>),
-}
-
 impl Planner {
     /// Gives a draft its clusters.
     pub fn place(
@@ -97,13 +98,23 @@ impl Planner {
         snapshot: Snapshot<'_>,
         circumstances: Circumstances<'_>,
     ) -> Placed {
-        let mut placer =
-            Placer { planner: self, draft, snapshot, circumstances, notices: Vec::new() };
-        let (scheduling, recheck_at) = placer.place();
-        let recheck_at = recheck_at.into_iter().chain(placer.end_of_hold()).min();
-        let mut binding = placer.draft.binding;
+        let mut placer = Placer {
+            planner: self,
+            works: snapshot.stored.works_of(binding_id(&draft.binding)),
+            draft,
+            snapshot,
+            circumstances,
+            running: Vec::new(),
+            barred: Vec::new(),
+            notices: Vec::new(),
+            departures: Vec::new(),
+            recheck_at: None,
+        };
+        let scheduling = placer.place();
+        let recheck_at = placer.recheck_at.into_iter().chain(placer.end_of_hold()).min();
+        let Placer { draft: Draft { mut binding, .. }, notices, departures, .. } = placer;
         binding::note_template_version(&mut binding, snapshot);
-        Placed { binding, scheduling, notices: placer.notices, recheck_at }
+        Placed { binding, scheduling, notices, departures, recheck_at }
     }
 }
 
@@ -113,29 +124,67 @@ struct Placer<'a> {
     draft: Draft,
     snapshot: Snapshot<'a>,
     circumstances: Circumstances<'a>,
+    works: Vec<Arc<Work>>,
+    /// The stored clusters, each with the replicas that it has been told to run.
+    running: Vec<TargetCluster>,
+    /// Clusters that the binding may not newly go to.
+    barred: Vec<String>,
     notices: Vec<Notice>,
+    departures: Vec<Departure>,
+    recheck_at: Option<Timestamp>,
 }
 
-impl Placer<'_> {
-    fn place(&mut self) -> (Scheduling, Option<Timestamp>) {
+/// What undoes a placement that was only tried.
+struct Checkpoint {
+    binding: Binding,
+    barred: usize,
+    notices: usize,
+}
+
+impl<'a> Placer<'a> {
+    fn place(&mut self) -> Scheduling {
         drop_departed(&mut self.draft.binding, self.snapshot.clusters);
         self.follow_up_preemptions();
+        self.expire_tasks();
+        let binding = &self.draft.binding;
+        let (before, was_asked_for) = (binding.spec.clusters.clone(), !self.is_undisturbed());
+        self.running = moves::shares(binding);
+        self.barred = self.unwelcoming_clusters();
+        let due = self.due_evictions();
+
         let spec = &self.draft.binding.spec;
-        if spec.is_scheduling_suspended() {
+        let scheduling = if spec.is_scheduling_suspended() {
             withdraw_if_born_suspended(&mut self.draft.binding);
-            return (Scheduling::Suspended, None);
-        }
-        let Some(scheduler) = self.planner.schedulers.get(spec.scheduler_name.as_deref()) else {
-            return (Scheduling::Foreign, None);
+            self.put_off(due, Delay::NotScheduling, "its scheduling is suspended");
+            Scheduling::Suspended
+        } else if let Some(scheduler) = self.planner.schedulers.get(spec.scheduler_name.as_deref())
+        {
+            let aside = self.set_revocable_tasks_aside();
+            let moved =
+                if due.is_empty() { self.fail_back(scheduler) } else { self.evict(scheduler, due) };
+            let scheduling = moved.unwrap_or_else(|| self.choose(scheduler));
+            self.hand_over(&before, aside);
+            scheduling
+        } else {
+            self.put_off(due, Delay::NotScheduling, "another scheduler has to move it");
+            Scheduling::Foreign
         };
-        if let Some(class) = self.draft.missing_class.take() {
+        self.finish_moves(&scheduling);
+        self.forget_failures();
+        self.update_absences(was_asked_for);
+        scheduling
+    }
+
+    /// Gives the binding the clusters of the first term that it fits.
+    fn choose(&mut self, scheduler: &Scheduler) -> Scheduling {
+        if let Some(class) = self.draft.missing_class.clone() {
             let cause = Unschedulable::NoPriorityClass(class);
-            return (Scheduling::Failed { cause, verdicts: Vec::new() }, None);
+            return Scheduling::Failed { cause, verdicts: Vec::new() };
         }
 
         let undisturbed = self.is_undisturbed();
         let terms = stability::terms_to_try(&self.draft.binding, undisturbed);
-        let mut failures = Vec::new();
+        let mut failures: Vec<(Unschedulable, Vec<ClusterVerdict>)> = Vec::new();
         for term in terms.iter().map(Option::as_deref) {
             let mut decision = self.schedule(scheduler, term);
             if undisturbed && self.should_stay(&decision) {
@@ -143,19 +192,26 @@ impl Placer<'_> {
                 targets.sort_by(|a, b| a.name.cmp(&b.name));
                 decision = Decision::new(Ok(targets), decision.clusters);
             }
-            let mut recheck_at = None;
-            if undisturbed && decision.outcome.as_ref() == Ok(&self.draft.binding.spec.clusters) {
-                recheck_at = self.deschedule(scheduler, term, &mut decision);
+            if undisturbed
+                && decision.outcome.as_ref() == Ok(&self.draft.binding.spec.clusters)
+                && let Some(again) = self.deschedule(scheduler, term, &mut decision)
+            {
+                self.recheck(again);
             }
             match decision.outcome {
-                Ok(targets) => return (self.adopt(term, targets, decision.clusters), recheck_at),
+                Ok(targets) => {
+                    if !undisturbed {
+                        self.note_passed_over(failures.iter().flat_map(|(_, verdicts)| verdicts));
+                    }
+                    return self.adopt(term, targets, decision.clusters);
+                }
                 Err(cause) => failures.push((cause, decision.clusters)),
             }
         }
         for term in terms.iter().map(Option::as_deref) {
             if let Some(Decision { outcome: Ok(targets), clusters }) = self.preempt(scheduler, term)
             {
-                return (self.adopt(term, targets, clusters), None);
+                return self.adopt(term, targets, clusters);
             }
         }
 
@@ -171,20 +227,21 @@ impl Placer<'_> {
         {
             self.draft.binding.spec.clusters.clear();
         }
-        (Scheduling::Failed { cause, verdicts }, None)
+        Scheduling::Failed { cause, verdicts }
     }
 
     fn schedule(&self, scheduler: &Scheduler, term: Option<&str>) -> Decision {
         scheduler.schedule(&self.request(term), self.snapshot.clusters)
     }
 
-    fn request<'a>(&'a self, term: Option<&'a str>) -> Request<'a> {
+    fn request<'r>(&'r self, term: Option<&'r str>) -> Request<'r> {
         let binding = &self.draft.binding;
         Request {
             affinity_term: term,
             keep_empty: replicas(binding) == 0,
             bounds: &self.draft.bounds,
             answers: self.circumstances.answers,
+            barred: &self.barred,
             ..Request::new(binding, self.circumstances.ledger)
         }
     }
@@ -207,15 +264,56 @@ impl Placer<'_> {
             let placement = serde_json::to_string(&binding.spec.placement).ok();
             binding::annotate(binding, keys::APPLIED_PLACEMENT_ANNOTATION, placement);
         }
-        binding::annotate(binding, keys::REPLICA_BOUNDS_ANNOTATION, bounds_text.take());
+        binding::annotate(binding, keys::REPLICA_BOUNDS_ANNOTATION, bounds_text.clone());
         binding::annotate(binding, preemption::PREEMPTED_ANNOTATION, None);
         Scheduling::Placed { term: term.map(str::to_owned), verdicts }
+    }
+
+    fn checkpoint(&self) -> Checkpoint {
+        let binding = self.draft.binding.clone();
+        Checkpoint { binding, barred: self.barred.len(), notices: self.notices.len() }
+    }
+
+    fn restore(&mut self, checkpoint: Checkpoint) {
+        self.draft.binding = checkpoint.binding;
+        self.barred.truncate(checkpoint.barred);
+        self.notices.truncate(checkpoint.notices);
+    }
+
+    fn delay(&mut self, cluster: &str, delay: Delay, detail: String) {
+        self.departures.push(Departure { cluster: cluster.to_owned(), delay, detail });
+    }
+
+    /// Asks for another plan at `time`, unless that has passed.
+    fn recheck(&mut self, time: Timestamp) {
+        if self.circumstances.now < time {
+            self.recheck_at = Some(self.recheck_at.map_or(time, |earlier| earlier.min(time)));
+        }
+    }
+
+    /// Whether `time` is still to come. If so, there is another plan then.
+    fn is_before(&mut self, time: Timestamp) -> bool {
+        self.recheck(time);
+        self.circumstances.now < time
+    }
+
+    fn has_turn(&mut self) -> bool {
+        !self.is_before(self.circumstances.turn)
+    }
+
+    fn cluster(&self, name: &str) -> Option<&'a Cluster> {
+        self.snapshot.clusters.iter().copied().find(|cluster| cluster.metadata.name() == name)
+    }
+
+    fn work_on(&self, cluster: &str) -> Option<Arc<Work>> {
+        self.works.iter().find(|work| cluster_of(work) == cluster).cloned()
     }
 }
 
 /// A cluster that is leaving the fleet keeps nothing, whatever else is decided.
 pub(crate) fn drop_departed(binding: &mut Binding, clusters: &[&Cluster]) {
     binding.spec.clusters.retain(|target| is_member(clusters, &target.name));
+    binding.spec.graceful_eviction_tasks.retain(|task| is_member(clusters, &task.from_cluster));
 }
 
 /// A binding is created with its clusters. A queueing system's webhook that suspends it on the way
@@ -245,20 +343,4 @@ pub(crate) fn is_divided(binding: &Binding) -> bool {
 
 fn replicas(binding: &Binding) -> i32 {
     binding.spec.replicas.unwrap_or_default()
-}
-
-impl fmt::Display for Notice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Preempting(victims) => write!(f, "Evicting {} to make room.", victims.join(", ")),
-            Self::Preempted { cluster, by } => {
-                write!(f, "Evicted from {cluster} to make room for {by}.")
-            }
-            Self::Descheduled(moves) => {
-                let moves: Vec<_> =
-                    moves.iter().map(|(cluster, count)| format!("{cluster} ({count})")).collect();
-                write!(f, "Moved unschedulable replicas away from {}.", moves.join(", "))
-            }
-        }
-    }
 }

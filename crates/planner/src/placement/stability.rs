@@ -24,7 +24,8 @@ impl Placer<'_> {
 
     /// Spreading and overflow choose clusters by free capacity, which shifts all the time, and first
     /// of all because of the placement itself. Such a placement stands while it is whole and
-    /// allowed. So does any, while an extender that had a say in it is silent.
+    /// allowed. So does any, while an extender that had a say in it is silent, and one that a
+    /// failover made.
     pub(super) fn should_stay(&self, decision: &Decision) -> bool {
         let binding = &self.draft.binding;
         let is_uninformed = self.circumstances.answers.iter().any(Result::is_err);
@@ -58,7 +59,7 @@ impl Placer<'_> {
                 Err(cause @ Unschedulable::SpreadNotMet(_)) if !cause.lacks_room());
             meets_spread(&binding.spec, &used, is_divided(binding) && has_others)
         };
-        (follows_capacity || is_uninformed)
+        (follows_capacity || is_uninformed || self.has_failed_over())
             && is_whole()
             && targets.iter().all(is_allowed)
             && is_spread()

@@ -41,3 +41,20 @@ fn becoming_lazy_keeps_the_old_rules_in_force_and_ceasing_to_be_ends_them() {
     let eager = policy("p", &json!({"spec": {"placement": on(&["b"])}}));
     assert_eq!(shares(&hub.settle(&nginx, Some(&eager))), "b=6");
 }
+
+#[test]
+fn a_crash_after_the_claim_on_a_secret_activates_nothing() {
+    let mut hub = Hub::with(&[("a", 8)]);
+    let secret = |version: &str, claimant: Option<&str>| {
+        let labels = json!({keys::PROPAGATION_POLICY_ID_LABEL: claimant});
+        nginx(
+            version,
+            &json!({"apiVersion": "v1", "kind": "Secret", "spec": null, "metadata": {"labels": labels}}),
+        )
+    };
+    let policy = lazy("9", "a");
+    assert!(expects_claim(&hub.settle(&secret("8", None), Some(&policy))));
+    assert!(is_dormant(&secret("10", Some("p-id")), Some(&hub.bindings[0]), &policy));
+    hub.settle(&secret("10", Some("p-id")), Some(&policy));
+    assert!(!is_dormant(&secret("11", Some("p-id")), Some(&hub.bindings[0]), &policy));
+}

@@ -39,6 +39,17 @@ fn work_of<'a>(hub: &'a mut Hub, kind: &str, cluster: &str) -> &'a mut Work {
     Arc::make_mut(works.find(|work| work.manifests()[0].to_value()["kind"] == kind).unwrap())
 }
 
+/// An interpreter by which every Deployment needs what is `listed`.
+fn scripted(listed: &str) -> Interpreter {
+    let script = format!("function GetDependencies() return {{{listed}}} end");
+    let customization = json!({"metadata": {"name": "c"}, "spec": {
+        "target": {"apiVersion": "apps/v1", "kind": "Deployment"},
+        "customizations": {"dependencyInterpretation": {"luaScript": script}}}});
+    let mut rules = Rules::default();
+    rules.add_customization(&serde_json::from_value(customization).unwrap());
+    Interpreter::new(rules)
+}
+
 /// The clusters on which a new user of the ConfigMap would wait.
 fn waits(hub: &Hub) -> Vec<String> {
     let works = hub.plan(&user("new", "settings"), Some(&to(&[]))).works.into_iter();
@@ -132,17 +143,12 @@ fn any_user_can_ask_to_overwrite_or_preserve_unless_the_dependency_has_a_policy(
 
 #[test]
 fn a_script_selects_by_labels_and_reaches_no_further_than_its_policy() {
-    let script = "function GetDependencies() return {
+    let listed = "
         {apiVersion = 'v1', kind = 'ConfigMap', namespace = 'default', labelSelector = {matchLabels = {app = 'nginx'}}},
         {apiVersion = 'v1', kind = 'ConfigMap', namespace = 'bank', name = 'settings'},
         {apiVersion = 'v1', kind = 'ConfigMap', namespace = 'karmada-cluster', name = 'settings'},
-        {apiVersion = 'v1', kind = 'ConfigMap', name = 'settings'}} end";
-    let customization = json!({"metadata": {"name": "c"}, "spec": {
-        "target": {"apiVersion": "apps/v1", "kind": "Deployment"},
-        "customizations": {"dependencyInterpretation": {"luaScript": script}}}});
-    let mut rules = Rules::default();
-    rules.add_customization(&serde_json::from_value(customization).unwrap());
-    let mut hub = Hub { interpreter: Interpreter::new(rules), ..Hub::with(&[("a", 8)]) };
+        {apiVersion = 'v1', kind = 'ConfigMap', name = 'settings'}";
+    let mut hub = Hub { interpreter: scripted(listed), ..Hub::with(&[("a", 8)]) };
     let followers = |hub: &Hub| {
         [("default", "nginx"), ("default", "other"), ("bank", ""), ("karmada-cluster", "")].map(
             |(namespace, app)| {
@@ -162,4 +168,77 @@ fn a_script_selects_by_labels_and_reaches_no_further_than_its_policy() {
     policy.metadata.namespace = None;
     hub.settle(&user("web", "unused"), Some(&policy));
     assert_eq!(followers(&hub), [true, false, true, false]);
+}
+
+#[test]
+fn a_dependency_stays_preserved_after_the_user_that_asked_for_that_has_gone() {
+    let mut hub = running_on(&["a"]);
+    let mut is_preserved_after = |preserves: Option<bool>| {
+        if preserves.is_some() {
+            let rules = json!({"preserveResourcesOnDeletion": preserves});
+            hub.settle(&user("api", "settings"), Some(&following(&["a"], &rules)));
+        } else {
+            hub.bindings.retain(|binding| !binding.metadata.name().starts_with("api"));
+            hub.works.retain(|work| !work.metadata.name().starts_with("api"));
+        }
+        hub.settle(&config("1"), None).spec.preserve_resources_on_deletion.unwrap()
+    };
+    let history = [Some(true), Some(false), Some(true), None, None];
+    assert_eq!(history.map(&mut is_preserved_after), [true, false, true, true, true]);
+}
+
+#[test]
+fn a_running_workload_keeps_its_dependencies_when_its_policy_stops_sending_them() {
+    let mut hub = running_on(&["a"]);
+    let plain = following(&["a"], &json!({"propagateDeps": false}));
+    hub.settle(&user("web", "settings"), Some(&plain));
+    hub.settle(&config("1"), None);
+    assert_eq!(hub.holders("ConfigMap"), "a");
+    let binding = hub.settle(&user("web", "other"), Some(&plain));
+    assert!(!binding.metadata.has_finalizer(keys::DEPENDENCIES_FINALIZER));
+    assert!(hub.try_plan(&config("1"), None).is_none());
+}
+
+#[test]
+fn a_deleted_script_takes_no_dependency_with_it() {
+    let mut hub = Hub::with(&[("a", 8)]);
+    hub.interpreter = scripted(
+        "{apiVersion = 'v1', kind = 'ConfigMap', namespace = 'default', name = 'settings'}",
+    );
+    hub.settle(&user("web", "unused"), Some(&to(&[])));
+    hub.interpreter = Interpreter::default();
+    hub.settle(&user("web", "unused"), Some(&to(&[])));
+    assert!(hub.try_plan(&config("1"), None).is_some());
+    hub.interpreter = scripted("");
+    hub.settle(&user("web", "unused"), Some(&to(&[])));
+    assert!(hub.try_plan(&config("1"), None).is_none());
+}
+
+#[test]
+fn awaited_overrides_hold_a_dependency_that_is_already_there() {
+    let mut hub = running_on(&["a"]);
+    hub.policies = vec![Arc::new(following(&["a"], &json!({"dependentOverrides": ["regional"]})))];
+    let binding = hub.settle(&config("2"), None);
+    assert!(message(&binding, "FullyApplied").ends_with("dependentOverrides exist: regional"));
+    assert_eq!(hub.manifests("ConfigMap")["a"]["data"]["key"], "1");
+}
+
+#[test]
+fn a_move_that_waits_for_a_dependency_keeps_the_old_copy() {
+    let mut hub = running_on(&["a"]);
+    hub.settle(&user("web", "settings"), Some(&to(&["b"])));
+    assert_eq!(hub.holders("Deployment"), "a");
+    hub.settle(&config("1"), None);
+    hub.settle(&user("web", "settings"), Some(&to(&["b"])));
+    assert_eq!(hub.holders("Deployment"), "b");
+}
+
+#[test]
+fn a_deleted_policy_leaves_no_dependency_suspended() {
+    let mut hub = running_on(&["a"]);
+    let own = following(&["a"], &json!({"suspension": {"dispatching": true}}));
+    hub.settle(&config("1"), Some(&own));
+    assert_eq!(work_of(&mut hub, "ConfigMap", "a").spec.suspend_dispatching, Some(true));
+    hub.settle(&config("1"), None);
+    assert_eq!(work_of(&mut hub, "ConfigMap", "a").spec.suspend_dispatching, Some(false));
 }

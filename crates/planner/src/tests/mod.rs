@@ -3,6 +3,7 @@
 mod activation;
 mod claims;
 mod dependencies;
+mod failover;
 mod overriding;
 mod placements;
 mod priorities;
@@ -74,11 +75,14 @@ struct Hub {
     works: Vec<Arc<Work>>,
     reports: Vec<(&'static str, CapacityReport)>,
     classes: Vec<Arc<PriorityClass>>,
+    /// Those that a dependency can find through its users.
+    policies: Vec<Arc<Policy>>,
     overrides: Vec<Arc<OverridePolicy>>,
     /// What dependencies can refer to.
     templates: Vec<Template>,
     answers: Vec<Answer>,
     now: Timestamp,
+    turn: Timestamp,
     /// Those of every plan that was settled.
     notices: Vec<String>,
 }
@@ -105,6 +109,10 @@ impl Stored for Hub {
 
     fn namespace(&self, _: &str) -> Option<ObjectMeta> {
         None
+    }
+
+    fn policy(&self, _: Option<&str>, name: &str) -> Option<Arc<Policy>> {
+        self.policies.iter().find(|policy| policy.metadata.name() == name).cloned()
     }
 
     fn override_policy(&self, _: Option<&str>, name: &str) -> Option<Arc<OverridePolicy>> {
@@ -184,8 +192,12 @@ impl Hub {
         for binding in &self.bindings {
             ledger.set_binding(&binding.spec.resource, Some(binding));
         }
-        let circumstances =
-            Circumstances { ledger: &ledger, answers: &self.answers, now: self.now };
+        let circumstances = Circumstances {
+            ledger: &ledger,
+            answers: &self.answers,
+            now: self.now,
+            turn: self.turn,
+        };
         let draft = self.planner.draft(&self.interpreter, snapshot, policy).unwrap();
         let placed = self.planner.place(draft, snapshot, circumstances);
         Some(finish(placed))
@@ -203,24 +215,28 @@ impl Hub {
             };
             let applied =
                 conditions::new(keys::APPLIED_CONDITION, true, "Done", "", Timestamp::UNIX_EPOCH);
-            desired.status = Some(WorkStatus { conditions: vec![applied], ..Default::default() });
+            // What a member said of a copy holds until the copy changes.
+            let unchanged = current.as_ref().filter(|old| old.manifests() == desired.manifests());
+            let manifest_statuses = Vec::from_iter(unchanged.and_then(|old| old.copy().cloned()));
+            desired.status = Some(WorkStatus { conditions: vec![applied], manifest_statuses });
             let work = Arc::new(desired);
             self.works.retain(|stored| Some(stored) != current.as_ref());
             self.works.push(work.clone());
             deliveries.push(Delivery { cluster, work: Some(work), obstacle });
         }
         self.notices.extend(plan.placed.notices.iter().map(ToString::to_string));
-        let mut binding = plan.placed.binding;
+        let mut binding = plan.placed.binding.clone();
+        let clusters = Vec::from_iter(&self.clusters);
+        let snapshot = Snapshot {
+            template,
+            binding: None,
+            is_dormant: false,
+            clusters: &clusters,
+            stored: self,
+        };
         let report = |binding: &Binding, now| {
             self.planner
-                .report(
-                    &self.interpreter,
-                    template,
-                    binding,
-                    &plan.placed.scheduling,
-                    &deliveries,
-                    now,
-                )
+                .report(&self.interpreter, snapshot, binding, &plan.placed, &deliveries, now)
                 .binding
         };
         binding.status = Some(report(&binding, Timestamp::UNIX_EPOCH));

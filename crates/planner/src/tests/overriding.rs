@@ -81,3 +81,24 @@ fn the_work_of_a_renamed_copy_is_inherited() {
     hub.settle(&template(&json!({"metadata": {"uid": "reborn"}})), Some(&policy("p", &json!({}))));
     assert_eq!(hub.works.iter().map(|work| work.permanent_id()).collect::<Vec<_>>(), [id]);
 }
+
+#[test]
+fn replicas_stay_where_they_are_while_an_override_keeps_them_from_their_new_cluster() {
+    let mut hub = Hub::with(&[("a", 8), ("b", 8), ("c", 8)]);
+    let weighted = |weights: [u32; 3]| {
+        let rules = ["a", "b", "c"].into_iter().zip(weights).map(
+            |(name, weight)| json!({"targetCluster": {"clusterNames": [name]}, "weight": weight}),
+        );
+        let preference =
+            json!({"dynamicWeight": null, "staticWeightList": rules.collect::<Value>()});
+        merged(dynamic(&[]), &json!({"replicaScheduling": {"weightPreference": preference}}))
+    };
+    hub.place(6, &weighted([1, 1, 1]));
+    hub.overrides = vec![overriding(&["b"], "replace", "/spec/ports/0", &json!(1))];
+    assert_eq!(hub.place(6, &weighted([1, 5, 0])), "a=1 b=5");
+    let copies = hub.manifests("Deployment");
+    assert_eq!(["a", "b", "c"].map(|name| &copies[name]["spec"]["replicas"]), [2, 2, 2]);
+    hub.overrides.clear();
+    hub.place(6, &weighted([1, 5, 0]));
+    assert_eq!(hub.holders("Deployment"), "a b");
+}

@@ -68,12 +68,19 @@ fn status_waits_for_slow_clusters_but_not_for_failed_ones() {
     let hub = Hub::with(&[("a", 8), ("b", 8)]);
     let template = template(&json!({}));
     let plan = hub.plan(&template, Some(&policy("p", &json!({}))));
+    let snapshot = Snapshot {
+        template: &template,
+        binding: None,
+        is_dormant: false,
+        clusters: &[],
+        stored: &hub,
+    };
     let report = |deliveries: &[Delivery]| {
         hub.planner.report(
             &hub.interpreter,
-            &template,
+            snapshot,
             &plan.placed.binding,
-            &plan.placed.scheduling,
+            &plan.placed,
             deliveries,
             Timestamp::UNIX_EPOCH,
         )

@@ -29,6 +29,8 @@ impl Controller {
                 Notice::Preempting(_) => (Severity::Normal, "Preempting"),
                 Notice::Preempted { .. } => (Severity::Warning, keys::PREEMPTED_REASON),
                 Notice::Descheduled(_) => (Severity::Normal, "DescheduleBindingSucceed"),
+                Notice::Evicted { .. } => (Severity::Warning, "EvictWorkloadFromClusterSucceed"),
+                Notice::FailedBack(_) => (Severity::Normal, "FailedBack"),
             };
             self.record(reference(template), severity, reason, notice.to_string());
         }

@@ -8,14 +8,15 @@ mod placement;
 mod removal;
 mod status;
 mod triggers;
+mod turns;
 mod works;
 
 use std::{collections::HashMap, sync::Arc};
 
 use flotilla_api::Metadata;
 use flotilla_planner::{
-    Binding, GroupKind, Placed, Policy, Snapshot, Template, TemplateKey, claim, is_dormant, marked,
-    seen_revision, unplaced,
+    Binding, GroupKind, Placed, Policy, Snapshot, Template, TemplateKey, claim, expects_claim,
+    is_dormant, marked, unplaced,
 };
 use flotilla_runtime::{Edit, Next, ObjectKey, RequestError, Severity, with_causes};
 use futures::FutureExt;
@@ -59,6 +60,7 @@ struct Controller {
     pacing: Mutex<HashMap<TemplateKey, status::Pacing>>,
     /// Since when each template has been in a wait for dependencies that has a limit.
     waits: Mutex<HashMap<TemplateKey, Timestamp>>,
+    turns: Mutex<turns::Turns>,
 }
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
@@ -70,6 +72,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         hub: hub.clone(),
         pacing: Mutex::default(),
         waits: Mutex::default(),
+        turns: Mutex::new(turns::Turns::new(hub.eviction_interval)),
     });
     super::run(
         hub.clone(),
@@ -99,6 +102,7 @@ impl Controller {
         let (Some(kind), Some(template), false) = (kind, template, name_is_busy) else {
             self.pacing.lock().remove(&key);
             self.waits.lock().remove(&key);
+            self.turns.lock().release(&key);
             self.hub.extenders.forget(&key);
             return Ok(Next::Idle);
         };
@@ -139,7 +143,7 @@ impl Controller {
             claim(&template, stored, &policies.iter().map(Arc::as_ref).collect::<Vec<_>>());
         let is_dormant = policy.is_some_and(|policy| is_dormant(&template, stored, policy));
         // The claim would look like a user's edit, so it waits until the binding can tell them apart.
-        let template = if is_dormant && stored.and_then(seen_revision).is_none() {
+        let template = if is_dormant && !stored.is_some_and(expects_claim) {
             template
         } else {
             record_claim(kind, template, policy).await?
@@ -156,7 +160,8 @@ impl Controller {
         };
         let (placed, promise, again) = if let Some(policy) = policy.filter(|_| snapshot.has_rules())
         {
-            let (placed, promise, again) = placement::place(hub, snapshot, policy).await?;
+            let (placed, promise, again) =
+                placement::place(hub, &self.turns, snapshot, policy).await?;
             (placed, Some(promise), again)
         } else if let Some(placed) = unplaced(snapshot, policy)? {
             (placed, None, Next::Idle)
@@ -176,8 +181,7 @@ impl Controller {
         if delivered.is_err() && failures < UNREPORTED_FAILURES {
             return delivered.map(|()| Next::Idle);
         }
-        let next =
-            self.report(kind, &template, &binding, &plan.placed.scheduling, &deliveries).await;
+        let next = self.report(kind, snapshot, &binding, &plan.placed, &deliveries).await;
         delivered.and(next).map(|next| next.min(again).min(recheck))
     }
 

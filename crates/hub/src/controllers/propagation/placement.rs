@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use flotilla_planner::{
-    Circumstances, Placed, Policy, Scheduling, Snapshot, TemplateKey, claim, priority,
+    Circumstances, Notice, Placed, Policy, Scheduling, Snapshot, TemplateKey, claim, moves::Delay,
+    priority,
 };
 use flotilla_runtime::Next;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
-use super::{Error, object_key};
+use super::{Error, object_key, turns::Turns};
 use crate::{
     extenders::ASK_AGAIN,
     state::{Hub, Promise, indexes::BINDINGS_BY_TEMPLATE},
@@ -17,6 +19,7 @@ use crate::{
 /// Gives the placed binding, the promise that holds its room, and when to place it again.
 pub(super) async fn place<'a>(
     hub: &'a Hub,
+    turns: &Mutex<Turns>,
     snapshot: Snapshot<'_>,
     policy: &Policy,
 ) -> Result<(Placed, Promise<'a>, Next), Error> {
@@ -25,7 +28,18 @@ pub(super) async fn place<'a>(
     let answers = hub.extenders.ask(extenders, &draft.binding, snapshot.clusters).await;
     let now = Timestamp::now();
     let (placed, promise) = hub.promise(|ledger| {
-        hub.planner.place(draft, snapshot, Circumstances { ledger, answers: &answers, now })
+        let (key, mut turns) = (snapshot.template.key(), turns.lock());
+        let circumstances =
+            Circumstances { ledger, answers: &answers, now, turn: turns.of(key, now) };
+        let placed = hub.planner.place(draft, snapshot, circumstances);
+        let is_waiting = placed.departures.iter().any(|one| one.delay == Delay::Throttled);
+        if is_waiting || placed.notices.iter().any(Notice::takes_turn) {
+            turns.book(key, now);
+        }
+        if !is_waiting {
+            turns.release(key);
+        }
+        placed
     });
 
     let is_placed = matches!(placed.scheduling, Scheduling::Placed { .. });

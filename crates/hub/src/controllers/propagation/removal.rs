@@ -51,8 +51,21 @@ pub(super) async fn dismiss(
     deleted.map_err(Error::cannot("delete the binding"))
 }
 
-pub(super) async fn delete_works(hub: &Hub, works: &[Arc<Work>]) -> Result<(), Error> {
-    let deletions = works.iter().map(|work| hub.works.delete(&work.metadata));
+/// Deletes some of a binding's Works. One edit may both ask to preserve copies and drop a cluster.
+pub(super) async fn delete_works(
+    hub: &Hub,
+    binding: &Binding,
+    works: &[Arc<Work>],
+) -> Result<(), Error> {
+    let preserves = binding.spec.preserve_resources_on_deletion == Some(true);
+    let deletions = works.iter().map(async |work| {
+        if preserves && work.spec.preserve_resources_on_deletion != Some(true) {
+            let field = ("/spec/preserveResourcesOnDeletion", true.into());
+            let edit = Edit::Set(work.metadata.uid(), vec![field]);
+            hub.works.edit(&ObjectKey::of(&work.metadata), edit).await?;
+        }
+        hub.works.delete(&work.metadata).await
+    });
     try_join_all(deletions).await.map(drop).map_err(Error::cannot("delete a Work"))
 }
 
@@ -111,7 +124,7 @@ async fn finalize(hub: &Hub, binding: &Binding) -> Result<(), Error> {
             }
         }
     }
-    delete_works(hub, &works).await?;
+    delete_works(hub, binding, &works).await?;
     let mut others = metadata.finalizers.clone().unwrap_or_default();
     others.retain(|finalizer| !ours.contains(&finalizer.as_str()));
     let edit = Edit::Merge(metadata.version(), json!({"metadata": {"finalizers": others}}));

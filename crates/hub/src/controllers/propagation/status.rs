@@ -6,7 +6,7 @@ use std::{
 };
 
 use flotilla_api::Metadata;
-use flotilla_planner::{Binding, Delivery, Scheduling, Template, TemplateKey, stalled};
+use flotilla_planner::{Binding, Delivery, Placed, Snapshot, Template, TemplateKey, stalled};
 use flotilla_runtime::{Contention, Edit, Next, ObjectKey, Severity, with_causes};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -31,14 +31,14 @@ impl Controller {
     pub(super) async fn report(
         &self,
         kind: &WatchedKind,
-        template: &Template,
+        snapshot: Snapshot<'_>,
         binding: &Binding,
-        scheduling: &Scheduling,
+        placed: &Placed,
         deliveries: &[Delivery],
     ) -> Result<Next, Error> {
-        let (hub, now) = (&*self.hub, Timestamp::now());
+        let (hub, template, now) = (&*self.hub, snapshot.template, Timestamp::now());
         let report = (hub.interpretation)
-            .run(|rules| hub.planner.report(rules, template, binding, scheduling, deliveries, now))
+            .run(|rules| hub.planner.report(rules, snapshot, binding, placed, deliveries, now))
             .await;
         let wait = self.remaining_wait(template.key(), report.can_wait);
         if wait.is_none() && binding.status.as_ref() != Some(&report.binding) {

@@ -55,7 +55,7 @@ impl Controller {
             deliveries.push(Delivery { cluster: planned.cluster.clone(), work, obstacle });
         }
         if is_stored {
-            outcome = removal::delete_works(&self.hub, &plan.obsolete).await;
+            outcome = removal::delete_works(&self.hub, &plan.placed.binding, &plan.obsolete).await;
         }
         (deliveries, outcome)
     }

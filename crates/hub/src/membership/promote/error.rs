@@ -76,11 +76,18 @@ pub enum Error {
     #[error("the hub already has a different {0}; choose another name with --policy-name")]
     PolicyTaken(String),
     /// Another policy would claim the template.
-    #[error("{0} would claim the template first, and place it in its own way; narrow that policy")]
-    Outranked(String),
+    #[error("{policy} would claim {object} first, and place it in its own way; narrow that policy")]
+    Outranked {
+        /// The object.
+        object: String,
+        /// The policy.
+        policy: String,
+    },
     /// Override policies would alter the running object.
-    #[error("the hub's override policies ({policies}) would change the running object at {path}")]
+    #[error("the hub's override policies ({policies}) would change the running {object} at {path}")]
     Overridden {
+        /// The object.
+        object: String,
         /// Their names.
         policies: String,
         /// The first change, as a JSON Pointer.

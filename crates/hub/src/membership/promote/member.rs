@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{cluster::Cluster, config::DependentObjectReference};
+use flotilla_interpreter::Dependency;
 use flotilla_runtime::{Endpoint, ObjectKey, ServedKind};
 use kube::Client;
 use serde::Deserialize;
@@ -54,8 +55,7 @@ impl Member {
         dependency: &DependentObjectReference,
         notes: &mut Vec<String>,
     ) -> Result<Vec<Value>, Error> {
-        let kind = (self.kinds.catalog.find(&dependency.api_version, &dependency.kind))
-            .ok_or_else(|| Error::UnknownKind(dependency.kind.clone()))?;
+        let kind = self.kind_of(dependency)?;
         let namespace = dependency.namespace.as_deref().filter(|_| kind.namespaced);
         match (
             dependency.name.as_deref().filter(|name| !name.is_empty()),
@@ -88,6 +88,11 @@ impl Member {
             }
             (None, None) => Ok(Vec::new()),
         }
+    }
+
+    pub(super) fn kind_of(&self, dependency: &Dependency) -> Result<&ServedKind, Error> {
+        (self.kinds.catalog.find(&dependency.api_version, &dependency.kind))
+            .ok_or_else(|| Error::UnknownKind(dependency.kind.clone()))
     }
 }
 

@@ -12,7 +12,7 @@ mod step;
 
 use std::time::Duration;
 
-use flotilla_api::keys;
+use flotilla_api::{cluster::Cluster, keys};
 use flotilla_interpretation::Interpretation;
 use flotilla_planner::{GroupKind, Template};
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey};
@@ -48,8 +48,8 @@ pub struct Request {
 pub struct Promotion {
     steps: Vec<Step>,
     notes: Vec<String>,
-    source: Endpoint,
-    key: ObjectKey,
+    /// Where the member has the object and its lifted dependencies.
+    sources: Vec<(Endpoint, ObjectKey)>,
 }
 
 impl Promotion {
@@ -88,17 +88,23 @@ impl Promotion {
         };
 
         let (mut steps, mut notes) = (Vec::new(), Vec::new());
+        let mut sources = vec![(member.endpoint(kind), key)];
         if request.dependencies {
             let needed = lifter.interpretation.run(|rules| rules.dependencies(main.object())).await;
             for dependency in needed.map_err(Error::interpreting(main.key()))? {
                 for live in member.find(&dependency, &mut notes).await? {
-                    steps.extend(lifter.lift_dependency(&live, &mut notes).await?);
+                    let step = lifter.lift_dependency(&live, &member.cluster, &mut notes).await?;
+                    if let Some(step) = step {
+                        let source = member.endpoint(member.kind_of(&dependency)?);
+                        sources.push((source, ObjectKey::of_json(&live)));
+                        steps.push(step);
+                    }
                 }
             }
         }
         steps.extend([policy, main]);
         let steps = with_namespaces(hub, steps).await?;
-        Ok(Self { steps, notes, source: member.endpoint(kind), key })
+        Ok(Self { steps, notes, sources })
     }
 
     /// The objects that the hub must hold, in the order in which to create them.
@@ -111,22 +117,21 @@ impl Promotion {
         &self.notes
     }
 
-    /// Waits until the hub has adopted the member's object.
+    /// Waits until the hub has adopted the member's object and its lifted dependencies.
     pub async fn adopted(&self, timeout: Duration) -> Result<(), Error> {
         let look = || async {
-            let live: Option<Value> = self
-                .source
-                .get(&self.key)
-                .await
-                .map_err(super::Error::cannot("read the object"))?;
-            Ok(match live.filter(is_managed) {
-                Some(_) => Poll::Ready(()),
-                None => Poll::Pending(
-                    "the hub holds the template and its policy, but has not adopted the object \
-                     yet; `flotilla status` tells why"
-                        .to_owned(),
-                ),
-            })
+            for (source, key) in &self.sources {
+                let live: Option<Value> =
+                    source.get(key).await.map_err(super::Error::cannot("read the object"))?;
+                if !live.as_ref().is_some_and(is_managed) {
+                    return Ok(Poll::Pending(format!(
+                        "the hub holds the template and its policy, but has not adopted {} {key} \
+                         yet; `flotilla status` tells why",
+                        source.resource().kind
+                    )));
+                }
+            }
+            Ok(Poll::Ready(()))
         };
         Ok(wait(Instant::now() + timeout, look).await?)
     }
@@ -156,14 +161,15 @@ impl Lifter<'_> {
         let api_versions = (self.catalog.kinds().iter().map(|kind| &kind.resource))
             .filter(|other| other.group == key.kind.group && other.kind == key.kind.kind)
             .map(|other| other.api_version.clone());
-        let template = Template::new(object.clone(), api_versions.collect())?;
         let endpoint = Endpoint::new(self.hub.clone(), served.resource.clone());
         let mut step = Step::prepare(endpoint, object).await?;
         if let Some(stored) = step.stored() {
             let pruned = self.pruned(stored).await?;
             step.compare_with(pruned)?;
         }
-        Ok((step, template))
+        // The hub's own object has the marks of any policy that holds it.
+        let object = step.stored().unwrap_or(step.object()).clone();
+        Ok((step, Template::new(object, api_versions.collect())?))
     }
 
     async fn pruned(&self, object: &Value) -> Result<Value, Error> {
@@ -177,6 +183,7 @@ impl Lifter<'_> {
     async fn lift_dependency(
         &self,
         live: &Value,
+        cluster: &Cluster,
         notes: &mut Vec<String>,
     ) -> Result<Option<Step>, Error> {
         let key = step::key_of(live);
@@ -188,9 +195,11 @@ impl Lifter<'_> {
             notes.push(format!("{key} is left out: {maker} makes it."));
             return Ok(None);
         }
-        let (step, _) = self.lift(live).await?;
+        let (step, template) = self.lift(live).await?;
         if !is_managed(live) {
             step.check_same()?;
+            policy::check_unclaimed(self.hub, &template).await?;
+            policy::check_overrides(self.hub, &template, step.object(), cluster).await?;
         } else if !step.is_source_of(live) {
             return Err(Error::Managed(key.to_string()));
         }

@@ -52,12 +52,22 @@ pub(super) async fn prepare(
     if others.iter().any(|other| is_ours(other) && !does_the_same(other, &ours)) {
         return Err(Error::PolicyTaken(step.key().to_string()));
     }
-    let rivals: Vec<&Policy> =
-        others.iter().filter(|other| !is_ours(other)).chain([&ours]).collect();
+    // A stored policy of ours has the ID that the template's marks may name.
+    let rivals: Vec<&Policy> = others.iter().chain((!step.is_done()).then_some(&ours)).collect();
     match claim(template, None, &rivals) {
         Some(winner) if is_ours(winner) => Ok(step),
-        Some(winner) => Err(Error::Outranked(describe(winner))),
+        Some(winner) => Err(outranked(template, winner)),
         None => Err(Error::Unclaimable(key.to_string())),
+    }
+}
+
+/// Refuses a dependency that some policy would claim, and so place by its own rules.
+pub(super) async fn check_unclaimed(hub: &Client, template: &Template) -> Result<(), Error> {
+    let policies =
+        in_both_scopes::<PropagationPolicy, ClusterPropagationPolicy>(hub, template).await?;
+    match claim(template, None, &Vec::from_iter(&policies)) {
+        Some(policy) => Err(outranked(template, policy)),
+        None => Ok(()),
     }
 }
 
@@ -87,7 +97,11 @@ pub(super) async fn check_overrides(
         .map(|rule| rule.policy)
         .collect();
     policies.dedup();
-    Err(Error::Overridden { policies: policies.join(", "), path })
+    Err(Error::Overridden {
+        object: template.key().to_string(),
+        policies: policies.join(", "),
+        path,
+    })
 }
 
 /// Whether a stored policy is the one that an earlier run made. Admission has filled in the rest.
@@ -101,12 +115,13 @@ fn does_the_same(stored: &Policy, ours: &Policy) -> bool {
         && (stored.spec.propagate_deps == Some(true) || ours.spec.propagate_deps.is_none())
 }
 
-fn describe(policy: &Policy) -> String {
-    let name = policy.metadata.name.as_deref().unwrap_or_default();
-    match &policy.metadata.namespace {
+fn outranked(template: &Template, by: &Policy) -> Error {
+    let name = by.metadata.name.as_deref().unwrap_or_default();
+    let policy = match &by.metadata.namespace {
         Some(namespace) => format!("PropagationPolicy {namespace}/{name}"),
         None => format!("ClusterPropagationPolicy {name}"),
-    }
+    };
+    Error::Outranked { object: template.key().to_string(), policy }
 }
 
 /// The policies of the template's namespace, and their cluster-wide twins.

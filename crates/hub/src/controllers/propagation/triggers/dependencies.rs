@@ -2,16 +2,16 @@
 
 use flotilla_api::{Metadata, conditions, keys, work::Work};
 use flotilla_planner::{
-    Binding, Stored,
+    Binding, Policy, Stored, claimant,
     dependencies::{dependencies_of, refers_to},
-    is_stalled,
+    is_stalled, policy_id,
 };
 use flotilla_runtime::{Change, ObjectKey, Priority};
 
 use super::template_of;
 use crate::state::{
     Hub,
-    indexes::{BINDINGS_BY_USER, binding_key},
+    indexes::{BINDINGS_BY_POLICY, BINDINGS_BY_USER, binding_key},
 };
 
 pub(super) fn binding_changed(hub: &Hub, change: &Change<Binding>) {
@@ -19,7 +19,14 @@ pub(super) fn binding_changed(hub: &Hub, change: &Change<Binding>) {
         let (metadata, spec) = (&binding.metadata, &binding.spec);
         let inherited = (spec.conflict_resolution, spec.preserve_resources_on_deletion);
         let listed = metadata.annotation(keys::DEPENDENCIES_ANNOTATION);
-        (listed, metadata.uid(), metadata.is_deleting(), &spec.clusters, inherited)
+        (
+            listed,
+            metadata.uid(),
+            metadata.is_deleting(),
+            &spec.clusters,
+            inherited,
+            claimant(metadata),
+        )
     });
     if needs_changed {
         for dependency in change.states().flat_map(|user| dependencies_of(&user.metadata)) {
@@ -48,11 +55,22 @@ pub(super) fn work_changed(hub: &Hub, change: &Change<Work>) {
     let Some(key) = change.states().find_map(binding_key).filter(|_| has_progressed) else {
         return;
     };
-    for dependency in hub.bindings.find(&BINDINGS_BY_USER, &key.to_string()) {
-        hub.propagation.add(template_of(&dependency), Priority::Routine);
-    }
+    wake_dependencies(hub, &key);
     if let Some(binding) = hub.bindings.get(&key) {
         wake_users(hub, &binding);
+    }
+}
+
+/// The dependencies of the workloads that a policy has claimed.
+pub(super) fn wake_dependencies_under(hub: &Hub, policy: &Policy) {
+    for user in hub.bindings.find(&BINDINGS_BY_POLICY, policy_id(policy)) {
+        wake_dependencies(hub, &ObjectKey::of(&user.metadata));
+    }
+}
+
+fn wake_dependencies(hub: &Hub, user: &ObjectKey) {
+    for dependency in hub.bindings.find(&BINDINGS_BY_USER, &user.to_string()) {
+        hub.propagation.add(template_of(&dependency), Priority::Routine);
     }
 }
 

@@ -70,12 +70,20 @@ fn listener<K>(
 fn policy_changed(hub: &Hub, change: &Change<Policy>) {
     let is_relevant = change.affects(|policy| {
         let metadata = &policy.metadata;
-        let annotations = [keys::PREEMPT_ANNOTATION, keys::REPLICA_BOUNDS_ANNOTATION]
-            .map(|key| metadata.annotation(key));
+        let annotations = [
+            keys::PREEMPT_ANNOTATION,
+            keys::REPLICA_BOUNDS_ANNOTATION,
+            keys::ADD_BEFORE_REMOVE_ANNOTATION,
+            keys::FAILBACK_ANNOTATION,
+        ]
+        .map(|key| metadata.annotation(key));
         (&policy.spec, policy_id(policy), metadata.is_deleting(), annotations)
     });
     if is_relevant {
         change.states().for_each(|policy| wake_selected(hub, policy));
+    }
+    if change.affects(|policy| &policy.spec.dependent_overrides) {
+        change.states().for_each(|policy| dependencies::wake_dependencies_under(hub, policy));
     }
 }
 
@@ -110,11 +118,18 @@ fn wake_selected(hub: &Hub, policy: &Policy) {
     }
 }
 
-/// What filters read can move any binding. The capacity controller sees to changes in room.
+/// What filters read can move any binding, and any outage can pause its eviction. The capacity
+/// controller sees to changes in room.
 fn cluster_changed(hub: &Hub, change: &Change<Cluster>) {
     let eligibility_changed = change.affects(|cluster| {
         let apis = cluster.status.as_ref().map(|status| &status.api_enablements);
-        (&cluster.metadata.labels, cluster.metadata.is_deleting(), &cluster.spec, apis)
+        (
+            &cluster.metadata.labels,
+            cluster.metadata.is_deleting(),
+            &cluster.spec,
+            apis,
+            cluster.is_down(),
+        )
     });
     if eligibility_changed {
         let bindings = hub.bindings.list();

@@ -4,7 +4,7 @@ use flotilla_api::{Metadata, RawJson, keys, policy::OverridePolicy};
 use flotilla_planner::overrides::concerns;
 use flotilla_runtime::{Change, Priority};
 
-use super::{template_of, wake_selected};
+use super::{dependencies::wake_dependencies_under, template_of, wake_selected};
 use crate::state::{
     Hub,
     indexes::{OVERRIDES_BY_SCOPE, POLICIES_BY_OVERRIDE},
@@ -15,6 +15,7 @@ pub(super) fn policy_changed(hub: &Hub, change: &Change<OverridePolicy>) {
     if change.old.is_none() || change.new.is_none() {
         for policy in hub.policies.find(&POLICIES_BY_OVERRIDE, &change.key.to_string()) {
             wake_selected(hub, &policy);
+            wake_dependencies_under(hub, &policy);
         }
     }
     if !change.affects(|policy| {

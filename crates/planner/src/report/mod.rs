@@ -1,10 +1,14 @@
 //! From Works' statuses to the binding's and the template's.
 
+mod warnings;
+
 use std::sync::Arc;
 
 use flotilla_api::{
     Metadata, conditions, keys,
-    work::{AggregatedStatusItem, ResourceBindingStatus, ResourceHealth, Work},
+    work::{
+        AggregatedStatusItem, GracefulEvictionTask, ResourceBindingStatus, ResourceHealth, Work,
+    },
 };
 use flotilla_interpreter::{Copies, CopyStatus, Interpreter};
 use flotilla_scheduler::Unschedulable;
@@ -12,13 +16,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde_json::Value;
 
-use crate::{
-    Binding, Obstacle, Planner, Scheduling, Template, binding::has_own_clusters, claimant,
-    dependencies::destinations,
+use self::warnings::{
+    Staleness, abridged, record_aggregation, record_departures, record_refusals, record_staleness,
 };
-
-/// The `FullyApplied` message explains this many clusters at most.
-const EXPLAINED_CLUSTERS: usize = 5;
+use crate::{
+    Binding, Obstacle, Placed, Planner, Scheduling, Snapshot, binding::has_own_clusters, claimant,
+    dependencies::destinations, moves,
+};
 
 /// What became of the Work for one cluster.
 #[derive(Clone, Debug)]
@@ -52,6 +56,8 @@ enum Stage<'a> {
     Waiting,
     /// For this dependency.
     Queued(&'a str),
+    /// For another cluster, as this explains.
+    Deferred(&'a str),
     Suspended,
     Failed(&'a str),
 }
@@ -61,9 +67,9 @@ impl Planner {
     pub fn report(
         &self,
         interpreter: &Interpreter,
-        template: &Template,
+        Snapshot { template, clusters, .. }: Snapshot<'_>,
         binding: &Binding,
-        scheduling: &Scheduling,
+        Placed { scheduling, departures, .. }: &Placed,
         deliveries: &[Delivery],
         now: Timestamp,
     ) -> Report {
@@ -79,24 +85,41 @@ impl Planner {
         };
         let mut stages = Vec::new();
         let mut each = Vec::new();
+        let mut staleness = Vec::new();
         status.aggregated_status.clear();
-        for cluster in destinations(binding) {
-            let target = binding.spec.clusters.iter().find(|target| target.name == cluster);
+        for copy in copies(binding) {
+            let cluster = copy.cluster;
             let delivery = deliveries.iter().find(|delivery| delivery.cluster == cluster);
+            if copy.task.is_some() && delivery.is_none() {
+                continue;
+            }
+            let work = delivery.and_then(|delivery| delivery.work.as_deref());
             let stage = delivery.map_or(unsent, stage);
-            let item = item(cluster, delivery.and_then(|delivery| delivery.work.as_deref()), stage);
-            each.push(CopyStatus {
-                cluster,
-                replicas: target.map_or(0, |target| target.replicas),
-                applied: stage == Stage::Applied,
-                status: item.status.as_ref().map(flotilla_api::RawJson::to_value),
-                health: item.health.unwrap_or(ResourceHealth::Unknown),
-                failure: if let Stage::Failed(cause) = stage { Some(cause) } else { None },
-            });
-            stages.push((cluster, stage));
+            let mut item = item(cluster, work, stage);
+            let outage = (clusters.iter().find(|one| one.metadata.name() == cluster))
+                .and_then(|one| one.readiness().filter(|_| one.is_down()));
+            // A copy that is on its way out counts while it is known to be serving.
+            let is_serving = outage.is_none() && item.health == Some(ResourceHealth::Healthy);
+            if copy.task.is_none_or(|task| is_serving && task.suppress_deletion.is_none()) {
+                each.push(CopyStatus {
+                    cluster,
+                    replicas: copy.replicas,
+                    applied: stage == Stage::Applied,
+                    status: item.status.as_ref().map(flotilla_api::RawJson::to_value),
+                    health: item.health.unwrap_or(ResourceHealth::Unknown),
+                    failure: if let Stage::Failed(cause) = stage { Some(cause) } else { None },
+                });
+            }
+            if outage.is_some() {
+                item.health = Some(ResourceHealth::Unknown);
+            }
+            staleness.extend(work.and_then(|work| Staleness::of(work, outage)));
+            stages.extend(copy.task.is_none().then_some((cluster, stage)));
             status.aggregated_status.push(item);
         }
         conditions::set(&mut status.conditions, fully_applied(&stages, binding, scheduling, now));
+        record_departures(&mut status, departures, now);
+        record_staleness(&mut status, &staleness, now);
         record_refusals(&mut status, binding, now);
 
         let unscheduled = conditions::find(&status.conditions, keys::SCHEDULED_CONDITION)
@@ -120,6 +143,29 @@ impl Planner {
     }
 }
 
+/// One of a binding's copies.
+struct Listed<'a> {
+    cluster: &'a str,
+    replicas: i32,
+    /// Its eviction, if it is on its way out.
+    task: Option<&'a GracefulEvictionTask>,
+}
+
+fn copies(binding: &Binding) -> Vec<Listed<'_>> {
+    let (wanted, shares) = (destinations(binding), moves::shares(binding));
+    let staying = wanted.iter().map(|cluster| {
+        let share = shares.iter().find(|share| share.name == *cluster);
+        Listed { cluster, replicas: share.map_or(0, |share| share.replicas), task: None }
+    });
+    let leaving = (moves::leaving(binding).filter(|task| !wanted.contains(&&*task.from_cluster)))
+        .map(|task| Listed {
+            cluster: &task.from_cluster,
+            replicas: task.replicas.unwrap_or_default(),
+            task: Some(task),
+        });
+    staying.chain(leaving).collect()
+}
+
 /// The status of a binding for which no plan can be made, because of `cause`.
 pub fn stalled(binding: &Binding, cause: &str, now: Timestamp) -> ResourceBindingStatus {
     let mut status = binding.status.clone().unwrap_or_default();
@@ -140,31 +186,6 @@ pub fn is_stalled(binding: &Binding) -> bool {
     let applied = binding.condition(keys::FULLY_APPLIED_CONDITION);
     applied.is_some_and(|condition| condition.reason == keys::PLAN_FAILED_REASON)
         || binding.condition(keys::STATUS_AGGREGATED_CONDITION).is_some()
-}
-
-fn record_aggregation(
-    status: &mut ResourceBindingStatus,
-    error: Option<&flotilla_interpreter::Error>,
-    now: Timestamp,
-) {
-    let kind = keys::STATUS_AGGREGATED_CONDITION;
-    let Some(error) = error else {
-        status.conditions.retain(|condition| condition.type_ != kind);
-        return;
-    };
-    let message = format!("The template's status stays as it is: {error}");
-    let condition = conditions::new(kind, false, "AggregateStatusFailed", &message, now);
-    conditions::set(&mut status.conditions, condition);
-}
-
-fn record_refusals(status: &mut ResourceBindingStatus, binding: &Binding, now: Timestamp) {
-    let kind = keys::DEPENDENCIES_ALLOWED_CONDITION;
-    let Some(refused) = binding.metadata.annotation(keys::REFUSED_DEPENDENCIES_ANNOTATION) else {
-        status.conditions.retain(|condition| condition.type_ != kind);
-        return;
-    };
-    let condition = conditions::new(kind, false, "OutOfReach", &format!("{refused}."), now);
-    conditions::set(&mut status.conditions, condition);
 }
 
 fn record_scheduling(
@@ -211,6 +232,7 @@ fn stage(delivery: &Delivery) -> Stage<'_> {
     match &delivery.obstacle {
         Some(Obstacle::Fault(cause)) => return Stage::Failed(cause),
         Some(Obstacle::Dependency(name)) => return Stage::Queued(name),
+        Some(Obstacle::Order(why)) => return Stage::Deferred(why),
         None => {}
     }
     let Some(work) = delivery.work.as_deref().filter(|work| !work.metadata.is_deleting()) else {
@@ -226,14 +248,14 @@ fn stage(delivery: &Delivery) -> Stage<'_> {
 
 fn item(cluster: &str, work: Option<&Work>, stage: Stage<'_>) -> AggregatedStatusItem {
     let work = work.filter(|work| !work.metadata.is_deleting());
-    let copy = work.and_then(|work| work.status.as_ref()?.manifest_statuses.first());
+    let copy = work.and_then(Work::copy);
     AggregatedStatusItem {
         cluster_name: cluster.to_owned(),
         status: copy.and_then(|copy| copy.status.clone()),
         applied: (stage == Stage::Applied).then_some(true),
         applied_message: match stage {
             Stage::Failed(cause) => Some(cause.to_owned()),
-            Stage::Applied | Stage::Waiting | Stage::Queued(_) | Stage::Suspended => None,
+            _ => None,
         },
         health: Some(copy.and_then(|copy| copy.health).unwrap_or(ResourceHealth::Unknown)),
     }
@@ -249,17 +271,12 @@ fn fully_applied(
         stages.iter().filter(|(_, stage)| *stage != Stage::Applied).collect();
     // Failures lead, so that they are never among the clusters left out.
     outstanding.sort_by_key(|(_, stage)| !matches!(stage, Stage::Failed(_)));
-    let mut lines: Vec<String> = (outstanding.iter().take(EXPLAINED_CLUSTERS))
-        .map(|(cluster, stage)| match stage {
-            Stage::Failed(cause) => format!("{cluster}: {cause}"),
-            Stage::Suspended => format!("{cluster}: the policy suspends dispatching"),
-            Stage::Queued(name) => format!("{cluster}: waiting for its dependency {name}"),
-            Stage::Waiting | Stage::Applied => format!("{cluster}: no answer yet"),
-        })
-        .collect();
-    if let Some(more @ 1..) = outstanding.len().checked_sub(EXPLAINED_CLUSTERS) {
-        lines.push(format!("and {more} more"));
-    }
+    let mut lines = abridged(outstanding.iter().map(|(cluster, stage)| match stage {
+        Stage::Failed(why) | Stage::Deferred(why) => format!("{cluster}: {why}"),
+        Stage::Suspended => format!("{cluster}: the policy suspends dispatching"),
+        Stage::Queued(name) => format!("{cluster}: waiting for its dependency {name}"),
+        Stage::Waiting | Stage::Applied => format!("{cluster}: no answer yet"),
+    }));
     if stages.is_empty() {
         let why = match scheduling {
             Scheduling::Suspended => ": scheduling is suspended",

@@ -1,0 +1,53 @@
+//! How far a drain has come, from what the hub stores.
+
+use flotilla_api::{Metadata, cluster::Cluster, keys, work::TargetCluster};
+
+use super::{NOT_MOVABLE, expiry, leaving};
+use crate::{Binding, claimant};
+
+/// What becomes of one copy on a cluster that is being drained.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// It will go, and waits for this.
+    Moving(String),
+    /// It stays, for this reason.
+    Staying(&'static str),
+}
+
+/// The fate of a binding's copy on `cluster`. `find` gives a binding by namespace and name.
+pub fn fate<'a>(
+    binding: &Binding,
+    cluster: &Cluster,
+    find: impl Fn(Option<&str>, &str) -> Option<&'a Binding>,
+) -> Fate {
+    let name = cluster.metadata.name();
+    let is_here = |targets: &[TargetCluster]| targets.iter().any(|target| target.name == name);
+    let said = binding.condition(keys::MOVED_CONDITION).and_then(|moved| {
+        let mut lines = moved.message.split('\n');
+        lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    });
+    let moving = || Fate::Moving(said.unwrap_or("waiting for the hub").to_owned());
+    let task = leaving(binding).find(|task| task.from_cluster == name);
+    if task.is_some() || is_here(&binding.spec.clusters) {
+        let evicting = expiry(binding, cluster).map(|expiry| expiry.taint);
+        let takes_all = evicting.is_some_and(|it| it.value.as_deref() == Some(keys::DRAIN_ALL));
+        return match task {
+            _ if claimant(&binding.metadata).is_none() => Fate::Staying("no policy claims it"),
+            Some(task) if task.suppress_deletion == Some(true) => {
+                Fate::Staying("its eviction task has suppressDeletion")
+            }
+            None if evicting.is_none() => Fate::Staying("its policy tolerates the drain"),
+            None if !takes_all && said.is_some_and(|said| said.ends_with(NOT_MOVABLE)) => {
+                Fate::Staying("no other cluster would take it over")
+            }
+            _ => moving(),
+        };
+    }
+    let mut users = binding.spec.required_by.iter().filter(|user| is_here(&user.clusters));
+    let is_needed = users.any(|user| {
+        find(user.namespace.as_deref(), &user.name).is_some_and(|user| {
+            is_here(&user.spec.clusters) || leaving(user).any(|task| task.from_cluster == name)
+        })
+    });
+    if is_needed { Fate::Staying("a workload here needs it") } else { moving() }
+}

@@ -1,0 +1,190 @@
+//! Keeping old replicas until the new ones are healthy, and letting them go then.
+
+use std::collections::BTreeMap;
+
+use flotilla_api::{
+    Metadata, keys,
+    policy::PurgeMode,
+    work::{GracefulEvictionTask, ResourceHealth, TargetCluster},
+};
+use flotilla_scheduler::pods_in;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::{Notice, Placer, Scheduling, is_divided, replicas};
+use crate::{
+    Binding,
+    moves::{self, Delay, Outlook, later, seconds},
+};
+
+impl Placer<'_> {
+    /// Ends the evictions whose time is up, or that the user has let go.
+    pub(super) fn expire_tasks(&mut self) {
+        let mut tasks = std::mem::take(&mut self.draft.binding.spec.graceful_eviction_tasks);
+        tasks.retain_mut(|task| task.reason == keys::PREEMPTED_REASON || self.goes_on(task));
+        self.draft.binding.spec.graceful_eviction_tasks = tasks;
+    }
+
+    /// Takes out of the scheduler's sight the tasks whose copies it may still choose to keep. Any
+    /// taint that began one bars the cluster by itself for as long as it lasts.
+    pub(super) fn set_revocable_tasks_aside(&mut self) -> Vec<GracefulEvictionTask> {
+        let is_revocable = |task: &mut GracefulEvictionTask| {
+            [keys::TAINT_UNTOLERATED_REASON, keys::MOVED_REASON].contains(&task.reason.as_str())
+                && !moves::is_direct(task)
+                && task.suppress_deletion.is_none()
+        };
+        self.draft.binding.spec.graceful_eviction_tasks.extract_if(.., is_revocable).collect()
+    }
+
+    /// Keeps what the move from `before` would take away too early, and puts back those of the
+    /// tasks set `aside` that still stand.
+    pub(super) fn hand_over(&mut self, before: &[TargetCluster], aside: Vec<GracefulEvictionTask>) {
+        let binding = &self.draft.binding;
+        let earlier: BTreeMap<String, i32> = moves::recall(binding, keys::HELD_REPLICAS_ANNOTATION);
+        let is_careful = has_gain(binding, before)
+            && self.draft.moves.add_before_remove.unwrap_or_else(|| {
+                let tasks = &binding.spec.graceful_eviction_tasks;
+                (self.notices.iter().any(Notice::takes_turn)
+                    || !earlier.is_empty()
+                    || !aside.is_empty())
+                    && !tasks.iter().any(moves::is_direct)
+            });
+        let (mut held, mut begun) = (BTreeMap::new(), Vec::new());
+        for old in &self.running {
+            let is_up = self.cluster(&old.name).is_some_and(|cluster| !cluster.is_down());
+            if !(earlier.contains_key(&old.name) || (is_careful && is_up)) {
+                continue;
+            }
+            let mut tasks = binding.spec.graceful_eviction_tasks.iter().chain(&aside);
+            if share_of(binding, &old.name).is_some() {
+                held.insert(old.name.clone(), old.replicas);
+            } else if tasks.all(|task| task.from_cluster != old.name) {
+                begun.push(old.name.clone());
+            }
+        }
+        let (revoked, standing): (Vec<_>, Vec<_>) =
+            aside.into_iter().partition(|task| share_of(binding, &task.from_cluster).is_some());
+        held.extend(
+            revoked.into_iter().filter_map(|task| Some((task.from_cluster, task.replicas?))),
+        );
+        held.retain(|name, count| {
+            *count = replicas(binding).min(*count);
+            is_divided(binding) && share_of(binding, name).is_some_and(|share| share < *count)
+        });
+
+        let begun = begun.iter().filter_map(|name| self.task(name, None));
+        let begun: Vec<_> = begun.map(|task| moved(task, PurgeMode::Gracefully)).collect();
+        let binding = &mut self.draft.binding;
+        moves::remember(binding, keys::HELD_REPLICAS_ANNOTATION, &held);
+        let tasks = &mut binding.spec.graceful_eviction_tasks;
+        tasks.extend(standing.into_iter().chain(begun));
+        tasks.sort_by_cached_key(|task| {
+            let second = task.creation_timestamp.as_ref().map(|time| time.0.as_second());
+            (second, task.from_cluster.clone())
+        });
+    }
+
+    /// Lets old replicas go if the placement is whole and healthy, or else says what they wait for.
+    pub(super) fn finish_moves(&mut self, scheduling: &Scheduling) {
+        let binding = &self.draft.binding;
+        let held: BTreeMap<String, i32> = moves::recall(binding, keys::HELD_REPLICAS_ANNOTATION);
+        let mut tasks = binding.spec.graceful_eviction_tasks.clone();
+        let is_waiting = |task: &GracefulEvictionTask| {
+            task.reason != keys::PREEMPTED_REASON && task.suppress_deletion.is_none()
+        };
+        if !held.is_empty() || tasks.iter().any(is_waiting) {
+            if let Some(awaited) = self.awaited(scheduling, &held) {
+                let leaving = tasks.iter().filter(|task| is_waiting(task));
+                for name in leaving.map(|task| &task.from_cluster).chain(held.keys()) {
+                    self.delay(name, Delay::AwaitingReplacement, format!("waiting {awaited}"));
+                }
+            } else {
+                tasks.retain(|task| !is_waiting(task));
+                let none = BTreeMap::<_, i32>::new();
+                moves::remember(&mut self.draft.binding, keys::HELD_REPLICAS_ANNOTATION, &none);
+            }
+        }
+        for task in &tasks {
+            if task.suppress_deletion == Some(true) {
+                let detail = "the old copy stays until its task's suppressDeletion is false";
+                self.delay(&task.from_cluster, Delay::DeletionSuppressed, detail.to_owned());
+            } else if is_waiting(task) {
+                let ends = self.deadline(task).into_iter().chain(moves::end_of_fence(task));
+                ends.for_each(|end| self.recheck(end));
+            }
+        }
+        self.draft.binding.spec.graceful_eviction_tasks = tasks;
+    }
+
+    fn goes_on(&self, task: &mut GracefulEvictionTask) -> bool {
+        let (now, clusters) = (self.circumstances.now, self.snapshot.clusters);
+        task.creation_timestamp.get_or_insert(Time(now));
+        let is_paused = || {
+            let outlook = Outlook::of(clusters, self.planner.eviction.pause_above_percent);
+            matches!(outlook, Outlook::MostlyDown { .. })
+        };
+        task.suppress_deletion.unwrap_or_else(|| {
+            self.deadline(task).is_none_or(|deadline| now < deadline) || is_paused()
+        })
+    }
+
+    fn deadline(&self, task: &GracefulEvictionTask) -> Option<jiff::Timestamp> {
+        let began = task.creation_timestamp.as_ref()?.0;
+        match task.grace_period_seconds {
+            Some(grace) => Some(later(began, seconds(grace))),
+            None => self.planner.eviction.timeout.map(|timeout| later(began, timeout)),
+        }
+    }
+
+    /// What keeps the new placement from counting as healthy. A share that is being reduced has no
+    /// say, since its ill health may be the very reason for the move.
+    fn awaited(&self, scheduling: &Scheduling, held: &BTreeMap<String, i32>) -> Option<String> {
+        let binding = &self.draft.binding;
+        let observed = binding.status.as_ref().and_then(|it| it.scheduler_observed_generation);
+        let is_placed = match scheduling {
+            Scheduling::Placed { .. } => true,
+            Scheduling::Foreign => observed == binding.metadata.generation,
+            _ => false,
+        };
+        let needs_none = self.draft.has_replicas && replicas(binding) == 0;
+        if !is_placed || (binding.spec.clusters.is_empty() && !needs_none) {
+            return Some("for a new placement".to_owned());
+        }
+        let is_healthy = |target: &TargetCluster| {
+            self.cluster(&target.name).is_some_and(|cluster| !cluster.is_down())
+                && self.work_on(&target.name).is_some_and(|work| {
+                    // A Work that has yet to get its new share speaks only for the old one.
+                    moves::pods_of(&work) == pods_in(&binding.spec, target)
+                        && !work.metadata.is_deleting()
+                        && work.is_applied()
+                        && work.copy().and_then(|copy| copy.health) == Some(ResourceHealth::Healthy)
+                })
+        };
+        let mut targets = binding.spec.clusters.iter();
+        let unhealthy = targets.find(|one| !held.contains_key(&one.name) && !is_healthy(one))?;
+        Some(format!("until the copy on {} is healthy", unhealthy.name))
+    }
+}
+
+/// Makes `task` one for a copy that leaves a cluster with nothing wrong with it.
+pub(super) fn moved(task: GracefulEvictionTask, mode: PurgeMode) -> GracefulEvictionTask {
+    GracefulEvictionTask {
+        purge_mode: Some(mode),
+        reason: keys::MOVED_REASON.to_owned(),
+        producer: "Scheduler".to_owned(),
+        message: Some("the workload is placed elsewhere".to_owned()),
+        ..task
+    }
+}
+
+/// Whether some cluster is new to the binding, or has a larger share of divided replicas.
+pub(super) fn has_gain(binding: &Binding, before: &[TargetCluster]) -> bool {
+    binding.spec.clusters.iter().any(|new| {
+        let old = before.iter().find(|old| old.name == new.name);
+        old.is_none_or(|old| is_divided(binding) && new.replicas > old.replicas)
+    })
+}
+
+pub(super) fn share_of(binding: &Binding, cluster: &str) -> Option<i32> {
+    let mut targets = binding.spec.clusters.iter();
+    targets.find(|target| target.name == cluster).map(|target| target.replicas)
+}

@@ -1,0 +1,98 @@
+//! The conditions that a binding has only while they are false.
+
+use flotilla_api::{
+    Metadata, conditions, keys,
+    work::{ResourceBindingStatus, Work},
+};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
+use crate::{Binding, cluster_of, moves::Departure};
+
+/// A message explains this many clusters at most.
+const EXPLAINED_CLUSTERS: usize = 5;
+
+/// Why what the hub knows of one copy may be out of date.
+pub(super) struct Staleness {
+    reason: &'static str,
+    line: String,
+}
+
+impl Staleness {
+    /// `outage` is the `Ready` condition of the Work's cluster, if that is down.
+    pub(super) fn of(work: &Work, outage: Option<&Condition>) -> Option<Self> {
+        let cluster = cluster_of(work);
+        if let Some(outage) = outage {
+            let since = outage.last_transition_time.0;
+            let line = format!("{cluster}: not Ready since {since}, so its figures are older");
+            return Some(Self { reason: "ClusterNotReady", line });
+        }
+        let reported = &work.status.as_ref()?.conditions;
+        let unread = conditions::find(reported, keys::STATUS_READ_CONDITION)?;
+        Some(Self { reason: "InterpretFailed", line: format!("{cluster}: {}", unread.message) })
+    }
+}
+
+pub(super) fn record_staleness(
+    status: &mut ResourceBindingStatus,
+    stale: &[Staleness],
+    now: Timestamp,
+) {
+    let message = abridged(stale.iter().map(|one| one.line.clone())).join("; ");
+    let cause = stale.first().map(|first| (first.reason, message));
+    record(status, keys::STATUS_CURRENT_CONDITION, cause, now);
+}
+
+pub(super) fn record_departures(
+    status: &mut ResourceBindingStatus,
+    departures: &[Departure],
+    now: Timestamp,
+) {
+    let mut departures = Vec::from_iter(departures);
+    departures.sort_by_key(|one| (one.delay, &one.cluster));
+    let lines = abridged(departures.iter().map(|one| format!("{}: {}", one.cluster, one.detail)));
+    let cause = departures.first().map(|first| (first.delay.reason(), lines.join("\n")));
+    record(status, keys::MOVED_CONDITION, cause, now);
+}
+
+pub(super) fn record_aggregation(
+    status: &mut ResourceBindingStatus,
+    error: Option<&flotilla_interpreter::Error>,
+    now: Timestamp,
+) {
+    let message = error.map(|error| format!("The template's status stays as it is: {error}"));
+    let cause = message.map(|message| ("AggregateStatusFailed", message));
+    record(status, keys::STATUS_AGGREGATED_CONDITION, cause, now);
+}
+
+pub(super) fn record_refusals(
+    status: &mut ResourceBindingStatus,
+    binding: &Binding,
+    now: Timestamp,
+) {
+    let refused = binding.metadata.annotation(keys::REFUSED_DEPENDENCIES_ANNOTATION);
+    let cause = refused.map(|refused| ("OutOfReach", format!("{refused}.")));
+    record(status, keys::DEPENDENCIES_ALLOWED_CONDITION, cause, now);
+}
+
+/// The first few of a line for each cluster, and a count of the rest.
+pub(super) fn abridged(lines: impl ExactSizeIterator<Item = String>) -> Vec<String> {
+    let more = lines.len().saturating_sub(EXPLAINED_CLUSTERS);
+    lines.take(EXPLAINED_CLUSTERS).chain((more > 0).then(|| format!("and {more} more"))).collect()
+}
+
+/// `cause` is a reason and a message.
+fn record(
+    status: &mut ResourceBindingStatus,
+    type_: &str,
+    cause: Option<(&str, String)>,
+    now: Timestamp,
+) {
+    match cause {
+        Some((reason, message)) => {
+            let condition = conditions::new(type_, false, reason, &message, now);
+            conditions::set(&mut status.conditions, condition);
+        }
+        None => status.conditions.retain(|condition| condition.type_ != type_),
+    }
+}
