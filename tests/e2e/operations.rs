@@ -1,6 +1,7 @@
 //! Running the hub: installation, identity, endpoints and the cost in writes.
 
 mod availability;
+mod restore;
 mod undecodable;
 
 use flotilla_runtime::tls::Identity;

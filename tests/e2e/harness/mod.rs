@@ -26,7 +26,7 @@ use std::{
 pub use cluster::Cluster;
 pub use fleet::MEMBERS;
 pub use hub::Hub;
-pub use process::{Tether, fails, flotilla, succeeds};
+pub use process::{FLOTILLA, Tether, fails, flotilla, succeeds};
 pub use proxy::{Fault, Flow, Proxy, Requests};
 pub use scenario::Scenario;
 use tokio::runtime::Runtime;
