@@ -104,7 +104,8 @@ pub const RENAMED_FROM_ANNOTATION: &str = "flotilla.dev/renamed-from";
 pub const TEMPLATE_REVISION_ANNOTATION: &str = "flotilla.dev/template-revision";
 /// What a binding's template refers to but its policy may not send, in words.
 pub const REFUSED_DEPENDENCIES_ANNOTATION: &str = "flotilla.dev/refused-dependencies";
-/// `true` on a binding that lists dependencies which a script or webhook gave.
+/// On a binding, as JSON: each script or webhook that has listed its dependencies, with those that
+/// it left behind if it is gone.
 pub const CUSTOM_DEPENDENCIES_ANNOTATION: &str = "flotilla.dev/custom-dependencies";
 /// The users for whose sake a dependency is preserved, comma-separated. `*` stands for those that
 /// have gone and left their copies running.

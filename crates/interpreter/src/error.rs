@@ -20,6 +20,12 @@ pub enum Error {
     /// A container's request or limit is not a quantity.
     #[error("cannot add up the pod's resources: {0}")]
     Requests(lifted::quantity::ListError),
+    /// A kind's replicas can be read, but not written.
+    #[error(
+        "its replicas are divided, but nothing can write a cluster's share; define ReviseReplica \
+         for its kind, or duplicate it"
+    )]
+    Indivisible,
     /// A script failed, or gave an unusable result.
     #[error(
         "{} of the customization {customization} failed{}: {cause}",

@@ -101,6 +101,13 @@ impl Interpreter {
                 || builtin::workload::replicas_path(manifest).is_some());
         let target = share.placement.iter().find(|target| target.name == share.cluster);
         if let Some(target) = target.filter(|_| has_replicas) {
+            let is_partial = share.divided && share.placement.len() > 1;
+            if is_partial
+                && !defines(Operation::ReviseReplica)
+                && self.replicas_path(manifest).is_none()
+            {
+                return Err(Error::Indivisible);
+            }
             self.revise_replicas(manifest, target.replicas)?;
             builtin::workload::divide_completions(manifest, share)?;
             builtin::workload::divide_partition(manifest, share)?;

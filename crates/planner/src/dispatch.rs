@@ -1,20 +1,17 @@
 //! Which of a binding's Works are written now, which are held back, and which go.
 
-use std::{cmp::Ordering, sync::Arc};
+use std::sync::Arc;
 
-use flotilla_api::{
-    Metadata,
-    work::{TargetCluster, Work},
-};
+use flotilla_api::{Metadata, work::Work};
 use flotilla_interpreter::Interpreter;
-use flotilla_scheduler::pods_in;
 use jiff::Timestamp;
 
 use crate::{
-    Binding, Error, Placed, Policy, Scheduling, Snapshot, binding_id, cluster_of,
+    Binding, Error, Placed, Policy, Scheduling, Snapshot,
+    arrival::Awaited,
+    binding_id, cluster_of,
     dependencies::{Clock, Gate, awaited_overrides, destinations, is_required_on},
     missing_overrides, moves,
-    placement::is_divided,
     render::{Manifest, is_suspended_on},
 };
 
@@ -60,7 +57,7 @@ pub enum Obstacle {
 /// exactly as they are, except where a workload needs them.
 pub fn render(
     interpreter: &Interpreter,
-    placed: Placed,
+    mut placed: Placed,
     snapshot: Snapshot<'_>,
     policy: Option<&Policy>,
     clock: Clock,
@@ -77,12 +74,14 @@ pub fn render(
     let shares = moves::shares(binding);
     let mut obsolete = snapshot.stored.works_of(binding_id(binding));
     let mut take = |name: &str| obsolete.extract_if(.., |work| cluster_of(work) == name).next();
+    let sent_to = |name: &str| {
+        let cluster = snapshot.clusters.iter().find(|cluster| cluster.metadata.name() == name);
+        manifest.as_ref().zip(cluster).filter(|_| is_placed || is_required_on(binding, name))
+    };
     let mut works = Vec::new();
     for name in destinations(binding) {
         let own = take(name);
-        let cluster = snapshot.clusters.iter().find(|cluster| cluster.metadata.name() == name);
-        let is_sent = is_placed || is_required_on(binding, name);
-        let Some((manifest, cluster)) = manifest.as_ref().zip(cluster).filter(|_| is_sent) else {
+        let Some((manifest, cluster)) = sent_to(name) else {
             works.extend(own.map(|own| WorkPlan::held(name, Some(own), None)));
             continue;
         };
@@ -102,7 +101,21 @@ pub fn render(
         .collect();
 
     let recheck_at = hold_for_dependencies(&mut works, binding, snapshot, clock);
-    if hold_stranded_move(&mut works, binding, &shares) || !missing.is_empty() {
+    if let Some(awaited) = Awaited::find(&works, binding, &shares).filter(|_| is_placed) {
+        placed.departures.extend(awaited.spare(&mut obsolete));
+        for work in works.iter_mut().filter(|work| work.obstacle.is_none()) {
+            let mut shares = shares.clone();
+            if let Some(share) = shares.iter_mut().find(|share| share.name == work.cluster)
+                && let Some(kept) = Awaited::kept(work, binding, share)
+                && let Some((manifest, cluster)) = sent_to(&work.cluster)
+            {
+                share.replicas = kept;
+                *work = manifest.bound_work(binding, &shares, cluster, work.current.as_ref())?;
+                placed.departures.push(awaited.holds(&work.cluster));
+            }
+        }
+    }
+    if !missing.is_empty() {
         obsolete.clear();
     }
     hold_for_purges(&mut works, binding, &obsolete, clock.now);
@@ -131,29 +144,6 @@ fn hold_for_dependencies(
         }
     }
     limits.into_iter().min()
-}
-
-/// A move that cannot arrive does not leave. Tells whether this is one, and if so keeps the shares
-/// that would shrink as they are.
-fn hold_stranded_move(works: &mut [WorkPlan], binding: &Binding, shares: &[TargetCluster]) -> bool {
-    let change = |work: &WorkPlan| {
-        let share = shares.iter().find(|share| share.name == work.cluster);
-        let wanted = share.map_or(0, |share| pods_in(&binding.spec, share));
-        match work.current.as_deref() {
-            None => Ordering::Greater,
-            Some(current) if is_divided(binding) => wanted.cmp(&moves::pods_of(current)),
-            Some(_) => Ordering::Equal,
-        }
-    };
-    let is_stranded = |work: &&WorkPlan| work.obstacle.is_some() && change(work).is_gt();
-    let Some(stranded) = works.iter().find(is_stranded) else {
-        return false;
-    };
-    let why = format!("keeping its replicas until {} can take them", stranded.cluster);
-    for work in works.iter_mut().filter(|work| work.obstacle.is_none() && change(work).is_lt()) {
-        work.obstacle = Some(Obstacle::Order(why.clone()));
-    }
-    true
 }
 
 /// A workload that is purged directly must never run twice, so its replacement waits.

@@ -14,6 +14,7 @@
 //! Planning again over what a plan produced gives the same plan.
 
 mod activation;
+mod arrival;
 mod binding;
 mod claim;
 pub mod dependencies;

@@ -46,7 +46,9 @@ impl ControlPlane {
     fn save(&self, snapshot: &Path) {
         let mut save = etcdctl();
         save.arg(format!("--endpoints=https://127.0.0.1:{}", self.fleet.port("etcd").unwrap()));
-        for (flag, file) in [("--cacert", "ca.crt"), ("--cert", "client.crt"), ("--key", "client.key")] {
+        for (flag, file) in
+            [("--cacert", "ca.crt"), ("--cert", "client.crt"), ("--key", "client.key")]
+        {
             save.arg(flag).arg(self.fleet.dir().join("pki/etcd").join(file));
         }
         succeeds(save.args(["snapshot", "save"]).arg(snapshot));
@@ -113,7 +115,9 @@ fn restoring_an_old_snapshot_deletes_nothing_unasked() {
 
     drop((process, plane, doomed));
     std::fs::remove_dir_all(dir.join("etcd")).unwrap();
-    succeeds(etcdctl().args(["snapshot", "restore", "--data-dir"]).args([dir.join("etcd"), snapshot]));
+    succeeds(
+        etcdctl().args(["snapshot", "restore", "--data-dir"]).args([dir.join("etcd"), snapshot]),
+    );
     let plane = ControlPlane::start(&dir, s.namespace);
     let process = plane.run_hub(&["--on-no-fit=remove", "--hold-deletions"]);
     eventually(json!(["old", "new", "new", "old"]), || json!(copies("/data/key")));
@@ -126,14 +130,19 @@ fn restoring_an_old_snapshot_deletes_nothing_unasked() {
     desired(&plane);
     let applied = || condition(&plane.hub.get(BINDINGS, "newer-configmap"), "FullyApplied");
     eventually(true, || applied()["message"].as_str().is_some_and(|it| it.contains("Overwrite")));
-    plane.hub.apply(&[&with(&sending("newer", "east"), json!({"spec": {"conflictResolution": "Overwrite"}}))]);
+    plane.hub.apply(&[&with(
+        &sending("newer", "east"),
+        json!({"spec": {"conflictResolution": "Overwrite"}}),
+    )]);
     eventually("True", || applied()["status"].take());
 
     let works = plane.deletions();
     let mut names_of_works = works.iter().map(|work| work["metadata"]["name"].as_str().unwrap());
     let regretted = names_of_works.find(|name| name.starts_with("regretted")).unwrap();
     let space = plane.hub.in_namespace("karmada-es-east");
-    space.kubectl(&format!(r#"patch work {regretted} --type=merge -p {{"metadata":{{"finalizers":null}}}}"#));
+    space.kubectl(&format!(
+        r#"patch work {regretted} --type=merge -p {{"metadata":{{"finalizers":null}}}}"#
+    ));
     let binding = || plane.hub.get(BINDINGS, "regretted-configmap");
     eventually("True", || condition(&binding(), "FullyApplied")["status"].take());
     assert_eq!(copies("/metadata/uid"), uids);

@@ -6,7 +6,10 @@ use flotilla_api::{
     Metadata,
     cluster::Cluster,
     conditions, keys,
-    work::{ClusterResourceBinding, ResourceBinding, TargetCluster},
+    work::{
+        AggregatedStatusItem, ClusterResourceBinding, ResourceBinding, ResourceHealth,
+        TargetCluster,
+    },
 };
 use flotilla_planner::{dependencies::destinations, moves::leaving};
 use flotilla_runtime::Endpoint;
@@ -20,8 +23,13 @@ pub struct Arguments {
     #[command(flatten)]
     hub: Target,
     /// Only the workloads in this namespace [default: all]
-    #[arg(short, long)]
+    #[arg(short, long, value_parser = namespace_name)]
     namespace: Option<String>,
+}
+
+fn namespace_name(text: &str) -> Result<String, &'static str> {
+    let checked = lifted::names::dns_label(text).map(|()| text.to_owned());
+    checked.map_err(|_| "a namespace's name has only lower-case letters, digits and inner hyphens")
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
@@ -54,7 +62,7 @@ fn render(clusters: &[Cluster], bindings: &[ResourceBinding]) -> String {
             ["NAMESPACE", "WORKLOAD", "POLICY", "READY", "PLACEMENT"],
             bindings.iter().map(|binding| binding_row(binding, clusters)),
         )
-        .unwrap_or_else(|| "No policy has claimed anything yet.".to_owned()),
+        .unwrap_or_else(|| "No policy has claimed anything here yet.".to_owned()),
     ];
     let problems: Vec<String> = clusters
         .iter()
@@ -109,13 +117,7 @@ fn binding_row(binding: &ResourceBinding, clusters: &[Cluster]) -> [String; 5] {
         let mut items = binding.status.iter().flat_map(|status| &status.aggregated_status);
         let item = items.find(|item| item.cluster_name == target.name);
         if spec.replicas.is_some() {
-            let status = item.and_then(|item| item.status.as_ref());
-            (
-                status
-                    .and_then(|status| status.to_value()["readyReplicas"].as_i64())
-                    .unwrap_or_default(),
-                target.replicas.into(),
-            )
+            (item.map_or(0, |item| ready_replicas(item, target)), target.replicas.into())
         } else {
             (item.is_some_and(|item| item.applied == Some(true)).into(), 1)
         }
@@ -143,6 +145,13 @@ fn binding_row(binding: &ResourceBinding, clusters: &[Cluster]) -> [String; 5] {
         format!("{ready}/{wanted}{}", if spec.replicas.is_some() { "" } else { " copies" }),
         if shares.is_empty() { "<none>".to_owned() } else { shares.join(", ") },
     ]
+}
+
+/// A kind that reports no count is as ready as it is healthy.
+fn ready_replicas(item: &AggregatedStatusItem, share: &TargetCluster) -> i64 {
+    let counted = item.status.as_ref().and_then(|it| it.to_value()["readyReplicas"].as_i64());
+    let is_healthy = item.health == Some(ResourceHealth::Healthy);
+    counted.unwrap_or(if is_healthy { share.replicas.into() } else { 0 })
 }
 
 fn cluster_problem(cluster: &Cluster) -> Option<String> {
@@ -204,11 +213,11 @@ mod tests {
         let binding = from_value(json!({
             "metadata": {"namespace": "shop", "annotations": {keys::PROPAGATION_POLICY_NAME_ANNOTATION: "split"}},
             "spec": {
-                "resource": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "replicas": 6,
-                "clusters": [{"name": "a", "replicas": 4}, {"name": "b", "replicas": 2}],
+                "resource": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "replicas": 7,
+                "clusters": [{"name": "a", "replicas": 4}, {"name": "b", "replicas": 2}, {"name": "c", "replicas": 1}],
             },
             "status": {
-                "aggregatedStatus": [{"clusterName": "a", "status": {"readyReplicas": 4}}],
+                "aggregatedStatus": [{"clusterName": "a", "status": {"readyReplicas": 4}}, {"clusterName": "c", "health": "Healthy"}],
                 "conditions": [condition("FullyApplied", "False", "b: refused\u{1b}[2J")],
             },
         }));
@@ -217,7 +226,7 @@ CLUSTER   READY   VERSION   MODE   NODES
 a         True    v1.34.3   Push   1/2
 
 NAMESPACE   WORKLOAD         POLICY   READY   PLACEMENT
-shop        Deployment/web   split    4/6     a 4/4, b 0/2
+shop        Deployment/web   split    5/7     a 4/4, b 0/2, c 1/1
 
 Deployment/web in shop is not FullyApplied: b: refused [2J
 

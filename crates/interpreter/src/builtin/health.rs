@@ -22,9 +22,12 @@ pub(crate) fn is_healthy(copy: &Value) -> bool {
         items(&status["loadBalancer"]["ingress"]).iter().any(is_address)
     };
     match group_kind(copy) {
-        ("apps", "Deployment" | "StatefulSet") => {
+        // While old pods remain, they may be the available ones.
+        ("apps", "Deployment") => {
             is_rolled_out(wanted, "updatedReplicas", "availableReplicas")
+                && count(&status["replicas"]) <= count(&status["updatedReplicas"])
         }
+        ("apps", "StatefulSet") => is_rolled_out(wanted, "updatedReplicas", "availableReplicas"),
         // It has one template for life, and so no count of updated replicas.
         ("apps", "ReplicaSet") => is_rolled_out(wanted, "availableReplicas", "availableReplicas"),
         ("apps", "DaemonSet") => is_rolled_out(

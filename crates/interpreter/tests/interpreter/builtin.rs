@@ -154,9 +154,11 @@ fn each_kind_has_its_own_measure_of_health() {
     let rolled = |available| json!({"observedGeneration": 7, "updatedReplicas": 2, "availableReplicas": available});
     let daemons = |updated| json!({"observedGeneration": 7, "desiredNumberScheduled": 2, "updatedNumberScheduled": updated, "numberAvailable": 2});
     let address = json!({"loadBalancer": {"ingress": [{"hostname": "lb"}]}});
+    let surging = json!({"observedGeneration": 7, "replicas": 4, "updatedReplicas": 2, "availableReplicas": 2});
     let stale = json!({"observedGeneration": 6, "updatedReplicas": 2, "availableReplicas": 2});
     for (api_version, kind, healthy, unhealthy) in [
         ("apps/v1", "Deployment", rolled(2), stale),
+        ("apps/v1", "Deployment", rolled(2), surging),
         ("apps/v1", "StatefulSet", rolled(2), rolled(1)),
         ("apps/v1", "ReplicaSet", rolled(2), rolled(1)),
         ("apps/v1", "DaemonSet", daemons(2), daemons(1)),

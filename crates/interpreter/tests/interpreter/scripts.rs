@@ -1,7 +1,7 @@
 //! What scripts are given, and how their results are read.
 
 use flotilla_api::work::ResourceHealth;
-use flotilla_interpreter::{Interpreter, Rules};
+use flotilla_interpreter::{Interpreter, Rules, Share};
 use serde_json::{Value, json};
 
 use crate::{add_script, example, object, scripted, settle, shared};
@@ -177,4 +177,18 @@ fn an_error_names_its_place_and_never_quotes_a_secret() {
         let message = message("Secret", statement);
         assert!(message.starts_with(place) && !message.contains("hunter2"), "{message}");
     }
+}
+
+#[test]
+fn replicas_that_can_only_be_read_cannot_be_divided() {
+    let mut queue = queue(json!({"workers": 4}));
+    let script = "function GetReplicas(queue) return queue.spec.workers, {} end";
+    let interpreter = scripted(&queue, "replicaResource", script);
+    let halves = json!([{"name": "a", "replicas": 2}, {"name": "b", "replicas": 2}]);
+    let halves: Vec<_> = serde_json::from_value(halves).unwrap();
+    let mut set = |divided| {
+        interpreter.set_replicas(&mut queue, Share { cluster: "a", placement: &halves, divided })
+    };
+    assert!(set(true).unwrap_err().to_string().contains("define ReviseReplica"));
+    assert!(set(false).is_ok());
 }

@@ -8,7 +8,7 @@ mod users;
 
 use std::collections::BTreeMap;
 
-use flotilla_api::{Metadata, keys};
+use flotilla_api::{Metadata, keys, work::Work};
 use flotilla_interpreter::{Dependency, Interpreter, Operation, Source};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -21,6 +21,7 @@ use crate::{
     Binding, Error, GroupKind, Policy, Template,
     binding::{add_finalizer, annotate},
     claim::is_claimable,
+    moves::{recall, remember},
     namespace::is_reserved,
 };
 
@@ -78,16 +79,42 @@ fn needs(
     let mut found = interpreter.dependencies(&template.object)?;
     found.retain(|dependency| is_asked || given.contains(dependency));
 
-    let was_custom = binding.metadata.annotation(keys::CUSTOM_DEPENDENCIES_ANNOTATION).is_some();
-    let is_custom =
-        interpreter.source(&template.object, Operation::InterpretDependency) != Source::BuiltIn;
-    if was_custom && !is_custom {
-        found.retain(|dependency| !given.contains(dependency));
-        found.splice(..0, given);
+    let sources = match interpreter.source(&template.object, Operation::InterpretDependency) {
+        Source::Scripts(names) => names,
+        Source::Webhook(name) => vec![name],
+        Source::BuiltIn => Vec::new(),
+    };
+    let mut legacies: BTreeMap<String, Vec<Dependency>> =
+        recall(binding, keys::CUSTOM_DEPENDENCIES_ANNOTATION);
+    for legacy in legacies.values_mut().filter(|legacy| legacy.is_empty()) {
+        legacy.extend(given.iter().filter(|one| !found.contains(one)).cloned());
     }
-    let mark = ((was_custom || is_custom) && !found.is_empty()).then(|| "true".to_owned());
-    annotate(binding, keys::CUSTOM_DEPENDENCIES_ANNOTATION, mark);
+    legacies.retain(|source, legacy| !sources.contains(source) && !legacy.is_empty());
+    for dependency in legacies.values().flatten() {
+        if !found.contains(dependency) {
+            found.push(dependency.clone());
+        }
+    }
+    if !found.is_empty() {
+        legacies.extend(sources.into_iter().map(|source| (source, Vec::new())));
+    }
+    remember(binding, keys::CUSTOM_DEPENDENCIES_ANNOTATION, &legacies);
     Ok(found)
+}
+
+/// What a binding's Work lists. A copy keeps what an earlier policy gave it from beyond the reach
+/// of this one, but no other cluster gets that.
+pub(crate) fn listed_on_work(
+    binding: &Binding,
+    policy: Option<&Policy>,
+    work: Option<&Work>,
+) -> Option<String> {
+    let mut kept = work.map(|work| dependencies_of(&work.metadata)).unwrap_or_default();
+    kept.retain(|one| policy.is_some_and(|policy| objection(one, policy).is_some()));
+    if kept.is_empty() {
+        return binding.metadata.annotation(keys::DEPENDENCIES_ANNOTATION).map(str::to_owned);
+    }
+    serde_json::to_string(&[dependencies_of(&binding.metadata), kept].concat()).ok()
 }
 
 /// Whether `dependency` stands for this template.

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use flotilla_api::{
     Metadata, keys,
     policy::ConflictResolution,
-    work::{BindingSnapshot, TargetCluster, Work},
+    work::{BindingSnapshot, ResourceHealth, TargetCluster, Work},
 };
 
 use super::{can_follow, dependencies_of, refers_to};
 use crate::{
     Binding, Snapshot, Stored, Template, TemplateKey, binding::annotate, binding_id, binding_of,
-    cluster_of, is_member, missing_overrides, policy_name,
+    claimant, cluster_of, is_member, missing_overrides, policy_name,
 };
 
 /// One user's need for the template.
@@ -44,7 +44,7 @@ pub(crate) fn is_required_on(binding: &Binding, cluster: &str) -> bool {
 }
 
 /// Brings `requiredBy` up to date. A binding with no rules of its own takes its users': any one of
-/// them can ask to overwrite, or to preserve.
+/// them can ask to overwrite, or to preserve. One whose policy has gone adds theirs to its last.
 pub(crate) fn attach(binding: &mut Binding, snapshot: Snapshot<'_>) {
     let mut needs = present_needs(snapshot);
     add_lingering_needs(&mut needs, binding, snapshot);
@@ -54,16 +54,19 @@ pub(crate) fn attach(binding: &mut Binding, snapshot: Snapshot<'_>) {
         !need.clusters.is_empty()
     });
 
-    if binding.spec.placement.is_none() && !needs.is_empty() {
+    let had_rules = binding.spec.placement.is_some();
+    if (!had_rules || claimant(&binding.metadata).is_none()) && !needs.is_empty() {
         let preservers = preservers(binding, &needs, snapshot.stored);
+        let overwrites =
+            needs.values().any(|need| need.overwrites) || (had_rules && overwrites(binding));
         let spec = &mut binding.spec;
-        let overwrites = needs.values().any(|need| need.overwrites);
         spec.conflict_resolution = Some(if overwrites {
             ConflictResolution::Overwrite
         } else {
             ConflictResolution::Abort
         });
-        spec.preserve_resources_on_deletion = Some(preservers.is_some());
+        let was_preserved = had_rules && spec.preserve_resources_on_deletion == Some(true);
+        spec.preserve_resources_on_deletion = Some(preservers.is_some() || was_preserved);
         annotate(binding, keys::PRESERVED_FOR_ANNOTATION, preservers);
     }
     let spec = &mut binding.spec;
@@ -164,10 +167,11 @@ fn add_lingering_needs(needs: &mut Needs, binding: &Binding, snapshot: Snapshot<
     }
 }
 
-/// Until a Work is applied, its cluster runs an earlier manifest.
+/// Until a Work is applied and rolled out, its cluster runs an earlier manifest.
 fn may_use(work: &Work, template: &Template) -> bool {
     work.metadata.is_deleting()
         || !work.is_applied()
+        || work.copy().is_some_and(|copy| copy.health == Some(ResourceHealth::Unhealthy))
         || dependencies_of(&work.metadata).iter().any(|one| refers_to(one, template))
 }
 

@@ -77,6 +77,8 @@ pub enum Delay {
     Paused,
     /// Nothing is placing it.
     NotScheduling,
+    /// A new cluster has yet to get its copy.
+    AwaitingDelivery,
     /// The new placement is not healthy yet.
     AwaitingReplacement,
     /// Other evictions go first.
@@ -97,6 +99,7 @@ impl Delay {
             Self::StateUnreadable => "StateUnreadable",
             Self::Paused => "Paused",
             Self::NotScheduling => "NotScheduling",
+            Self::AwaitingDelivery => "AwaitingDelivery",
             Self::AwaitingReplacement => "AwaitingReplacement",
             Self::Throttled => "Throttled",
             Self::Tolerated => "Tolerated",
@@ -138,7 +141,7 @@ pub(crate) fn pods_of(work: &Work) -> u32 {
     share.map_or(0, |share| share.pods)
 }
 
-/// Reads an annotation that holds a value for each of some clusters.
+/// Reads an annotation that holds a value for each of some names.
 pub(crate) fn recall<T: DeserializeOwned>(binding: &Binding, key: &str) -> BTreeMap<String, T> {
     let text = binding.metadata.annotation(key);
     text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()

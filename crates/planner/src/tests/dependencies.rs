@@ -41,13 +41,23 @@ fn work_of<'a>(hub: &'a mut Hub, kind: &str, cluster: &str) -> &'a mut Work {
 
 /// An interpreter by which every Deployment needs what is `listed`.
 fn scripted(listed: &str) -> Interpreter {
-    let script = format!("function GetDependencies() return {{{listed}}} end");
-    let customization = json!({"metadata": {"name": "c"}, "spec": {
-        "target": {"apiVersion": "apps/v1", "kind": "Deployment"},
-        "customizations": {"dependencyInterpretation": {"luaScript": script}}}});
+    scripts(&[listed])
+}
+
+fn scripts(lists: &[&str]) -> Interpreter {
     let mut rules = Rules::default();
-    rules.add_customization(&serde_json::from_value(customization).unwrap());
+    for (index, listed) in lists.iter().enumerate() {
+        let script = format!("function GetDependencies() return {{{listed}}} end");
+        let customization = json!({"metadata": {"name": format!("c{index}")}, "spec": {
+            "target": {"apiVersion": "apps/v1", "kind": "Deployment"},
+            "customizations": {"dependencyInterpretation": {"luaScript": script}}}});
+        rules.add_customization(&serde_json::from_value(customization).unwrap());
+    }
     Interpreter::new(rules)
+}
+
+fn needing(namespace: &str, name: &str) -> String {
+    format!("{{apiVersion = 'v1', kind = 'ConfigMap', namespace = '{namespace}', name = '{name}'}}")
 }
 
 /// The clusters on which a new user of the ConfigMap would wait.
@@ -241,4 +251,56 @@ fn a_deleted_policy_leaves_no_dependency_suspended() {
     assert_eq!(work_of(&mut hub, "ConfigMap", "a").spec.suspend_dispatching, Some(true));
     hub.settle(&config("1"), None);
     assert_eq!(work_of(&mut hub, "ConfigMap", "a").spec.suspend_dispatching, Some(false));
+}
+
+#[test]
+fn one_deleted_script_of_two_keeps_its_own_dependencies_and_freezes_no_others() {
+    let mut hub = Hub::with(&[("a", 8)]);
+    let [old, new, kept] = ["old", "new", "settings"].map(|name| needing("default", name));
+    let mut listed_under = |lists: &[&str]| {
+        hub.interpreter = scripts(lists);
+        let binding = hub.settle(&user("web", "unused"), Some(&to(&[])));
+        let listed = crate::dependencies::dependencies_of(&binding.metadata);
+        listed.into_iter().filter_map(|one| one.name).collect::<Vec<_>>()
+    };
+    assert_eq!(listed_under(&[&old, &kept]), ["old", "settings"]);
+    assert_eq!(listed_under(&[&old]), ["old", "settings"]);
+    assert_eq!(listed_under(&[&new]), ["new", "settings"]);
+    assert_eq!(listed_under(&[&new, ""]), ["new"]);
+}
+
+#[test]
+fn a_dependency_whose_policy_is_gone_is_preserved_for_its_users() {
+    let mut hub = running_on(&["a"]);
+    let preserving = following(&["a"], &json!({"preserveResourcesOnDeletion": true}));
+    hub.settle(&config("1"), Some(&policy("own", &json!({"spec": {"placement": on(&["b"])}}))));
+    hub.settle(&user("web", "settings"), Some(&preserving));
+    assert_eq!(hub.settle(&config("1"), None).spec.preserve_resources_on_deletion, Some(true));
+}
+
+#[test]
+fn what_a_new_policy_cannot_reach_stays_where_it_is_and_goes_no_further() {
+    let mut hub = Hub::with(&[("a", 80), ("b", 80)]);
+    hub.interpreter = scripted(&needing("bank", "settings"));
+    let far = merged(config("1").object, &json!({"metadata": {"namespace": "bank"}}));
+    let far = Template::new(far, Vec::new()).unwrap();
+    let mut wide = to(&["a"]);
+    wide.metadata.namespace = None;
+    for policy in [wide, to(&["a", "b"])] {
+        hub.settle(&user("web", "unused"), Some(&policy));
+        hub.settle(&far, None);
+        assert_eq!(hub.holders("ConfigMap"), "a");
+    }
+    assert_eq!(hub.holders("Deployment"), "a b");
+}
+
+#[test]
+fn a_dropped_dependency_stays_until_the_rollout_is_over() {
+    let mut hub = running_on(&["a", "b"]);
+    hub.settle(&user("web", "other"), Some(&to(&["a", "b"])));
+    let copy = json!({"identifier": {"ordinal": 0, "version": "v1", "kind": "Deployment", "resource": "", "name": "web"}, "health": "Unhealthy"});
+    let status = work_of(&mut hub, "Deployment", "b").status.as_mut().unwrap();
+    status.manifest_statuses = vec![serde_json::from_value(copy).unwrap()];
+    hub.settle(&config("1"), None);
+    assert_eq!(hub.holders("ConfigMap"), "b");
 }

@@ -1,6 +1,7 @@
 //! Plans against an in-memory hub. Every scenario ends with a plan that changes nothing.
 
 mod activation;
+mod arrival;
 mod claims;
 mod dependencies;
 mod failover;
@@ -80,6 +81,8 @@ struct Hub {
     overrides: Vec<Arc<OverridePolicy>>,
     /// What dependencies can refer to.
     templates: Vec<Template>,
+    /// The clusters that take no Work.
+    refusing: Vec<&'static str>,
     answers: Vec<Answer>,
     now: Timestamp,
     turn: Timestamp,
@@ -205,6 +208,25 @@ impl Hub {
 
     /// Stores a plan as if every member applied it, and checks that a second plan agrees.
     fn settle(&mut self, template: &Template, policy: Option<&Policy>) -> Binding {
+        let mut binding = self.store(template, policy);
+        let moved = binding.condition(keys::MOVED_CONDITION);
+        if moved.is_some_and(|moved| moved.message.contains("can take over")) {
+            binding = self.store(template, policy);
+        }
+        let again = self.plan(template, policy);
+        assert_eq!((&again.placed.binding, again.placed.notices), (&binding, Vec::new()));
+        assert!(again.obsolete.is_empty());
+        assert!(
+            again
+                .works
+                .iter()
+                .all(|work| work.desired.is_none()
+                    || work.current.as_deref() == work.desired.as_ref())
+        );
+        binding
+    }
+
+    fn store(&mut self, template: &Template, policy: Option<&Policy>) -> Binding {
         let plan = self.plan(template, policy);
         let mut deliveries = Vec::new();
         self.works.retain(|work| !plan.obsolete.contains(work));
@@ -219,6 +241,13 @@ impl Hub {
             let unchanged = current.as_ref().filter(|old| old.manifests() == desired.manifests());
             let manifest_statuses = Vec::from_iter(unchanged.and_then(|old| old.copy().cloned()));
             desired.status = Some(WorkStatus { conditions: vec![applied], manifest_statuses });
+            if self.refusing.contains(&cluster.as_str())
+                || (current.is_none() && desired.spec.suspend_dispatching == Some(true))
+            {
+                desired.status = None;
+            } else if desired.spec.suspend_dispatching == Some(true) {
+                desired.status = current.as_ref().and_then(|old| old.status.clone());
+            }
             let work = Arc::new(desired);
             self.works.retain(|stored| Some(stored) != current.as_ref());
             self.works.push(work.clone());
@@ -243,17 +272,6 @@ impl Hub {
         assert_eq!(Some(report(&binding, Timestamp::MAX)), binding.status);
         self.bindings.retain(|stored| stored.metadata.name != binding.metadata.name);
         self.bindings.push(Arc::new(binding.clone()));
-
-        let again = self.plan(template, policy);
-        assert_eq!((&again.placed.binding, again.placed.notices), (&binding, Vec::new()));
-        assert!(again.obsolete.is_empty());
-        assert!(
-            again
-                .works
-                .iter()
-                .all(|work| work.desired.is_none()
-                    || work.current.as_deref() == work.desired.as_ref())
-        );
         binding
     }
 

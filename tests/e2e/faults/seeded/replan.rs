@@ -58,7 +58,7 @@ pub fn manifests(s: &Scenario, prefix: &str) -> BTreeMap<(usize, String), Value>
             let placed = planner.place(
                 draft,
                 snapshot,
-                Circumstances { ledger: &ledger, answers: &[], now },
+                Circumstances { ledger: &ledger, answers: &[], now, turn: now },
             );
             let plan =
                 render(&rules, placed, snapshot, Some(policy), Clock { now, waiting_since: now });
@@ -87,6 +87,9 @@ impl Stored for Overrides {
     }
     fn override_policy(&self, _: Option<&str>, name: &str) -> Option<Arc<OverridePolicy>> {
         self.0.iter().find(|policy| policy.metadata.name() == name).cloned()
+    }
+    fn policy(&self, _: Option<&str>, _: &str) -> Option<Arc<Policy>> {
+        None
     }
     fn binding(&self, _: Option<&str>, _: &str) -> Option<Arc<Binding>> {
         None

@@ -48,8 +48,14 @@ pub enum Error {
     #[error("{0} cannot be propagated: no policy may claim its kind or its namespace")]
     Unclaimable(String),
     /// A hub manages the object already.
-    #[error("{0} is already managed by a hub; its annotations name the Work")]
+    #[error(
+        "{0} is already managed by a hub, so change its template or policy there; its annotations \
+         name the Work"
+    )]
     Managed(String),
+    /// Kubernetes makes the object on every cluster.
+    #[error("each cluster makes its own {0}")]
+    Native(String),
     /// A controller on the member maintains the object.
     #[error("{object} is controlled by {owner}; promote that instead")]
     Controlled {

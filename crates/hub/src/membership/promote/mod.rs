@@ -8,6 +8,7 @@ mod error;
 mod kinds;
 mod member;
 mod policy;
+mod portable;
 mod step;
 
 use std::time::Duration;
@@ -150,6 +151,9 @@ impl Lifter<'_> {
         if let Some(owner) = controller_of(live) {
             return Err(Error::Controlled { object: key.to_string(), owner });
         }
+        if portable::is_made_by_each_cluster(live) {
+            return Err(Error::Native(key.to_string()));
+        }
         if !live["metadata"]["deletionTimestamp"].is_null() {
             return Err(Error::Deleting(key.to_string()));
         }
@@ -175,6 +179,7 @@ impl Lifter<'_> {
     async fn pruned(&self, object: &Value) -> Result<Value, Error> {
         let pruned = self.interpretation.run(|rules| {
             let mut object = object.clone();
+            portable::detach(&mut object);
             rules.prune(&mut object).map(|()| object)
         });
         pruned.await.map_err(Error::interpreting(&step::key_of(object)))
@@ -187,10 +192,8 @@ impl Lifter<'_> {
         notes: &mut Vec<String>,
     ) -> Result<Option<Step>, Error> {
         let key = step::key_of(live);
-        let maker = controller_of(live).or_else(|| {
-            (key.kind.kind == "ConfigMap" && key.name == "kube-root-ca.crt")
-                .then(|| "each cluster".to_owned())
-        });
+        let maker = controller_of(live)
+            .or_else(|| portable::is_made_by_each_cluster(live).then(|| "each cluster".to_owned()));
         if let Some(maker) = maker {
             notes.push(format!("{key} is left out: {maker} makes it."));
             return Ok(None);

@@ -52,11 +52,12 @@ pub(super) fn work_changed(hub: &Hub, change: &Change<Work>) {
             .map(|key| work.metadata.annotation(key));
         (work.metadata.generation, work.outcome().map(conditions::holds), notes)
     });
-    let Some(key) = change.states().find_map(binding_key).filter(|_| has_progressed) else {
+    let is_relevant = has_progressed || change.affects(|work| work.copy().map(|copy| copy.health));
+    let Some(key) = change.states().find_map(binding_key).filter(|_| is_relevant) else {
         return;
     };
     wake_dependencies(hub, &key);
-    if let Some(binding) = hub.bindings.get(&key) {
+    if let Some(binding) = hub.bindings.get(&key).filter(|_| has_progressed) {
         wake_users(hub, &binding);
     }
 }
