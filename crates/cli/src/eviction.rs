@@ -24,7 +24,7 @@ impl EvictionFlags {
         EvictionRules {
             timeout: self.graceful_eviction_timeout,
             pause_above_percent: self.eviction_pause_threshold,
-            // Clusters that come back together are found Ready within a probe or two of each other.
+            // Clusters that fail or return together are found to within a probe or two of each other.
             recovery: probing.period.saturating_mul(3),
         }
     }

@@ -23,6 +23,7 @@ mod webhook;
 
 use std::sync::Arc;
 
+pub use builtin::health::has_finished;
 pub use error::Error;
 pub use flotilla_api::config::DependentObjectReference as Dependency;
 use flotilla_api::{

@@ -49,7 +49,7 @@ impl Awaited {
 
     /// The replicas that a share which would shrink keeps meanwhile. Scaling down still reaches it.
     pub(crate) fn kept(work: &WorkPlan, binding: &Binding, share: &TargetCluster) -> Option<i32> {
-        let current = work.current.as_deref().filter(|_| is_divided(binding))?;
+        let current = work.current.as_deref().filter(|_| is_divided(binding) && has_copy(work))?;
         let running = i32::try_from(moves::pods_of(current)).ok()?;
         Some(running.min(binding.spec.replicas?)).filter(|kept| *kept > share.replicas)
     }

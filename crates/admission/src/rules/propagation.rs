@@ -8,6 +8,7 @@ use flotilla_api::{
         Suspension,
     },
 };
+use flotilla_planner::moves::check_path;
 use lifted::{
     field::{Error, ErrorList, ErrorType, Path},
     names::qualified_name,
@@ -54,6 +55,7 @@ macro_rules! propagation_rules {
 
             fn advise(&self, advice: &mut Advice<'_>) {
                 advise(&self.spec, advice);
+                advise_on_state(&self.spec, advice);
                 scheduling::advise(&self.metadata, &self.spec, advice);
             }
         }
@@ -151,6 +153,24 @@ fn state_faults(state: Option<&StatePreservation>, parent: &Path) -> impl Iterat
         let path = path.child("aliasLabelName");
         name_fault(qualified_name, &rule.alias_label_name, path)
     })
+}
+
+/// A path that cannot work would first show when it holds up a failover.
+fn advise_on_state(spec: &PropagationSpec, advice: &mut Advice<'_>) {
+    let Some(failover) = &spec.failover else {
+        return;
+    };
+    let application = failover.application.as_ref().and_then(|it| it.state_preservation.as_ref());
+    let cluster = failover.cluster.as_ref().and_then(|it| it.state_preservation.as_ref());
+    for (field, state) in [("application", application), ("cluster", cluster)] {
+        let path = spec_path("failover").child(field).child("statePreservation.rules");
+        for (index, rule) in state.iter().flat_map(|state| &state.rules).enumerate() {
+            if let Err(fault) = check_path(&rule.json_path) {
+                let path = path.index(index).child("jsonPath");
+                advice.warn(path, format_args!("{fault}, so nothing would fail over"));
+            }
+        }
+    }
 }
 
 fn suspension_fault(suspension: &Suspension) -> Option<Error> {

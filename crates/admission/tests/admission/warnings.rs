@@ -166,3 +166,10 @@ fn a_fleet_is_asked_only_what_matters_and_may_not_know() {
     let response = review("validate", Arc::new(Starting), &Value::Null, &policy);
     assert_eq!(response, json!({"uid": "7", "allowed": true}));
 }
+
+#[test]
+fn a_state_rule_that_can_never_work_is_named() {
+    let rules = ["{.a}", "{.a}-{.b[}"].map(|path| json!({"aliasLabelName": "a", "jsonPath": path}));
+    let policy = policy(json!({"failover": {"cluster": {"statePreservation": {"rules": rules}}}}));
+    assert_eq!(fields(&policy), ["spec.failover.cluster.statePreservation.rules[1].jsonPath"]);
+}

@@ -24,7 +24,8 @@ pub struct Arguments {
     name: String,
     #[command(flatten)]
     hub: Target,
-    /// Also delete the duplicated copies that no other cluster takes over, volume claims included
+    /// Also delete the duplicated copies that no other cluster takes over, volume claims included.
+    /// The last copy of an object stays
     #[arg(long)]
     all: bool,
     /// How long to watch. The hub goes on draining after that
@@ -54,6 +55,7 @@ pub async fn run(Arguments { name, hub, all, timeout }: Arguments) -> Result<()>
             Err(error) => return Err(error.into()),
         }
         if Instant::now() >= deadline {
+            staying(&shown).for_each(say);
             let left = moving(&shown);
             bail!("gave up waiting with {left} still to move; the hub goes on draining {name}");
         }
@@ -79,13 +81,15 @@ fn news(old: &Copies, new: &Copies) -> Vec<String> {
     lines
 }
 
-fn summary(name: &str, staying: &Copies) -> String {
-    let mut lines = Vec::new();
-    for (key, fate) in staying {
-        if let Fate::Staying(why) = fate {
-            lines.push(one_line(&format!("{key} stays: {why}.")));
-        }
-    }
+fn staying(copies: &Copies) -> impl Iterator<Item = String> {
+    copies.iter().filter_map(|(key, fate)| match fate {
+        Fate::Staying(why) => Some(one_line(&format!("{key} stays: {why}."))),
+        Fate::Moving(_) => None,
+    })
+}
+
+fn summary(name: &str, copies: &Copies) -> String {
+    let mut lines: Vec<String> = staying(copies).collect();
     lines.push(if lines.is_empty() {
         format!("{name} is drained.")
     } else {

@@ -37,6 +37,7 @@ pub struct Arguments {
     agent_image: Option<String>,
     /// How many agents to run. One works at a time
     #[arg(long, value_name = "COUNT", default_value = "1", requires = "agent_image")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     agent_replicas: u16,
     /// How long to wait for the hub
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]

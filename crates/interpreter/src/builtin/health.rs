@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{status::holds, workload::partition};
 use crate::{
-    group_kind,
+    api_group, group_kind,
     json::{count, items, text},
 };
 
@@ -46,5 +46,14 @@ pub(crate) fn is_healthy(copy: &Value) -> bool {
             count(&status["currentHealthy"]) >= count(&status["desiredHealthy"])
         }
         _ => true,
+    }
+}
+
+/// Whether a copy with this status has run to its end, so that another would do its work again.
+pub fn has_finished(api_version: &str, kind: &str, status: &Value) -> bool {
+    match (api_group(api_version), kind) {
+        ("batch", "Job") => holds(status, "Complete") || holds(status, "Failed"),
+        ("", "Pod") => status["phase"] == "Succeeded",
+        _ => false,
     }
 }

@@ -2,7 +2,7 @@
 
 use flotilla_api::{Metadata, cluster::Cluster, keys, work::TargetCluster};
 
-use super::{NOT_MOVABLE, expiry, leaving};
+use super::{FINISHED, NOT_MOVABLE, PINNED, expiry, leaving};
 use crate::{Binding, claimant};
 
 /// What becomes of one copy on a cluster that is being drained.
@@ -26,6 +26,7 @@ pub fn fate<'a>(
         let mut lines = moved.message.split('\n');
         lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
     });
+    let says = |text| said.is_some_and(|said| said.contains(text));
     let moving = || Fate::Moving(said.unwrap_or("waiting for the hub").to_owned());
     let task = leaving(binding).find(|task| task.from_cluster == name);
     if task.is_some() || is_here(&binding.spec.clusters) {
@@ -37,7 +38,9 @@ pub fn fate<'a>(
                 Fate::Staying("its eviction task has suppressDeletion")
             }
             None if evicting.is_none() => Fate::Staying("its policy tolerates the drain"),
-            None if !takes_all && said.is_some_and(|said| said.ends_with(NOT_MOVABLE)) => {
+            None if says(FINISHED) => Fate::Staying("it has finished"),
+            None if says(PINNED) => Fate::Staying("no other cluster fits its placement"),
+            None if !takes_all && says(NOT_MOVABLE) => {
                 Fate::Staying("no other cluster would take it over")
             }
             _ => moving(),

@@ -1,7 +1,8 @@
 //! Whether the hub should believe what it sees of the fleet.
 
-use flotilla_api::{Metadata, cluster::Cluster, conditions};
+use flotilla_api::{Metadata, cluster::Cluster, conditions, keys};
 use jiff::Timestamp;
+use lifted::taints::NO_SCHEDULE;
 
 /// When most clusters seem to fail together, the hub's own network is the likelier fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,4 +32,12 @@ impl Outlook {
                 Self::UpSince(*since)
             })
     }
+}
+
+/// Whether a cluster is Ready but still tainted for its outage. One write removes the hub's own
+/// taint and those of its policies, so the first speaks for the rest.
+pub(crate) fn has_stale_taints(cluster: &Cluster) -> bool {
+    let is_outage = |key: &str| [keys::NOT_READY_TAINT, keys::UNREACHABLE_TAINT].contains(&key);
+    let mut taints = cluster.spec.taints.iter();
+    cluster.is_ready() && taints.any(|taint| is_outage(&taint.key) && taint.effect == NO_SCHEDULE)
 }

@@ -23,10 +23,11 @@ use k8s_openapi::serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
     drain::{Fate, fate},
+    state::{Fault as PathFault, check_path},
     taints::{Expiry, expiry},
 };
 pub(crate) use self::{
-    fleet::Outlook,
+    fleet::{Outlook, has_stale_taints},
     state::{inherited_labels, preserved_labels},
 };
 use crate::{Binding, binding::annotate};
@@ -37,6 +38,10 @@ const PURGE_PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
 /// Ends what a binding says of a copy that is [not movable](Delay::NotMovable).
 pub(crate) const NOT_MOVABLE: &str = "it stays, since no other cluster would take over";
+/// Likewise, of the last copy that its placement allows.
+pub(crate) const PINNED: &str = "it stays, since no other cluster fits";
+/// Likewise, of a Job or Pod that has run.
+pub(crate) const FINISHED: &str = "it stays, since it has finished";
 
 /// The hub's rules for evictions.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +50,7 @@ pub struct EvictionRules {
     pub timeout: Option<Duration>,
     /// Evictions pause while more than this percentage of the clusters is not Ready.
     pub pause_above_percent: u8,
-    /// How long after a pause the clusters that are still not Ready have to come back too.
+    /// How long the other clusters have to follow when one fails or returns, before anything leaves it.
     pub recovery: Duration,
 }
 
@@ -73,7 +78,7 @@ pub enum Delay {
     NoReplacement,
     /// The state that its replacement needs cannot be read.
     StateUnreadable,
-    /// Most of the fleet is not Ready.
+    /// Most of the fleet is not Ready, or a change of readiness is too fresh to act on.
     Paused,
     /// Nothing is placing it.
     NotScheduling,
@@ -87,7 +92,7 @@ pub enum Delay {
     Tolerated,
     /// The old copy is to be removed by hand.
     DeletionSuppressed,
-    /// It is a whole copy, which no other cluster would take over.
+    /// It is a whole copy, which no other cluster would take over, or it has finished.
     NotMovable,
 }
 

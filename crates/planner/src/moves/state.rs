@@ -20,14 +20,19 @@ pub(crate) struct Error {
     fault: Fault,
 }
 
+/// What is wrong with a rule's `jsonPath`.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-enum Fault {
+pub enum Fault {
+    /// It is past the limits.
     #[error("is longer than {LONGEST_PATH} bytes, or has more than {MOST_BRACKETS} brackets")]
     TooLarge,
+    /// It cannot be parsed.
     #[error("is not a template such as {{.jobStatus.id}}")]
     Syntax,
+    /// The status lacks the field.
     #[error("matches nothing in the copy's status")]
     NoMatch,
+    /// The result is unusable.
     #[error("gives text that cannot be a label's value")]
     NoLabelValue,
 }
@@ -56,8 +61,27 @@ pub(crate) fn inherited_labels(binding: &Binding, cluster: &str) -> BTreeMap<Str
         .unwrap_or_default()
 }
 
-/// Evaluates a template in kubectl's form: text, with paths in braces.
+/// Finds the faults that a rule's `jsonPath` has whatever the status.
+pub fn check_path(template: &str) -> Result<(), Fault> {
+    expand(template, &Value::Null, |_| Ok(String::new())).map(drop)
+}
+
 fn fill(template: &str, status: &Value) -> Result<String, Fault> {
+    let filled = expand(template, status, |found| match found {
+        [] | [Value::Null] => Err(Fault::NoMatch),
+        [Value::String(value)] => Ok(value.clone()),
+        [value] => Ok(value.to_string()),
+        _ => Err(Fault::NoLabelValue),
+    })?;
+    lifted::names::label_value(&filled).map_or(Err(Fault::NoLabelValue), |()| Ok(filled))
+}
+
+/// Evaluates a template in kubectl's form: text, with paths in braces.
+fn expand(
+    template: &str,
+    status: &Value,
+    print: impl Fn(&[&Value]) -> Result<String, Fault>,
+) -> Result<String, Fault> {
     if template.len() > LONGEST_PATH || template.matches(['(', '[']).count() > MOST_BRACKETS {
         return Err(Fault::TooLarge);
     }
@@ -65,17 +89,10 @@ fn fill(template: &str, status: &Value) -> Result<String, Fault> {
     while let Some((text, after)) = rest.split_once('{') {
         let (path, after) = after.split_once('}').ok_or(Fault::Syntax)?;
         let found = status.query(&standard_form(path)).map_err(|_| Fault::Syntax)?;
-        filled.push_str(text);
-        match found[..] {
-            [] | [Value::Null] => return Err(Fault::NoMatch),
-            [Value::String(value)] => filled.push_str(value),
-            [value] => filled.push_str(&value.to_string()),
-            _ => return Err(Fault::NoLabelValue),
-        }
+        filled.extend([text, &print(&found)?]);
         rest = after;
     }
-    filled.push_str(rest);
-    lifted::names::label_value(&filled).map_or(Err(Fault::NoLabelValue), |()| Ok(filled))
+    Ok(filled + rest)
 }
 
 /// RFC 9535 wants a root, and brackets round a name with a hyphen or an escaped dot.

@@ -10,20 +10,18 @@ use flotilla_api::{
     cluster::Cluster,
     keys,
     policy::{PurgeMode, StatePreservation},
-    work::{GracefulEvictionTask, ResourceHealth},
+    work::{GracefulEvictionTask, ResourceHealth, TargetCluster},
 };
+use flotilla_interpreter::has_finished;
 use flotilla_scheduler::{Scheduler, Unschedulable};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     Notice, OnNoFit, Placer, Scheduling,
-    handover::{has_gain, share_of},
+    handover::{has_gain, is_dispatch_held, share_of},
     is_divided, replicas,
 };
-use crate::{
-    moves::{self, Delay, Outlook, expiry, later, preserved_labels, seconds},
-    render::is_suspended_on,
-};
+use crate::moves::{self, Delay, Outlook, expiry, later, preserved_labels, seconds};
 
 /// An eviction that is due.
 #[derive(Clone)]
@@ -136,6 +134,7 @@ impl Placer<'_> {
     /// Whether the fleet looks sound enough to act on. If not, `cluster`'s departure says so.
     pub(super) fn trusts_fleet(&mut self, cluster: &Cluster) -> bool {
         let rules = self.planner.eviction;
+        let changed = cluster.readiness().map(|ready| ready.last_transition_time.0);
         let detail = match Outlook::of(self.snapshot.clusters, rules.pause_above_percent) {
             Outlook::MostlyDown { down, of } => {
                 format!("evictions are paused while {down} of {of} clusters are not Ready")
@@ -144,6 +143,14 @@ impl Placer<'_> {
                 if cluster.is_down() && self.is_before(later(since, rules.recovery)) =>
             {
                 "evictions are paused while the fleet recovers".to_owned()
+            }
+            // Probes are out of step, so this may be the first of many to fail. And a cluster that
+            // returns is Ready before its taints go.
+            Outlook::UpSince(_)
+                if changed.is_some_and(|at| self.is_before(later(at, rules.recovery)))
+                    || moves::has_stale_taints(cluster) =>
+            {
+                "evictions are paused since its readiness has only just changed".to_owned()
             }
             Outlook::UpSince(_) => return true,
         };
@@ -158,8 +165,9 @@ impl Placer<'_> {
         least: Urgency,
     ) -> Result<Scheduling, (Delay, String)> {
         let is_hasty = self.draft.moves.add_before_remove == Some(false);
+        let is_shared_out = is_divided(&self.draft.binding) && replicas(&self.draft.binding) > 0;
+        let anyway = if is_shared_out { Vec::new() } else { self.placement_anyway(scheduler, due) };
         let spec = &mut self.draft.binding.spec;
-        let before = spec.clusters.clone();
         for Due { task, is_drain, .. } in due {
             spec.clusters.retain(|target| target.name != task.from_cluster);
             if !(*is_drain && is_hasty) || moves::is_direct(task) {
@@ -168,16 +176,18 @@ impl Placer<'_> {
         }
         let scheduling = self.choose(scheduler);
         let binding = &self.draft.binding;
-        let is_taken_over = (is_divided(binding) && replicas(binding) > 0)
-            || has_gain(binding, &before)
-            || least == Urgency::Unwelcome;
-        let is_stranded = due.iter().any(|one| moves::is_direct(&one.task))
-            && binding.spec.clusters.iter().any(|target| is_suspended_on(binding, &target.name));
+        let is_taken_over =
+            is_shared_out || has_gain(binding, &anyway) || least == Urgency::Unwelcome;
+        let is_stranded =
+            due.iter().any(|one| moves::is_direct(&one.task)) && is_dispatch_held(binding);
         match &scheduling {
             Scheduling::Failed { cause: Unschedulable::NoClusterFit { .. }, .. }
                 if self.planner.on_no_fit == OnNoFit::Remove =>
             {
                 Ok(scheduling)
+            }
+            Scheduling::Failed { cause: cause @ Unschedulable::NoClusterFit { .. }, .. } => {
+                Err((Delay::NoReplacement, format!("{}: {cause}", moves::PINNED)))
             }
             Scheduling::Failed { cause, .. } => {
                 Err((Delay::NoReplacement, format!("it stays until it fits elsewhere: {cause}")))
@@ -190,9 +200,32 @@ impl Placer<'_> {
         }
     }
 
+    /// The clusters that the binding would have with no eviction. One that is new to it for reasons
+    /// of its own takes nothing over.
+    fn placement_anyway(&mut self, scheduler: &Scheduler, due: &[Due]) -> Vec<TargetCluster> {
+        let undo = self.checkpoint();
+        self.choose(scheduler);
+        let binding = &self.draft.binding;
+        let stays = due.iter().all(|one| share_of(binding, &one.task.from_cluster).is_some());
+        let clusters = if stays { binding } else { &undo.binding }.spec.clusters.clone();
+        self.restore(undo);
+        clusters
+    }
+
+    /// Whether the copy on `cluster` has done its work, which a move would repeat.
+    pub(super) fn has_finished_on(&self, cluster: &str) -> bool {
+        let kind = &self.draft.binding.spec.resource;
+        let status = self.work_on(cluster).and_then(|work| work.copy()?.status.clone());
+        status.is_some_and(|it| has_finished(&kind.api_version, &kind.kind, &it.to_value()))
+    }
+
     fn due_by_taint(&mut self, cluster: &Cluster) -> Option<Due> {
         let moves::Expiry { at, taint } = expiry(&self.draft.binding, cluster)?;
         let (name, is_drain) = (cluster.metadata.name(), taint.key == keys::DRAIN_TAINT);
+        if self.has_finished_on(name) {
+            self.delay(name, Delay::NotMovable, moves::FINISHED.to_owned());
+            return None;
+        }
         if self.is_before(at) {
             self.delay(name, Delay::Tolerated, format!("tolerates {} until {at}", taint.key));
             return None;

@@ -12,7 +12,7 @@ use lifted::taints::first_blocking;
 
 use super::{
     Notice, Placer, Scheduling,
-    handover::{moved, share_of},
+    handover::{is_dispatch_held, moved, share_of},
 };
 use crate::{
     is_member,
@@ -120,6 +120,11 @@ impl Placer<'_> {
             .filter(|(old, new)| new.is_none_or(|new| new < old.replicas))
             .map(|(old, new)| (old.name.clone(), new.is_none()))
             .collect();
+        if (exclusive.is_some() && is_dispatch_held(binding))
+            || reduced.iter().any(|(name, _)| self.has_finished_on(name))
+        {
+            return false;
+        }
         for (name, is_dropped) in &reduced {
             if self.cluster(name).is_some_and(|cluster| !self.trusts_fleet(cluster)) {
                 return false;

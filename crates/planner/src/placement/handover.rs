@@ -14,6 +14,7 @@ use super::{Notice, Placer, Scheduling, is_divided, replicas};
 use crate::{
     Binding,
     moves::{self, Delay, Outlook, later, seconds},
+    render::is_suspended_on,
 };
 
 impl Placer<'_> {
@@ -131,7 +132,10 @@ impl Placer<'_> {
         let began = task.creation_timestamp.as_ref()?.0;
         match task.grace_period_seconds {
             Some(grace) => Some(later(began, seconds(grace))),
-            None => self.planner.eviction.timeout.map(|timeout| later(began, timeout)),
+            None => {
+                let timeout = later(began, self.planner.eviction.timeout?);
+                moves::end_of_fence(task).max(Some(timeout))
+            }
         }
     }
 
@@ -176,12 +180,17 @@ pub(super) fn moved(task: GracefulEvictionTask, mode: PurgeMode) -> GracefulEvic
     }
 }
 
-/// Whether some cluster is new to the binding, or has a larger share of divided replicas.
+/// Whether some cluster is new to the binding, or has a larger share.
 pub(super) fn has_gain(binding: &Binding, before: &[TargetCluster]) -> bool {
     binding.spec.clusters.iter().any(|new| {
         let old = before.iter().find(|old| old.name == new.name);
-        old.is_none_or(|old| is_divided(binding) && new.replicas > old.replicas)
+        old.is_none_or(|old| new.replicas > old.replicas)
     })
+}
+
+/// Whether some cluster of the binding would not be sent its copy.
+pub(super) fn is_dispatch_held(binding: &Binding) -> bool {
+    binding.spec.clusters.iter().any(|target| is_suspended_on(binding, &target.name))
 }
 
 pub(super) fn share_of(binding: &Binding, cluster: &str) -> Option<i32> {

@@ -25,7 +25,8 @@ struct Story {
 impl Story {
     fn new(placement: &Value, patch: &Value) -> Self {
         let patch = merged(json!({"spec": {"placement": placement}}), patch);
-        let hub = Hub::with(&[("a", 80), ("b", 80), ("c", 80)]);
+        let mut hub = Hub::with(&[("a", 80), ("b", 80), ("c", 80)]);
+        hub.planner.eviction.recovery = Duration::ZERO;
         let mut story = Self { hub, policy: policy("p", &patch), template: template(&json!({})) };
         for name in ["a", "b", "c"] {
             story.set_ready(name, true);
@@ -163,6 +164,10 @@ fn an_outage_marks_status_stale_and_removes_nothing_that_no_cluster_takes_over()
     );
 
     story.set_ready("a", true);
+    let outage = json!({"key": keys::NOT_READY_TAINT, "effect": "NoSchedule"});
+    story.cluster("a").spec.taints.push(serde_json::from_value(outage).unwrap());
+    assert_eq!(story.running_at(999_999), "a=6 b=6", "its taints have yet to catch up");
+    story.cluster("a").spec.taints.pop();
     assert_eq!(story.running(), "b=6", "a working cluster's taint is meant");
     assert!(story.binding().condition(keys::STATUS_CURRENT_CONDITION).is_none());
     story.recover("a");
@@ -184,7 +189,11 @@ fn a_workload_that_fits_nowhere_else_stays_even_if_it_is_purged_directly() {
 #[test]
 fn evictions_pause_while_most_of_the_fleet_is_down_and_then_wait_their_turn() {
     let mut story = Story::new(&groups(&["a", "c"]), &json!({}));
+    story.hub.planner.eviction.recovery = Duration::from_secs(30);
+    story.hub.now = at(990);
     story.fail("a");
+    assert_eq!((story.running(), story.delay().unwrap()), ("a=6".into(), "Paused".into()));
+    story.hub.now = at(1000);
     story.fail("b");
     assert_eq!((story.running(), story.delay().unwrap()), ("a=6".into(), "Paused".into()));
     story.recover("b");
@@ -365,4 +374,76 @@ fn nothing_is_purged_for_a_replacement_whose_dispatch_is_suspended() {
     let mut story = Story::new(&groups(&["a", "b"]), &patch);
     story.fail("a");
     assert_eq!((story.running(), story.delay().unwrap()), ("a=6".into(), "NoReplacement".into()));
+}
+
+#[test]
+fn a_cluster_that_has_just_returned_has_time_to_lose_its_taint() {
+    let mut story = Story::new(&on(&["a", "b"]), &json!({}));
+    story.hub.planner.eviction.recovery = Duration::from_secs(30);
+    story.fail("a");
+    story.running_at(2000);
+    story.set_ready("a", true);
+    assert_eq!([2029, 2030].map(|now| story.running_at(now)), ["a=6 b=6", "b=6"]);
+}
+
+#[test]
+fn a_direct_failback_waits_while_dispatch_is_suspended() {
+    let direct = failing_over(&json!({"cluster": {"purgeMode": "Directly"}}));
+    let patch = merged(direct, &annotated(keys::FAILBACK_ANNOTATION, "1m"));
+    let mut story = Story::new(&groups(&["a", "b"]), &patch);
+    story.fail("a");
+    story.hub.store(&story.template, Some(&story.policy));
+    story.running();
+    story.healthy(&["b"]);
+    story.policy.spec.suspension = serde_json::from_value(json!({"dispatching": true})).unwrap();
+    story.recover("a");
+    assert_eq!([1000, 2000].map(|now| story.running_at(now)), ["b=6"; 2]);
+    assert_eq!(shares(story.binding()), "b=6");
+}
+
+#[test]
+fn a_cluster_that_would_have_got_a_copy_anyway_takes_none_over() {
+    let mut story = Story::new(&on(&[]), &json!({}));
+    story.taint("c", "down", "");
+    story.running();
+    story.taint("a", keys::DRAIN_TAINT, "");
+    story.recover("c");
+    story.running();
+    assert_eq!(story.healthy(&["b", "c"]), "a=6 b=6 c=6");
+}
+
+#[test]
+fn a_drain_leaves_a_last_copy_and_finished_work() {
+    let fate = |story: &mut Story| {
+        let cluster = story.cluster("a").clone();
+        moves::fate(story.binding(), &cluster, |_, _| None)
+    };
+    let mut story = Story::new(&on(&["a"]), &json!({}));
+    story.taint("a", keys::DRAIN_TAINT, keys::DRAIN_ALL);
+    assert_eq!(story.running(), "a=6");
+    assert_eq!(fate(&mut story), moves::Fate::Staying("no other cluster fits its placement"));
+
+    let mut story = Story::new(&groups(&["a", "b"]), &json!({}));
+    (story.hub.bindings, story.hub.works) = Default::default();
+    story.template = template(&json!({"apiVersion": "batch/v1", "kind": "Job"}));
+    story.running();
+    story.report(&["a"], Healthy);
+    let status = json!({"conditions": [{"type": "Complete", "status": "True"}]});
+    Arc::make_mut(&mut story.hub.works[0]).status.as_mut().unwrap().manifest_statuses[0].status =
+        Some(flotilla_api::RawJson::new(&status));
+    story.taint("a", keys::DRAIN_TAINT, "");
+    story.running();
+    assert_eq!(
+        (story.hub.holders("Job"), fate(&mut story)),
+        ("a".into(), moves::Fate::Staying("it has finished"))
+    );
+}
+
+#[test]
+fn a_change_to_whole_copies_adds_before_it_removes() {
+    let careful = annotated(keys::ADD_BEFORE_REMOVE_ANNOTATION, "true");
+    let mut story = Story::new(&evenly(&["a", "b"]), &careful);
+    story.replace(&on(&["b"]));
+    assert_eq!(story.running(), "a=3 b=6");
+    assert_eq!(story.healthy(&["b"]), "b=6");
 }

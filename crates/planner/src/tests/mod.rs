@@ -59,6 +59,7 @@ fn cluster(name: &str, free_cpus: u32) -> Cluster {
             "apiEnablements": [
                 {"groupVersion": "apps/v1", "resources": deployments},
                 {"groupVersion": "example.io/v1", "resources": deployments},
+                {"groupVersion": "batch/v1", "resources": [{"name": "jobs", "kind": "Job"}]},
                 {"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap"}]},
             ],
             "resourceSummary": {"allocatable": {"cpu": free_cpus.to_string(), "pods": "100"}},

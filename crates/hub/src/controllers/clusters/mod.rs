@@ -104,7 +104,9 @@ impl Controller {
     async fn reconcile(self: Arc<Self>, name: String) -> Result<Next, RequestError> {
         let hub = &*self.hub;
         let cluster = hub.clusters.get(&ObjectKey::global(&name));
-        let agent = cluster.as_deref().and_then(AgentUser::of);
+        let is_served =
+            |cluster: &&Cluster| earlier_name(cluster, &hub.clusters.list(None)).is_none();
+        let agent = cluster.as_deref().filter(is_served).and_then(AgentUser::of);
         if agent.is_none() {
             self.access.revoke(&name).await?;
         }

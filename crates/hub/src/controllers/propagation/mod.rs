@@ -68,11 +68,15 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let ranked = Arc::downgrade(hub);
     hub.propagation
         .rank_by(move |key| ranked.upgrade().map_or(0, |hub| placement::priority_of(&hub, key)));
+    // What the last leader recorded of clusters and copies may have stopped being true long ago.
+    let looking_afresh =
+        hub.probing.success_threshold.saturating_add(hub.planner.eviction.recovery);
+    let first_turn = Timestamp::now().saturating_add(looking_afresh).unwrap_or(Timestamp::MAX);
     let controller = Arc::new(Controller {
         hub: hub.clone(),
         pacing: Mutex::default(),
         waits: Mutex::default(),
-        turns: Mutex::new(turns::Turns::new(hub.eviction_interval)),
+        turns: Mutex::new(turns::Turns::new(hub.eviction_interval, first_turn)),
     });
     super::run(
         hub.clone(),

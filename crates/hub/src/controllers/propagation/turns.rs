@@ -17,8 +17,8 @@ pub(super) struct Turns {
 }
 
 impl Turns {
-    pub(super) fn new(interval: Duration) -> Self {
-        Self { interval, free: Timestamp::MIN, booked: HashMap::new() }
+    pub(super) fn new(interval: Duration, first: Timestamp) -> Self {
+        Self { interval, free: first, booked: HashMap::new() }
     }
 
     /// When an eviction of this template may begin.
@@ -56,7 +56,8 @@ mod tests {
             name: index.to_string(),
         };
         let at = |second| Timestamp::from_second(second).unwrap();
-        let mut turns = Turns::new(Duration::from_secs(2));
+        let mut turns = Turns::new(Duration::from_secs(2), at(50));
+        assert_eq!(turns.of(&key(0), at(10)), at(50));
         for index in (0..12).chain(0..12) {
             turns.book(&key(index), at(100));
         }
