@@ -148,7 +148,7 @@ fn a_claim_whose_status_keeps_changing_is_created_once() {
 
 #[test]
 fn neither_restarts_nor_a_failing_script_remove_a_dependency() {
-    let s = Scenario::alone("scripted-needs");
+    let s = Scenario::apart("scripted-needs");
     let customize = |body: &str| {
         let script = format!("function GetDependencies(object) {body} end");
         s.hub.apply(&[&json!({"apiVersion": "config.karmada.io/v1alpha1", "kind": "ResourceInterpreterCustomization",

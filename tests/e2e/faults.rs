@@ -56,7 +56,7 @@ fn any_one_write_may_fail_or_go_unanswered() {
 
 #[test]
 fn the_hub_may_crash_during_any_write() {
-    let s = Scenario::alone("crashing-hub");
+    let s = Scenario::apart("crashing-hub");
     s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&[]))]);
     let names: Vec<String> = (1..=WRITES_TO_DELIVER).map(|nth| format!("crash-{nth}")).collect();
     let intercept = |(nth, name): (usize, &String)| {
@@ -79,7 +79,7 @@ fn the_hub_may_crash_during_any_write() {
 
 #[test]
 fn a_member_that_hangs_holds_up_no_other() {
-    let s = Scenario::alone("hung-member");
+    let s = Scenario::apart("hung-member");
     s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&[]))]);
     let hang = s.fleet.member_proxies[2].inject(Fault::Hold, Requests::mentioning(s.namespace));
     // More than any queue has workers.
@@ -118,7 +118,7 @@ fn moving_away_from_a_slow_member_orphans_nothing() {
 
 #[test]
 fn a_dead_hubs_create_that_lands_after_the_move_is_not_orphaned() {
-    let s = Scenario::alone("late-create");
+    let s = Scenario::apart("late-create");
     let (object, proxy) = (config_map("a", "x"), &s.fleet.member_proxies[0]);
     let path = "late-create/configmaps/a";
     let held = proxy.inject(Fault::Hold, Requests::mentioning(path).writes().nth(1));
@@ -184,7 +184,7 @@ fn a_deletion_that_a_member_refuses_shows_on_the_work_and_finishes_later() {
 
 #[test]
 fn changes_made_while_the_hub_is_down_arrive_and_a_blind_hub_deletes_nothing() {
-    let s = Scenario::alone("while-down");
+    let s = Scenario::apart("while-down");
     let (web, settings) = (deployment("web", 6), config_map("kept", "x"));
     s.hub.apply(&[
         &web,

@@ -53,7 +53,7 @@ fn a_cluster_reports_its_version_apis_and_resources() {
 
 #[test]
 fn a_cluster_leaves_with_its_own_objects_and_joins_a_hub_that_is_still_starting() {
-    let s = Scenario::alone("leaving");
+    let s = Scenario::apart("leaving");
     let (web, member) = (deployment("web", 3), &s.members[2]);
     s.hub.apply(&[&web, &policy("web", &[&web], divided_on(&[]))]);
     s.expect_replicas("web", json!([1, 1, 1]));
@@ -110,7 +110,7 @@ fn a_cluster_leaves_with_its_own_objects_and_joins_a_hub_that_is_still_starting(
 
 #[test]
 fn a_cluster_that_is_gone_for_good_can_still_be_removed() {
-    let s = Scenario::alone("gone-for-good");
+    let s = Scenario::apart("gone-for-good");
     s.fleet.start_hub(&["--cluster-failure-threshold=1s"]);
     let (web, doomed) = (deployment("web", 2), config_map("doomed", "x"));
     s.hub.apply(&[&web, &policy("web", &[&web], on(&["member3"]))]);

@@ -12,7 +12,7 @@ use crate::harness::{Scenario, eventually, objects::*};
 
 /// For a test that taints a Cluster. What earlier tests left stays put once no policy claims it.
 fn tainting(namespace: &'static str) -> Scenario {
-    let s = Scenario::alone(namespace);
+    let s = Scenario::apart(namespace);
     let policies = s.hub.get_global("policy.karmada.io/v1alpha1/propagationpolicies", "");
     let homes = policies["items"].as_array().unwrap().iter().map(|it| &it["metadata"]["namespace"]);
     for home in homes.filter_map(Value::as_str).collect::<BTreeSet<_>>() {

@@ -18,7 +18,7 @@ fn cut_off(s: &Scenario, member: usize) -> impl Sized {
 }
 
 fn expect_untainted(s: &Scenario) {
-    eventually(false, || s.hub.get_global(CLUSTERS, "").to_string().contains("\"taints\""));
+    eventually(false, || s.hub.get_global(CLUSTERS, "").to_string().contains("\"effect\""));
 }
 
 #[test]

@@ -1,7 +1,7 @@
-//! The fleet that the tests share. It is federated with `init`, `hub` and `join`, as users federate
+//! A fleet that tests share. It is federated with `init`, `hub` and `join`, as users federate
 //! clusters that they already have.
 
-use std::{path::PathBuf, sync::LazyLock};
+use std::path::PathBuf;
 
 use flotilla_local::Options;
 use parking_lot::Mutex;
@@ -12,8 +12,6 @@ use super::{
 };
 
 pub const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
-
-pub static FLEET: LazyLock<Fleet> = LazyLock::new(Fleet::start);
 
 pub struct Fleet {
     pub(super) hub: Cluster,
@@ -30,7 +28,7 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    fn start() -> Self {
+    pub(super) fn start() -> Self {
         let dir = tempfile::Builder::new().prefix("flotilla-e2e-").tempdir().unwrap().keep();
         let cleanup = Tether::fleet(&dir);
         let options = Options {

@@ -33,6 +33,8 @@ use tokio::runtime::Runtime;
 
 /// Far longer than anything takes, so that only a real fault reaches it.
 const DEADLINE: Duration = Duration::from_secs(90);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -46,7 +48,8 @@ pub fn eventually<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut observe: i
             return;
         }
         assert!(began.elapsed() < DEADLINE, "expected {expected:?}, but it is still {observed:?}");
-        std::thread::sleep(Duration::from_millis(50));
+        // A long wait must not take the processor from what it waits for.
+        std::thread::sleep((began.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
 }
 

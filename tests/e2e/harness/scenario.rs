@@ -1,18 +1,36 @@
-use std::time::{Duration, Instant};
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 
 use super::{
     Cluster, eventually,
-    fleet::{FLEET, Fleet, MEMBERS},
+    fleet::{Fleet, MEMBERS},
     objects::{BINDINGS, DEPLOYMENTS, condition},
-    turns::{Need, Turn},
+    turns::{Line, Need, Turn},
 };
 
 /// Writes have stopped once there has been none for this long. Only time can show an absence.
 const QUIET: Duration = Duration::from_millis(1500);
 
-/// One test's use of the fleet. Its clusters default to a new namespace, which is on every member.
+static MAIN: Venue = Venue::new();
+static SPARE: Venue = Venue::new();
+
+/// A fleet, which starts when a test first needs it.
+struct Venue {
+    line: Line,
+    fleet: LazyLock<Fleet>,
+}
+
+impl Venue {
+    const fn new() -> Self {
+        Self { line: Line::new(), fleet: LazyLock::new(Fleet::start) }
+    }
+}
+
+/// One test's use of a fleet. Its clusters default to a new namespace, which is on every member.
 /// When the test ends, it checks that the hub has stopped writing.
 pub struct Scenario {
     pub fleet: &'static Fleet,
@@ -25,26 +43,33 @@ pub struct Scenario {
 impl Scenario {
     /// For a test that keeps to its namespace. No other namespace's name may contain this one.
     pub fn new(namespace: &'static str) -> Self {
-        Self::begin(namespace, Turn::wait_for(Need::Share))
+        Self::begin(namespace, &MAIN, Need::Share)
     }
 
     /// For a test that restarts the hub or changes a Cluster.
     pub fn alone(namespace: &'static str) -> Self {
-        Self::begin(namespace, Turn::wait_for(Need::Fleet))
+        Self::begin(namespace, &MAIN, Need::Fleet)
+    }
+
+    /// Like [`alone`](Self::alone), on a second fleet. Tests of outages mostly wait for timers, and
+    /// there they hold up no others.
+    pub fn apart(namespace: &'static str) -> Self {
+        Self::begin(namespace, &SPARE, Need::Fleet)
     }
 
     /// Like [`alone`](Self::alone), with all that the other tests have left on the fleet.
     pub fn last(namespace: &'static str) -> Self {
-        Self::begin(namespace, Turn::wait_for(Need::FullFleet))
+        Self::begin(namespace, &MAIN, Need::FullFleet)
     }
 
-    /// For a test that needs the machine rather than the shared fleet.
+    /// For a test that starts a fleet of its own.
     pub fn pause_others() -> impl Drop {
-        Turn::wait_for(Need::Machine)
+        MAIN.line.wait_for(Need::Machine)
     }
 
-    fn begin(namespace: &'static str, turn: Turn) -> Self {
-        let fleet = &*FLEET;
+    fn begin(namespace: &'static str, venue: &'static Venue, need: Need) -> Self {
+        let turn = venue.line.wait_for(need);
+        let fleet = &*venue.fleet;
         fleet.restore_hub();
         fleet.hub.kubectl(&format!("create namespace {namespace}"));
         let members = fleet.members.each_ref().map(|member| member.in_namespace(namespace));

@@ -18,7 +18,7 @@ fn expect_delivery(s: &Scenario, value: &str) {
 
 #[test]
 fn credentials_may_go_missing_for_a_while_and_are_rotated_with_no_restart() {
-    let s = Scenario::alone("rotation");
+    let s = Scenario::apart("rotation");
     s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&["member1"]))]);
     let secret = s.hub.in_namespace("karmada-cluster").get(SECRETS, "member1");
     let ready = || condition(&s.hub.get_global(CLUSTERS, "member1"), "Ready");
@@ -52,7 +52,7 @@ fn credentials_may_go_missing_for_a_while_and_are_rotated_with_no_restart() {
 
 #[test]
 fn a_member_is_reached_through_its_proxy() {
-    let s = Scenario::alone("tunnelled");
+    let s = Scenario::apart("tunnelled");
     s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&["member1"]))]);
     let server = s.hub.get_global(CLUSTERS, "member1")["spec"]["apiEndpoint"].take();
     let server = server.as_str().unwrap();

@@ -11,7 +11,7 @@ const EXAMPLE: &str = include_str!("../../../docs/examples/cluster-health.yaml")
 
 #[test]
 fn an_outage_taints_the_cluster_and_deletes_nothing() {
-    let s = Scenario::alone("cut-off");
+    let s = Scenario::apart("cut-off");
     s.fleet.start_hub(&["--cluster-failure-threshold=1s", "--cluster-success-threshold=1s"]);
     assert!(!s.hub.try_kubectl("apply -f -", EXAMPLE).unwrap().contains("Warning"));
     s.hub.apply(&[
@@ -54,7 +54,7 @@ fn an_outage_taints_the_cluster_and_deletes_nothing() {
 
 #[test]
 fn a_probe_that_hangs_fails_its_own_cluster_only() {
-    let s = Scenario::alone("hung-probe");
+    let s = Scenario::apart("hung-probe");
     s.fleet.start_hub(&["--cluster-failure-threshold=4s", "--cluster-probe-timeout=2s"]);
     let ready = |name| condition(&s.hub.get_global(CLUSTERS, name), "Ready");
     let others = [ready("member1"), ready("member2")];

@@ -30,7 +30,7 @@ fn deliver(s: &Scenario, value: &str) {
 
 #[test]
 fn a_standby_serves_webhooks_and_takes_over_after_a_signal_or_a_kill() {
-    let s = Scenario::alone("takeover");
+    let s = Scenario::apart("takeover");
     // Too long to wait out, so only a release can hand it over.
     s.fleet.start_hub(&["--lease-duration=1h"]);
     let (mut second, proxy) = standby(&s, &[SHORT_LEASE, "--log-format=json"]);
@@ -74,7 +74,7 @@ fn a_standby_serves_webhooks_and_takes_over_after_a_signal_or_a_kill() {
 
 #[test]
 fn a_leader_that_is_cut_off_or_frozen_stops_writing_before_another_starts() {
-    let s = Scenario::alone("deposed");
+    let s = Scenario::apart("deposed");
     s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&[]))]);
     let (mut second, proxy) = standby(&s, &[SHORT_LEASE]);
     let watches = || {

@@ -21,8 +21,8 @@ use crate::harness::{Scenario, eventually, objects::*};
 
 /// Names other seeds to run, such as `7` or `1-200`.
 const SEEDS_VARIABLE: &str = "FLOTILLA_FAULT_SEEDS";
-/// Between them, these have every kind of trouble.
-const USUAL_SEEDS: [u64; 4] = [1, 2, 10, 20];
+/// Between them, these have every kind of trouble, and several of those that can miss.
+const USUAL_SEEDS: [u64; 3] = [60, 170, 197];
 const TROUBLES: [&str; 8] = [
     "429",
     "500",
@@ -45,7 +45,7 @@ fn members_end_up_as_planned_whatever_goes_wrong() {
     });
     let seeds = chosen.as_deref().unwrap_or(&USUAL_SEEDS);
     assert!(!seeds.is_empty(), "the range of seeds is empty");
-    let s = Scenario::alone("seeded-faults");
+    let s = Scenario::apart("seeded-faults");
     s.fleet.start_hub(HUB_FLAGS);
 
     let (mut struck, mut failed, mut guarded) = (BTreeMap::<_, usize>::new(), Vec::new(), 0);

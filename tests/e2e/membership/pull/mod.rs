@@ -63,7 +63,7 @@ fn expect_ready(s: &Scenario) {
 
 #[test]
 fn a_cluster_is_served_by_its_agent_from_registering_to_leaving() {
-    let s = Scenario::alone("pulled");
+    let s = Scenario::apart("pulled");
     let (member, folder) = (&s.members[2], tempfile::tempdir().unwrap());
     let web = deployment("web", 2);
     s.hub.apply(&[&config_map("a", "1"), &config_map("doomed", "1"), &web]);
