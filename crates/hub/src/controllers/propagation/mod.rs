@@ -11,7 +11,10 @@ mod triggers;
 mod turns;
 mod works;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use flotilla_api::Metadata;
 use flotilla_planner::{
@@ -61,6 +64,8 @@ struct Controller {
     /// Since when each template has been in a wait for dependencies that has a limit.
     waits: Mutex<HashMap<TemplateKey, Timestamp>>,
     turns: Mutex<turns::Turns>,
+    /// The templates whose last pass left room that fitted to higher priorities.
+    stood_back: Mutex<HashSet<TemplateKey>>,
 }
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
@@ -76,6 +81,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         hub: hub.clone(),
         pacing: Mutex::default(),
         waits: Mutex::default(),
+        stood_back: Mutex::default(),
         turns: Mutex::new(turns::Turns::new(hub.eviction_interval, first_turn)),
     });
     super::run(
@@ -107,6 +113,7 @@ impl Controller {
             self.pacing.lock().remove(&key);
             self.waits.lock().remove(&key);
             self.turns.lock().release(&key);
+            self.stood_back.lock().remove(&key);
             self.hub.extenders.forget(&key);
             return Ok(Next::Idle);
         };
@@ -166,6 +173,9 @@ impl Controller {
         {
             let (placed, promise, again) =
                 placement::place(hub, &self.turns, snapshot, policy).await?;
+            if let Some(later) = self.stand_back(snapshot, &placed) {
+                return Ok(later);
+            }
             (placed, Some(promise), again)
         } else if let Some(placed) = unplaced(snapshot, policy)? {
             (placed, None, Next::Idle)

@@ -1,7 +1,8 @@
 //! The scheduling step of a pass: what it waits for, and what it shares with other passes.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use flotilla_api::{conditions, keys};
 use flotilla_planner::{
     Circumstances, Notice, Placed, Policy, Scheduling, Snapshot, TemplateKey, claim, moves::Delay,
     priority,
@@ -10,11 +11,36 @@ use flotilla_runtime::Next;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::{Error, object_key, turns::Turns};
+use super::{Controller, Error, object_key, turns::Turns};
 use crate::{
     extenders::ASK_AGAIN,
-    state::{Hub, Promise, indexes::BINDINGS_BY_TEMPLATE},
+    state::{
+        Hub, Promise,
+        indexes::{BINDINGS_BY_TEMPLATE, WAITING_BINDINGS},
+    },
 };
+
+/// Normally the next offer of room comes sooner.
+const LONGEST_COURTESY: Duration = Duration::from_secs(5);
+
+impl Controller {
+    /// Room can be freed halfway through an offer, after the higher priorities have had their pass.
+    /// So a parked binding that now fits lets one more offer go by, if a higher one is parked too.
+    pub(super) fn stand_back(&self, snapshot: Snapshot<'_>, placed: &Placed) -> Option<Next> {
+        let key = snapshot.template.key();
+        if self.stood_back.lock().remove(key) {
+            return None;
+        }
+        let scheduled = snapshot.binding?.condition(keys::SCHEDULED_CONDITION)?;
+        if conditions::holds(scheduled) || !matches!(placed.scheduling, Scheduling::Placed { .. }) {
+            return None;
+        }
+        let parked = self.hub.bindings.find(&WAITING_BINDINGS, "");
+        parked.iter().find(|other| other.spec.priority() > placed.binding.spec.priority())?;
+        self.stood_back.lock().insert(key.clone());
+        Some(Next::After(LONGEST_COURTESY))
+    }
+}
 
 /// Gives the placed binding, the promise that holds its room, and when to place it again.
 pub(super) async fn place<'a>(
