@@ -74,7 +74,10 @@ pub async fn register(member: &Client, registration: &Registration) -> Result<()
     config.auth_info.token = Some(registration.token.reveal().into());
     let hub = connect::client(config)?;
     let stored = submit(&hub, &first_request(member, &registration.name, &key).await?).await?;
-    let identity = certificate::collect(&hub, &stored, &key, deadline).await?;
+    let identity = match certificate::collect(&hub, &stored, &key, deadline).await {
+        Err(Error::Request(_, cause)) if is_refusal(&cause) => return Err(Error::TokenRefused),
+        collected => collected?,
+    };
     let credentials = Credentials::new(route, identity).ok_or(Error::BadCertificate)?;
 
     while credentials.cluster().await?.is_none() {

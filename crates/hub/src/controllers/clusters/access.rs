@@ -129,7 +129,7 @@ fn roles(cluster: &str) -> [(ObjectKey, Value); 3] {
             ObjectKey::global(&name),
             json!([
                 {"apiGroups": ["cluster.karmada.io"], "resources": ["clusters"], "resourceNames": own, "verbs": READ},
-                {"apiGroups": ["cluster.karmada.io"], "resources": ["clusters/status"], "resourceNames": own, "verbs": ["patch"]},
+                {"apiGroups": ["cluster.karmada.io"], "resources": ["clusters/status"], "resourceNames": own, "verbs": ["get", "patch"]},
                 {"apiGroups": ["flotilla.dev"], "resources": ["clustercapacities"], "resourceNames": own, "verbs": ["get", "list", "watch", "create", "patch"]},
                 {"apiGroups": ["config.karmada.io"], "resources": interpreters, "verbs": READ},
                 {"apiGroups": ["certificates.k8s.io"], "resources": ["certificatesigningrequests"], "verbs": ["create", "get"]},
