@@ -102,7 +102,12 @@ impl Cluster {
             // Otherwise a user's open watch holds up the exit for a minute.
             .flag("shutdown-send-retry-after", "true");
         if self.name != HUB {
-            return server;
+            return server
+                .flag("kubelet-certificate-authority", self.pki.file("ca.crt"))
+                .flag("kubelet-client-certificate", self.pki.file("admin.crt"))
+                .flag("kubelet-client-key", self.pki.file("admin.key"))
+                // A node's host name resolves nowhere.
+                .flag("kubelet-preferred-address-types", "InternalIP");
         }
         server
             // Both plugins rely on controllers that a hub does not run.
@@ -145,12 +150,12 @@ impl Cluster {
     }
 }
 
-fn launch(name: impl Into<String>, tier: Tier, program: PathBuf) -> Launch {
+pub(crate) fn launch(name: impl Into<String>, tier: Tier, program: PathBuf) -> Launch {
     Launch { name: name.into(), tier, program, args: Vec::new() }
 }
 
 impl Launch {
-    fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+    pub fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         let mut argument = OsString::from(format!("--{name}="));
         argument.push(value);
         self.args.push(argument);

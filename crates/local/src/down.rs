@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     Error,
     components::cluster_names,
-    folder::{Folder, Lock, create_private, write_private},
+    folder::{Folder, Lock, create_private, remove, write_private},
     process,
     state::State,
 };
@@ -37,6 +37,10 @@ pub async fn down(dir: &Path, purge: bool) -> Result<Option<Stopped>, Error> {
     let lock = take_from_holder(&folder).await?;
     process::stop_all_in_background(&folder).await?;
     let _lock = lock.ok_or_else(|| Error::StillHeld(folder.root().to_owned()))?;
+    // In any other fleet's folder, something of that name is the user's.
+    if purge && state.runs_containers {
+        remove(&folder.containers())?;
+    }
     let folder_removed = purge && folder.purge(cluster_names(state.members))?;
     Ok(Some(Stopped { processes, folder_removed }))
 }

@@ -142,6 +142,41 @@ pub enum Error {
         pid: u32,
     },
 
+    /// The machine cannot run containers.
+    #[error("running containers needs what is missing here: {}", .0.join(", "))]
+    Unequipped(Vec<String>),
+
+    /// The fleet's folder, or the executable, is where containerd cannot use it.
+    #[error("{path} {flaw}")]
+    UnusablePath {
+        /// The folder or file.
+        path: PathBuf,
+        /// What is wrong with it.
+        flaw: &'static str,
+    },
+
+    /// A fleet keeps the runtime that it began with, since its Nodes belong to that.
+    #[error("the fleet in {dir} has the runtime {had}; use another folder or purge this one")]
+    OtherRuntime {
+        /// The fleet's folder.
+        dir: PathBuf,
+        /// Its runtime's name.
+        had: &'static str,
+    },
+
+    /// containerd did not take an archive.
+    #[error("cannot import {archive} as an uncompressed OCI or Docker archive: {complaint}")]
+    ImageArchive {
+        /// The file.
+        archive: PathBuf,
+        /// Why not.
+        complaint: String,
+    },
+
+    /// The fleet's cgroups could not be made or removed.
+    #[error("cannot manage the fleet's cgroups")]
+    Cgroup(#[source] io::Error),
+
     /// A file or folder could not be used.
     #[error("cannot {action} {path}")]
     Io {

@@ -50,7 +50,21 @@ impl Folder {
         self.0.join("etcd")
     }
 
-    /// The keys of etcd or of one cluster.
+    /// Holds containerd's images and each node's volumes and logs, in a fleet that has them.
+    pub fn containers(&self) -> PathBuf {
+        self.0.join("containers")
+    }
+
+    /// Names the parent of the fleet's cgroups, for as long as that may exist.
+    pub fn cgroup_record(&self) -> PathBuf {
+        self.run().join("cgroup")
+    }
+
+    pub fn node_kubeconfig(&self, node: &str) -> PathBuf {
+        self.run().join(format!("{node}.kubeconfig"))
+    }
+
+    /// The keys of etcd, or of one cluster or node.
     pub fn pki(&self, owner: &str) -> PathBuf {
         self.0.join("pki").join(owner)
     }

@@ -11,9 +11,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth},
-    IsCa, KeyPair, KeyUsagePurpose,
+    IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
-use ring::rand::SystemRandom;
+use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::json;
 
 use crate::{
@@ -60,6 +60,22 @@ impl Pki {
         })
     }
 
+    /// A node's serving certificate, and the one that the Node authorizer knows it by.
+    pub fn for_node(dir: PathBuf, node: &str, cluster: &Self) -> Result<Self, Error> {
+        Self::ensure(dir, |pki| {
+            let text =
+                |name| cluster.read(name).map(|pem| String::from_utf8_lossy(&pem).into_owned());
+            let certificate = text("ca.crt")?;
+            let key = KeyPair::from_pem(&text("ca.key")?).map_err(Error::credentials)?;
+            let ca = Issuer::from_ca_cert_pem(&certificate, key).map_err(Error::credentials)?;
+            write_private(&pki.file("ca.crt"), &certificate)?;
+            pki.issue("server", &server(node)?, &ca)?;
+            let mut identity = client(&format!("system:node:{node}"));
+            identity.distinguished_name.push(DnType::OrganizationName, "system:nodes");
+            pki.issue("node", &identity, &ca)
+        })
+    }
+
     pub fn file(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }
@@ -69,10 +85,16 @@ impl Pki {
         fs::read(&path).map_err(Error::io("read", &path))
     }
 
-    /// Writes an administrator's kubeconfig, which refers to no other file.
-    pub fn write_kubeconfig(&self, path: &Path, cluster: &str, url: &str) -> Result<(), Error> {
-        let embed = |name| self.read(name).map(|pem| BASE64_STANDARD.encode(pem));
-        let user = format!("{cluster}-admin");
+    /// Writes a kubeconfig that refers to no other file. `identity` is the stem of its certificate.
+    pub fn write_kubeconfig(
+        &self,
+        path: &Path,
+        cluster: &str,
+        url: &str,
+        identity: &str,
+    ) -> Result<(), Error> {
+        let embed = |name: &str| self.read(name).map(|pem| BASE64_STANDARD.encode(pem));
+        let user = format!("{cluster}-{identity}");
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -83,8 +105,8 @@ impl Pki {
                 "certificate-authority-data": embed("ca.crt")?,
             }}],
             "users": [{"name": user, "user": {
-                "client-certificate-data": embed("admin.crt")?,
-                "client-key-data": embed("admin.key")?,
+                "client-certificate-data": embed(&format!("{identity}.crt"))?,
+                "client-key-data": embed(&format!("{identity}.key"))?,
             }}],
         });
         write_private(path, &format!("{kubeconfig:#}\n"))
@@ -111,7 +133,12 @@ impl Pki {
         Ok(authority)
     }
 
-    fn issue(&self, stem: &str, params: &CertificateParams, by: &Authority) -> Result<(), Error> {
+    fn issue(
+        &self,
+        stem: &str,
+        params: &CertificateParams,
+        by: &Issuer<'_, KeyPair>,
+    ) -> Result<(), Error> {
         let key = new_key()?;
         let certificate = params.signed_by(&key, by).map_err(Error::credentials)?;
         self.save(stem, &certificate.pem(), &key)
@@ -152,11 +179,15 @@ fn server(name: &str) -> Result<CertificateParams, Error> {
     Ok(params)
 }
 
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
+    let filled = SystemRandom::new().fill(&mut bytes);
+    filled.map(|()| bytes).map_err(|_| Error::credentials("the system gave no random bytes"))
+}
+
 /// Works are encrypted along with Secrets because they carry copies of them.
 fn encryption_configuration() -> Result<String, Error> {
-    let key: [u8; 32] = ring::rand::generate(&SystemRandom::new())
-        .map_err(|_| Error::credentials("the system gave no random bytes"))?
-        .expose();
+    let key = random_bytes::<32>()?;
     let keys = json!([{"name": "key1", "secret": BASE64_STANDARD.encode(key)}]);
     let configuration = json!({
         "apiVersion": "apiserver.config.k8s.io/v1",

@@ -12,7 +12,8 @@ use crate::{
 
 /// Tells our state file from anyone else's of the same name.
 const KIND: &str = "flotilla.dev/fleet";
-const VERSION: u64 = 1;
+/// A fleet of simulated pods is still written as version 1, which earlier releases can run.
+const VERSION: u64 = 2;
 
 const DEFAULT_MEMBERS: u16 = 3;
 const DEFAULT_NODES: u16 = 2;
@@ -25,19 +26,27 @@ pub(crate) struct State {
     pub members: u16,
     /// On each member.
     pub nodes: u16,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub runs_containers: bool,
     pub ports: BTreeMap<String, u16>,
 }
 
 impl State {
     /// The state to run with. A fleet grows on request but never shrinks: that would strand data.
-    pub fn resume(saved: Option<Self>, members: Option<u16>, nodes: Option<u16>) -> Self {
+    pub fn resume(
+        saved: Option<Self>,
+        members: Option<u16>,
+        nodes: Option<u16>,
+        runs_containers: bool,
+    ) -> Self {
         let had_members = saved.as_ref().map(|state| state.members);
         let had_nodes = saved.as_ref().map(|state| state.nodes);
         Self {
             kind: KIND.to_owned(),
-            version: VERSION,
+            version: if runs_containers { VERSION } else { 1 },
             members: members.max(had_members).unwrap_or(DEFAULT_MEMBERS),
-            nodes: nodes.max(had_nodes).unwrap_or(DEFAULT_NODES),
+            nodes: nodes.max(had_nodes).unwrap_or(if runs_containers { 1 } else { DEFAULT_NODES }),
+            runs_containers,
             ports: saved.map(|state| state.ports).unwrap_or_default(),
         }
     }
@@ -84,8 +93,8 @@ mod tests {
     #[test]
     fn a_fleet_keeps_its_size_unless_asked_for_more() {
         let size = |saved: Option<(u16, u16)>, members, nodes| {
-            let saved = saved.map(|(m, n)| State::resume(None, Some(m), Some(n)));
-            let state = State::resume(saved, members, nodes);
+            let saved = saved.map(|(m, n)| State::resume(None, Some(m), Some(n), false));
+            let state = State::resume(saved, members, nodes, false);
             (state.members, state.nodes)
         };
         assert_eq!(size(None, None, None), (3, 2));
@@ -108,8 +117,8 @@ mod tests {
         assert!(matches!(load("fleet.json", r#"{"ships": 3}"#), Err(Error::NotAFleet(_))));
         assert!(matches!(load("fleet.json", "{"), Err(Error::DamagedState { .. })));
         assert!(matches!(
-            load("fleet.json", r#"{"kind": "flotilla.dev/fleet", "version": 2}"#),
-            Err(Error::NewerState { version: 2, .. })
+            load("fleet.json", r#"{"kind": "flotilla.dev/fleet", "version": 3}"#),
+            Err(Error::NewerState { version: 3, .. })
         ));
     }
 }

@@ -21,7 +21,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use lifted::names::NameError;
 use serde_json::json;
 
-use crate::{Host, HostError, node, pod};
+use crate::{Host, HostError, node, pod, upkeep};
 
 /// For the requests that do not go through an [`Endpoint`], which has its own.
 pub(crate) const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
@@ -62,6 +62,20 @@ pub enum Error {
 /// It waits out an API server that is down, at the start or later, and fails only if a host's
 /// name is taken by a [foreign Node](Error::ForeignNode) when it starts.
 pub async fn run(client: Client, hosts: Vec<Host>) -> Result<Infallible, Error> {
+    let pods = pod_store(&client);
+    run_with(client, hosts, pods).await
+}
+
+pub(crate) fn pod_store(client: &Client) -> Store<Pod> {
+    Store::new(Endpoint::of::<Pod>(client), vec![pod::BY_NODE])
+}
+
+/// [`run`], filling a [`pod_store`] that the caller reads too.
+pub(crate) async fn run_with(
+    client: Client,
+    hosts: Vec<Host>,
+    pods: Store<Pod>,
+) -> Result<Infallible, Error> {
     let (node_fields, pod_fields) = match hosts.as_slice() {
         [Host { name, .. }] => {
             (Some(format!("metadata.name={name}")), Some(format!("spec.nodeName={name}")))
@@ -73,7 +87,7 @@ pub async fn run(client: Client, hosts: Vec<Host>) -> Result<Infallible, Error> 
     let agent = Arc::new(Agent {
         hosts: (hosts.into_iter()).map(|host| (host.name.clone(), host)).collect(),
         nodes: Store::new(Endpoint::of::<Node>(&client), Vec::new()),
-        pods: Store::new(Endpoint::of::<Pod>(&client), vec![pod::BY_NODE]),
+        pods,
         leases: Endpoint::of::<Lease>(&client),
         workers: pod::Workers::default(),
         client,
@@ -113,10 +127,10 @@ impl Agent {
 
 /// Leases have a queue of their own, so that no other work can delay a heartbeat.
 #[derive(Clone, Default)]
-struct Queues {
-    nodes: Queue<String>,
+pub(crate) struct Queues {
+    pub(crate) nodes: Queue<String>,
     leases: Queue<String>,
-    pods: Queue<ObjectKey>,
+    pub(crate) pods: Queue<ObjectKey>,
 }
 
 impl Queues {
@@ -155,6 +169,7 @@ impl Queues {
 
         let metrics = Metrics::default();
         tokio::join!(
+            upkeep::run(agent, self),
             self.nodes.run(metrics.queue("node"), NODE_WORKERS, |name, _| {
                 node::reconcile(agent.clone(), name)
             }),

@@ -5,10 +5,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use flotilla_runtime::ObjectKey;
+use futures::future::{self, BoxFuture, FutureExt};
+use k8s_openapi::api::core::v1::{ContainerStatus, NodeSystemInfo, Pod};
 use lifted::names;
 use lifted::quantity::ResourceList;
+use parking_lot::Mutex;
 
 use crate::Error;
 
@@ -19,6 +21,26 @@ pub struct Host {
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) runtime: Arc<dyn Runtime>,
     pub(crate) container_manager: Arc<dyn ContainerManager>,
+    /// Only a host that has one needs [upkeep](crate::upkeep).
+    pub(crate) machine: Option<Arc<Machine>>,
+    pub(crate) health: Arc<Mutex<Health>>,
+}
+
+/// What a real host knows of itself beyond its resources.
+pub(crate) struct Machine {
+    pub(crate) address: IpAddr,
+    /// Where it serves logs, exec and metrics.
+    pub(crate) port: u16,
+    pub(crate) system: NodeSystemInfo,
+    /// How long memory must have been ample before the pressure counts as over.
+    pub(crate) pressure_period: Duration,
+}
+
+/// What a Node's conditions report.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Health {
+    pub(crate) fault: Option<String>,
+    pub(crate) has_memory_pressure: bool,
 }
 
 impl Host {
@@ -28,11 +50,15 @@ impl Host {
         runtime: Arc<dyn Runtime>,
         container_manager: Arc<dyn ContainerManager>,
     ) -> Result<Self, Error> {
+        Self::check_name(name)?;
         let name = name.to_owned();
-        if let Err(cause) = names::dns_subdomain(&name).and(names::label_value(&name)) {
-            return Err(Error::Name { name, cause });
-        }
-        Ok(Self { name, labels: BTreeMap::new(), runtime, container_manager })
+        let (labels, health) = (BTreeMap::new(), Arc::default());
+        Ok(Self { name, labels, runtime, container_manager, machine: None, health })
+    }
+
+    pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+        let checked = names::dns_subdomain(name).and(names::label_value(name));
+        checked.map_err(|cause| Error::Name { name: name.to_owned(), cause })
     }
 
     /// Keeps a label on the Node, beside the well-known ones.
@@ -58,6 +84,31 @@ pub trait Runtime: Send + Sync {
 
     /// Removes whatever is left of the pod with this UID, running or not.
     fn remove_pod<'a>(&'a self, uid: &'a str) -> BoxFuture<'a, Result<(), HostError>>;
+
+    /// Refuses a pod that asks for something which this runtime cannot give.
+    fn admit(&self, _pod: &Pod) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Whether a started container's resources follow changes to its spec.
+    fn can_resize(&self) -> bool {
+        true
+    }
+
+    /// Why no pod can be started now, if so.
+    fn fault(&self) -> Option<String> {
+        None
+    }
+
+    /// The UIDs of the pods of which anything is left.
+    fn residents(&self) -> BoxFuture<'_, Result<Vec<String>, HostError>> {
+        future::ok(Vec::new()).boxed()
+    }
+
+    /// Waits until some pods need another pass although their Pods are unchanged, and names them.
+    fn changes(&self) -> BoxFuture<'_, Vec<ObjectKey>> {
+        future::pending().boxed()
+    }
 }
 
 /// Knows the machine's resources and sets each pod's share aside.
@@ -75,6 +126,36 @@ pub trait ContainerManager: Send + Sync {
 
     /// Gives up the place of the pod with this UID, after its containers are gone.
     fn release_pod<'a>(&'a self, uid: &'a str) -> BoxFuture<'a, Result<(), HostError>>;
+
+    /// The UIDs of pods whose places may have been left behind.
+    fn residents(&self) -> Result<Vec<String>, HostError> {
+        Ok(Vec::new())
+    }
+
+    /// Whether available memory is below the eviction threshold.
+    fn is_short_of_memory(&self) -> Result<bool, HostError> {
+        Ok(false)
+    }
+
+    /// The working set of the pod with this UID in bytes, if it has a place.
+    fn memory_in_use(&self, _uid: &str) -> Option<i64> {
+        None
+    }
+}
+
+/// Why a pod may not start on a node, or may not go on. It fails with this reason and message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    /// The kubelet's word for it, such as `OutOfcpu`.
+    pub reason: String,
+    /// A sentence for people.
+    pub message: String,
+}
+
+impl Refusal {
+    pub(crate) fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.to_owned(), message: message.into() }
+    }
 }
 
 /// What a [`Runtime`] sees of a pod. The agent derives the phase and conditions from it.
@@ -100,4 +181,14 @@ pub struct HostError {
     pub action: &'static str,
     /// Why it failed.
     pub source: Box<dyn std::error::Error + Send + Sync>,
+}
+
+impl HostError {
+    /// For `map_err`.
+    pub(crate) fn during<E>(action: &'static str) -> impl FnOnce(E) -> Self
+    where
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        move |source| Self { action, source: source.into() }
+    }
 }

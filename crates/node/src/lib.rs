@@ -2,18 +2,27 @@
 //!
 //! [`run`] registers each [`Host`] as a Node, renews its Lease, admits the pods bound to it and
 //! reports their status. What happens on the machine is up to the host's [`Runtime`] and
-//! [`ContainerManager`]; the [`simulated`] ones run nothing.
+//! [`ContainerManager`]. The [`simulated`] ones run nothing; a [`real`] node runs containers through
+//! a CRI runtime, in [`cgroup`]s.
 //!
 //! The agent keeps no state that it cannot recover, and writes only what differs. A settled node
-//! writes its Lease every 10 seconds and its status every 5 minutes, and a restart adds nothing.
+//! writes its Lease every 10 seconds and its status every 5 minutes, and a restart changes nothing.
 
 mod agent;
+pub mod cgroup;
+mod cri;
+mod files;
 mod host;
+mod manager;
+mod network;
 mod node;
 mod pod;
+pub mod real;
+mod server;
 pub mod simulated;
+mod upkeep;
 
 pub use agent::{Error, run};
-pub use host::{ContainerManager, Host, HostError, PodState, Runtime};
+pub use host::{ContainerManager, Host, HostError, PodState, Refusal, Runtime};
 /// The types in which a [`ContainerManager`] states capacity.
 pub use lifted::quantity;

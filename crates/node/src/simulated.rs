@@ -97,7 +97,7 @@ pub(crate) fn pod_state(pod: &Pod, now: &Time) -> PodState {
     let completes = is_job && init_containers.iter().chain(&spec.containers).all(can_pull);
 
     let simulate = |container: &Container, is_blocked: bool, exits: bool| {
-        let previous = previous_status(pod, container);
+        let previous = crate::pod::container_status(pod, &container.name);
         let outcome = match previous.and_then(|status| status.state.as_ref()) {
             Some(state) if is_deleted && state.waiting.is_none() => Outcome::Exited,
             _ if is_deleted => Outcome::NeverStarted,
@@ -204,12 +204,6 @@ fn exited(before: ContainerState, now: &Time) -> ContainerState {
         terminated: Some(before.terminated.unwrap_or_else(ended)),
         ..ContainerState::default()
     }
-}
-
-fn previous_status<'a>(pod: &'a Pod, container: &Container) -> Option<&'a ContainerStatus> {
-    let status = pod.status.as_ref()?;
-    let all = status.init_container_statuses.iter().chain(&status.container_statuses);
-    all.flatten().find(|previous| previous.name == container.name)
 }
 
 fn can_pull(container: &Container) -> bool {

@@ -38,7 +38,7 @@ pub enum Command {
     Status(status::Arguments),
     Validate(validate::Arguments),
     Interpret(interpret::Arguments),
-    Node(node::Arguments),
+    Node(Box<node::Arguments>),
 }
 
 impl Command {
@@ -61,7 +61,7 @@ impl Command {
             Self::Status(arguments) => status::run(arguments).await,
             Self::Validate(arguments) => validate::run(&arguments),
             Self::Interpret(arguments) => interpret::run(&arguments),
-            Self::Node(arguments) => node::run(arguments).await,
+            Self::Node(arguments) => node::run(*arguments).await,
         }
     }
 }

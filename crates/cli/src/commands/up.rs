@@ -4,19 +4,36 @@ use std::{fmt::Display, path::PathBuf, pin::pin, process::Stdio, time::Duration}
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flotilla_hub::{install::install, membership::join};
-use flotilla_local::{Error, Fleet, Options};
+use flotilla_local::{Error, Fleet, Options, Runtime};
 use flotilla_runtime::connect;
 use tokio::{io::AsyncWriteExt, process::Command};
 
+use super::node::RuntimeName;
 use crate::output::say;
 
 /// The name of the hub's process, port and log.
 const HUB: &str = "flotilla-hub";
-const DEMO: &str = include_str!("../../../../docs/examples/weighted.yaml");
+const SIMULATED_DEMO: Demo = Demo {
+    file: "weighted.yaml",
+    deployment: "deployment/nginx",
+    manifests: include_str!("../../../../docs/examples/weighted.yaml"),
+};
+/// A fleet's containerd reaches no registry, so this one uses the image that it comes with.
+const CONTAINER_DEMO: Demo = Demo {
+    file: "busybox.yaml",
+    deployment: "deployment/web",
+    manifests: include_str!("../../../../docs/examples/busybox.yaml"),
+};
 /// For each join, and for the demo's rollout. Generous, for a machine that is busy.
 const PATIENCE: Duration = Duration::from_mins(3);
 
-/// Start a local fleet: a hub and member clusters with simulated pods
+struct Demo {
+    file: &'static str,
+    deployment: &'static str,
+    manifests: &'static str,
+}
+
+/// Start a local fleet: a hub and member clusters
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The fleet's folder [default: flotilla/fleet in your data folder]
@@ -25,9 +42,15 @@ pub struct Arguments {
     /// How many member clusters [default: 3, or as many as the fleet had]
     #[arg(long, value_name = "COUNT")]
     members: Option<u16>,
-    /// How many nodes on each member [default: 2, or as many as the fleet had]
+    /// How many nodes on each member [default: 2, 1 with cri, or as many as the fleet had]
     #[arg(long, value_name = "COUNT")]
     nodes: Option<u16>,
+    /// What runs the pods; cri needs root [default: simulated, or what the fleet had]
+    #[arg(long)]
+    runtime: Option<RuntimeName>,
+    /// An OCI or Docker archive of images for the fleet's containerd; may be repeated
+    #[arg(long, value_name = "FILE")]
+    image_archive: Vec<PathBuf>,
     /// Return once the fleet is ready, and leave it running
     #[arg(long)]
     detach: bool,
@@ -41,6 +64,11 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         !arguments.demo || (arguments.members != Some(0) && arguments.nodes != Some(0)),
         "--demo needs at least one member with at least one node"
     );
+    let runtime = match (arguments.runtime, arguments.image_archive.clone()) {
+        (Some(RuntimeName::Cri), image_archives) => Some(Runtime::Cri { image_archives }),
+        (_, archives) if !archives.is_empty() => bail!("--image-archive needs --runtime cri"),
+        (name, _) => name.map(|_| Runtime::Simulated),
+    };
     let mut interrupted = pin!(flotilla_runtime::shutdown_signal()?);
     let options = Options {
         dir: arguments.dir.clone().map_or_else(flotilla_local::default_dir, Ok)?,
@@ -50,7 +78,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     };
     say(format_args!("Starting the fleet in {}", options.dir.display()));
     let fleet = tokio::select! {
-        fleet = Fleet::start(options) => fleet?,
+        fleet = Fleet::start_with(options, runtime) => fleet?,
         () = &mut interrupted => bail!("interrupted before the fleet was ready"),
     };
 
@@ -110,10 +138,12 @@ async fn federate(fleet: &Fleet, arguments: &Arguments) -> Result<()> {
     describe(fleet, arguments);
 
     if arguments.demo {
-        say("\nApplying docs/examples/weighted.yaml: six replicas, divided two to one.\n");
-        kubectl(fleet, &["apply", "--filename=-"], DEMO).await?;
+        let Demo { file, deployment, manifests } =
+            if fleet.runs_containers() { CONTAINER_DEMO } else { SIMULATED_DEMO };
+        say(format_args!("\nApplying docs/examples/{file}: six replicas, divided two to one.\n"));
+        kubectl(fleet, &["apply", "--filename=-"], manifests).await?;
         let timeout = format!("--timeout={}s", PATIENCE.as_secs());
-        kubectl(fleet, &["rollout", "status", "deployment/nginx", &timeout], "").await?;
+        kubectl(fleet, &["rollout", "status", deployment, &timeout], "").await?;
         super::status::show(&hub, None).await?;
         say("");
     }
@@ -159,7 +189,11 @@ fn describe(fleet: &Fleet, arguments: &Arguments) {
         say("A fleet never shrinks. For a smaller one, use another folder or purge this one.");
     }
     say(format_args!("The fleet is up. Members: {members}. Nodes on each: {nodes}."));
-    say("Pods are simulated: they are scheduled and reported Running, but no container runs.\n");
+    say(if fleet.runs_containers() {
+        "Pods run on the fleet's own containerd, in a network that reaches no registry.\n"
+    } else {
+        "Pods are simulated: they are scheduled and reported Running, but no container runs.\n"
+    });
     say(format_args!("  export KUBECONFIG={}", quoted(fleet.hub_kubeconfig().display())));
     if let Some(bin) = fleet.kubectl().parent() {
         say(format_args!("  export PATH={}:\"$PATH\"\n", quoted(bin.display())));

@@ -1,5 +1,7 @@
 //! Starting a fleet, and holding it while it runs.
 
+mod startup;
+
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
@@ -9,14 +11,13 @@ use std::{
 use parking_lot::Mutex;
 
 use crate::{
-    Error, Programs,
-    components::{Cluster, Etcd, HUB, cluster_names, loopback_url},
+    Error,
+    components::{HUB, cluster_names},
+    containers::{self, Needs},
     error::with_causes,
     folder::{self, Folder, Lock},
-    pki::Pki,
     ports::Ports,
     process::{self, Child, Launch, Tier},
-    readiness::Probe,
     state::State,
 };
 
@@ -24,6 +25,8 @@ use crate::{
 pub const MAX_MEMBERS: u16 = 32;
 /// The most nodes that a member may have.
 pub const MAX_NODES: u16 = 1000;
+/// The most nodes that a member may have when they run containers, as each is a process.
+pub const MAX_CRI_NODES: u16 = 8;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -34,10 +37,22 @@ pub struct Options {
     pub dir: PathBuf,
     /// How many member clusters; 3 for a new fleet if `None`.
     pub members: Option<u16>,
-    /// How many simulated nodes on each; 2 for a new fleet if `None`. With 0 no node agent runs.
+    /// How many nodes on each. If `None`, a new fleet has 2, or 1 if they run containers.
     pub nodes: Option<u16>,
     /// The `flotilla` executable, which runs the node agents.
     pub flotilla_exe: PathBuf,
+}
+
+/// What runs a fleet's pods.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Runtime {
+    /// Nothing: they are only reported as running.
+    Simulated,
+    /// A containerd of the fleet's own, which needs root.
+    Cri {
+        /// Files of images to import. They stay, so a resumed fleet need not be given them again.
+        image_archives: Vec<PathBuf>,
+    },
 }
 
 /// A member cluster.
@@ -58,6 +73,8 @@ pub struct Fleet {
     state: Mutex<State>,
     ports: Mutex<Ports>,
     children: Mutex<Vec<Child>>,
+    /// Only for a fleet that runs containers.
+    needs: Option<Needs>,
     _lock: Lock,
 }
 
@@ -67,9 +84,15 @@ impl Fleet {
     /// Returns once every API server is ready and everything else has been spawned. On failure, or
     /// if the future is dropped, whatever was started is stopped.
     pub async fn start(options: Options) -> Result<Self, Error> {
-        let fleet = Self::open(&options)?;
+        Self::start_with(options, None).await
+    }
+
+    /// Like [`start`](Self::start). Without a `runtime`, a fleet keeps its own and a new one is simulated.
+    pub async fn start_with(options: Options, runtime: Option<Runtime>) -> Result<Self, Error> {
+        let fleet = Self::open(&options, runtime.as_ref())?;
+        let archives = runtime.as_ref().map(Runtime::image_archives).unwrap_or_default();
         tokio::select! {
-            started = fleet.launch_all(&options.flotilla_exe) => {
+            started = fleet.launch_all(&options.flotilla_exe, archives) => {
                 started.inspect_err(|error| fleet.folder.note(with_causes(error)))?;
             }
             error = fleet.crashed() => return Err(error),
@@ -95,6 +118,11 @@ impl Fleet {
     /// How many nodes each member has.
     pub fn nodes(&self) -> u16 {
         self.state.lock().nodes
+    }
+
+    /// Whether pods are real rather than simulated.
+    pub fn runs_containers(&self) -> bool {
+        self.needs.is_some()
     }
 
     /// A kubectl that matches the clusters.
@@ -132,6 +160,7 @@ impl Fleet {
             program: program.into(),
             args: args.into_iter().map(Into::into).collect(),
         })
+        .map(drop)
     }
 
     /// Kills the child called `name`, such as `hub-apiserver`, and starts it again. Does not wait
@@ -166,23 +195,37 @@ impl Fleet {
     }
 
     /// Takes the folder, and starts nothing.
-    fn open(options: &Options) -> Result<Self, Error> {
+    fn open(options: &Options, runtime: Option<&Runtime>) -> Result<Self, Error> {
         if !cfg!(target_os = "linux") {
             return Err(Error::NotLinux);
         }
-        check_size(options.members, options.nodes)?;
+        let wants_containers = runtime.map(|runtime| *runtime != Runtime::Simulated);
+        check_size(options.members, options.nodes, wants_containers == Some(true))?;
         let folder = Folder::at(&options.dir)?;
+        let archives = runtime.map(Runtime::image_archives).unwrap_or_default();
+        let check_needs = || Needs::check(folder.root(), &options.flotilla_exe, archives);
+        let needs = (wants_containers == Some(true)).then(check_needs).transpose()?;
         folder::create_private(folder.root())?;
         let already_running =
             || Error::AlreadyRunning { dir: folder.root().to_owned(), logs: folder.logs() };
         let lock = folder.try_lock()?.ok_or_else(already_running)?;
-        let state = State::resume(State::load(&folder)?, options.members, options.nodes);
-        check_size(Some(state.members), Some(state.nodes))?;
+        let saved = State::load(&folder)?;
+        let had_containers = saved.as_ref().map(|state| state.runs_containers);
+        let runs_containers = had_containers.or(wants_containers).unwrap_or_default();
+        if wants_containers.is_some_and(|wanted| wanted != runs_containers) {
+            let had = if runs_containers { "cri" } else { "simulated" };
+            return Err(Error::OtherRuntime { dir: folder.root().to_owned(), had });
+        }
+        let needs = needs.map(Ok).or_else(|| runs_containers.then(check_needs)).transpose()?;
+        let state = State::resume(saved, options.members, options.nodes, runs_containers);
+        check_size(Some(state.members), Some(state.nodes), runs_containers)?;
         if !process::running(&folder)?.is_empty() {
             return Err(already_running());
         }
         // The state goes first, so that the folder is a fleet's however far we get.
         state.save(&folder)?;
+        // Containers outlive a fleet whose processes were all killed.
+        containers::tear_down(&folder)?;
         folder::remove(&folder.run())?;
         folder.furnish()?;
         let members = cluster_names(state.members)
@@ -194,70 +237,13 @@ impl Fleet {
             state: Mutex::new(state),
             ports: Mutex::default(),
             children: Mutex::default(),
+            needs,
             _lock: lock,
         })
     }
 
-    async fn launch_all(&self, flotilla: &Path) -> Result<(), Error> {
-        let programs = Programs::ensure().await.map_err(|source| Error::Programs {
-            log: self.folder.own_log(),
-            source: Box::new(source),
-        })?;
-        self.folder.link_kubectl(&programs.path("kubectl"))?;
-        let etcd = self.launch_etcd(&programs).await?;
-
-        let members = self.state.lock().members;
-        let starting: Vec<_> = cluster_names(members)
-            .map(|name| self.launch_api_server(name, &programs, &etcd))
-            .collect::<Result<_, _>>()?;
-        for (cluster, probe) in starting {
-            probe.until_ready(&self.folder).await?;
-            self.launch(cluster.controller_manager(&programs, &self.folder))?;
-            if cluster.name != HUB {
-                self.launch(cluster.scheduler(&programs))?;
-                if self.nodes() > 0 {
-                    self.launch(cluster.node_agent(flotilla, self.nodes()))?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn launch_etcd(&self, programs: &Programs) -> Result<Etcd, Error> {
-        let etcd = Etcd {
-            pki: Pki::for_etcd(self.folder.pki("etcd"))?,
-            port: self.port("etcd")?,
-            peer_port: self.port("etcd-peer")?,
-        };
-        let server = etcd.server(programs, &self.folder);
-        let health = format!("{}/health", loopback_url(etcd.port));
-        let probe = Probe::new(&server.name, health, &etcd.pki, "client")?;
-        self.launch(server)?;
-        probe.until_ready(&self.folder).await?;
-        Ok(etcd)
-    }
-
-    fn launch_api_server(
-        &self,
-        name: String,
-        programs: &Programs,
-        etcd: &Etcd,
-    ) -> Result<(Cluster, Probe), Error> {
-        let cluster = Cluster {
-            pki: Pki::for_cluster(self.folder.pki(&name), &name)?,
-            port: self.port(&format!("{name}-apiserver"))?,
-            kubeconfig: self.folder.kubeconfig(&name),
-            name,
-        };
-        let url = loopback_url(cluster.port);
-        cluster.pki.write_kubeconfig(&cluster.kubeconfig, &cluster.name, &url)?;
-        let server = cluster.api_server(programs, etcd);
-        let probe = Probe::new(&server.name, format!("{url}/readyz"), &cluster.pki, "admin")?;
-        self.launch(server)?;
-        Ok((cluster, probe))
-    }
-
-    fn launch(&self, launch: Launch) -> Result<(), Error> {
+    /// Gives the process ID.
+    fn launch(&self, launch: Launch) -> Result<u32, Error> {
         self.check_stop_request()?;
         let mut children = self.children.lock();
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
@@ -265,8 +251,7 @@ impl Fleet {
         if launch.name.is_empty() || !launch.name.chars().all(is_plain) || is_taken {
             return Err(Error::ProcessName(launch.name));
         }
-        children.push(Child::spawn(launch, &self.folder)?);
-        Ok(())
+        Ok(children.push_mut(Child::spawn(launch, &self.folder)?).id())
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -284,6 +269,15 @@ impl Fleet {
     }
 }
 
+impl Runtime {
+    fn image_archives(&self) -> &[PathBuf] {
+        match self {
+            Self::Simulated => &[],
+            Self::Cri { image_archives } => image_archives,
+        }
+    }
+}
+
 impl Drop for Fleet {
     fn drop(&mut self) {
         let children = std::mem::take(self.children.get_mut());
@@ -297,9 +291,14 @@ impl Drop for Fleet {
     }
 }
 
-fn check_size(members: Option<u16>, nodes: Option<u16>) -> Result<(), Error> {
+fn check_size(
+    members: Option<u16>,
+    nodes: Option<u16>,
+    runs_containers: bool,
+) -> Result<(), Error> {
+    let most_nodes = if runs_containers { MAX_CRI_NODES } else { MAX_NODES };
     for (count, limit, what) in
-        [(members, MAX_MEMBERS, "members"), (nodes, MAX_NODES, "nodes a member")]
+        [(members, MAX_MEMBERS, "members"), (nodes, most_nodes, "nodes a member")]
     {
         if count > Some(limit) {
             return Err(Error::TooMany { what, limit });

@@ -11,10 +11,10 @@ use std::{
     process::{Command, Stdio},
 };
 
-pub(crate) use record::{Tier, running, stop_all};
+pub(crate) use record::{Tier, running};
 
 use crate::{
-    Error,
+    Error, containers,
     folder::{Folder, open_log},
 };
 
@@ -66,6 +66,10 @@ impl Child {
         Ok(Self { launch, process, log_start })
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     /// Reaps the process if it has ended, and describes the end as a crash.
     pub fn crash(&mut self, folder: &Folder) -> Option<Error> {
         let status = self.process.try_wait().ok()??;
@@ -90,6 +94,13 @@ impl Child {
     pub fn reap(mut self) {
         let _ = self.process.try_wait();
     }
+}
+
+/// Stops every recorded process, and counts them, and then every container. Blocks meanwhile.
+pub(crate) fn stop_all(folder: &Folder) -> Result<usize, Error> {
+    let stopped = record::stop_all(folder);
+    let torn_down = containers::tear_down(folder);
+    stopped.and_then(|count| torn_down.map(|()| count))
 }
 
 /// [`stop_all`], on a thread that may block.

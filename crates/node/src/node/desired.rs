@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::api::core::v1::{Node, NodeCondition, NodeStatus};
+use k8s_openapi::api::core::v1::{
+    DaemonEndpoint, Node, NodeAddress, NodeCondition, NodeDaemonEndpoints, NodeStatus,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta, Time};
 use kube::{Resource, ResourceExt};
 use lifted::quantity::{Quantity, ResourceList, format_list};
 
+use crate::host::Health;
 use crate::{Error, Host};
 
 /// How often an unchanged status is written anyway. The Lease is what proves the node alive.
@@ -26,6 +29,17 @@ const HEALTHY: [[&str; 4]; 4] = [
     ["PIDPressure", "False", "KubeletHasSufficientPID", "process IDs are not short"],
     ["Ready", "True", "KubeletReady", "the node agent is accepting pods"],
 ];
+
+fn conditions(health: &Health) -> [[&str; 4]; 4] {
+    let [mut memory, disk, pids, mut ready] = HEALTHY;
+    if health.has_memory_pressure {
+        memory = ["MemoryPressure", "True", "KubeletHasInsufficientMemory", "memory is short"];
+    }
+    if let Some(fault) = &health.fault {
+        ready = ["Ready", "False", "KubeletNotReady", fault];
+    }
+    [memory, disk, pids, ready]
+}
 
 /// Refuses a Node that another kind of runtime serves, whose pods we would misreport.
 pub(crate) fn check_ownership(host: &Host, node: &Node) -> Result<(), Error> {
@@ -83,15 +97,24 @@ pub(super) fn status_update(host: &Host, node: &Node, now: &Time) -> Option<Node
     status.capacity.get_or_insert_default().extend(format_list(&capacity));
     status.allocatable.get_or_insert_default().extend(format_list(&allocatable(host, node)));
 
+    if let Some(machine) = &host.machine {
+        let addresses =
+            [("InternalIP", machine.address.to_string()), ("Hostname", host.name.clone())]
+                .map(|(type_, address)| NodeAddress { type_: type_.to_owned(), address });
+        status.addresses = Some(addresses.into());
+        let kubelet_endpoint = Some(DaemonEndpoint { port: machine.port.into() });
+        status.daemon_endpoints = Some(NodeDaemonEndpoints { kubelet_endpoint });
+        status.node_info = Some(machine.system.clone());
+    }
     let info = status.node_info.get_or_insert_default();
     architecture().clone_into(&mut info.architecture);
     "linux".clone_into(&mut info.operating_system);
     KUBELET_VERSION.clone_into(&mut info.kubelet_version);
     info.container_runtime_version = host.runtime.version();
 
-    let conditions = status.conditions.get_or_insert_default();
-    for healthy in HEALTHY {
-        set_condition(conditions, healthy, now);
+    let health = host.health.lock().clone();
+    for condition in conditions(&health) {
+        set_condition(status.conditions.get_or_insert_default(), condition, now);
     }
     if node.status.as_ref() == Some(&status) && !until_heartbeat(node, now).is_zero() {
         return None;
@@ -208,6 +231,17 @@ mod tests {
         assert_eq!(status["conditions"][0], theirs);
         assert_eq!(status["conditions"][1]["status"], "True");
         assert_eq!(status["conditions"][1]["lastTransitionTime"], "1970-01-01T00:01:00Z");
+    }
+
+    #[test]
+    fn a_fault_and_memory_pressure_are_reported_at_once() {
+        let host = host(4);
+        let node = new_node(&host, &at(0));
+        *host.health.lock() = Health { fault: Some("no CNI".into()), has_memory_pressure: true };
+        let status = to_value(status_update(&host, &node, &at(1))).unwrap();
+        assert_eq!(status["conditions"][0]["reason"], "KubeletHasInsufficientMemory");
+        let ready = &status["conditions"][3];
+        assert_eq!([&ready["status"], &ready["message"]], ["False", "no CNI"]);
     }
 
     #[test]

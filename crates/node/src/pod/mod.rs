@@ -1,20 +1,27 @@
 //! Takes each pod through its life: admitted, running, finished, deleted.
 
 mod admission;
+mod ending;
+mod eviction;
+mod resize;
 mod status;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use flotilla_runtime::{Index, Next, ObjectKey, within};
-use k8s_openapi::api::core::v1::{Node, Pod, PodStatus};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerStatus, HostIP, Node, Pod, PodSpec, PodStatus,
+};
 use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 
 use crate::agent::{Agent, REQUEST_DEADLINE, now, unless_outdated, write_status};
-use crate::{Error, Host, node};
-use admission::{Ledger, Refusal};
+use crate::{Error, Host, PodState, Refusal, node};
+use admission::{Ledger, Room};
+pub(crate) use eviction::evict_one;
 
 pub(crate) const BY_NODE: Index<Pod> =
     Index { name: "node", values: |pod| node_name(pod).into_iter().map(str::to_owned).collect() };
@@ -26,6 +33,15 @@ pub(crate) struct Workers {
     ledgers: Mutex<HashMap<String, Ledger>>,
     /// The pods that have something on a host, to clean up even if the Pod vanishes.
     residents: Mutex<HashMap<ObjectKey, Resident>>,
+    /// By UID, the pods that were chosen for eviction. Memory cannot wait for the API server.
+    evictions: Mutex<HashMap<String, Refusal>>,
+}
+
+impl Workers {
+    /// Whether a worker will clean up after the pod with this UID.
+    pub(crate) fn has_resident(&self, uid: &str) -> bool {
+        self.residents.lock().values().any(|resident| resident.uid == uid)
+    }
 }
 
 #[derive(Clone)]
@@ -63,10 +79,9 @@ pub(crate) async fn reconcile(agent: Arc<Agent>, key: ObjectKey) -> Result<Next,
     };
     match (is_finished(&pod), pod.metadata.deletion_timestamp.is_some()) {
         (false, false) => worker.run(&node).await,
-        (false, true) => worker.stop().await,
+        (false, true) => worker.stop(worker.ending()).await,
         (true, true) => worker.delete().await,
-        // Its containers are kept, for their logs, until the Pod goes.
-        (true, false) => Ok(Next::Idle),
+        (true, false) => worker.retire().await,
     }
 }
 
@@ -84,19 +99,25 @@ impl Worker<'_> {
         match self.admission(node) {
             Some(Ok(())) => {}
             Some(Err(refusal)) => {
-                self.report(&status::refused(self.pod, &refusal, &now())).await?;
+                self.report(status::refused(self.pod, &refusal, &now())).await?;
                 return Ok(Next::Idle);
             }
             // It has gone or finished since this pass began, and another pass follows.
             None => return Ok(Next::Idle),
         }
-        let resident = Resident { uid: uid(self.pod).to_owned(), node: self.host.name.clone() };
-        (self.agent.workers.residents.lock()).insert(self.key.clone(), resident);
+        if let Some(cause) = self.ending() {
+            return self.stop(Some(cause)).await;
+        }
+        self.move_in();
 
-        self.host.container_manager.prepare_pod(self.pod).await?;
-        let state = self.host.runtime.sync_pod(self.pod).await?;
-        self.report(&status::observed(self.pod, &state, &now())).await?;
-        Ok(state.recheck_after.map_or(Next::Idle, Next::After))
+        let pod = as_allocated(self.host, self.pod);
+        self.host.container_manager.prepare_pod(&pod).await?;
+        let state = self.host.runtime.sync_pod(&pod).await?;
+        let now = now();
+        let mut status = status::observed(self.pod, &state, &now);
+        status::note_refused_edits(&mut status, self.pod, matches!(pod, Cow::Owned(_)), &now);
+        self.report(status).await?;
+        Ok(next_pass(&state).min(ending::time_left(self.pod, &now).map_or(Next::Idle, Next::After)))
     }
 
     fn admission(&self, node: &Node) -> Option<Result<(), Refusal>> {
@@ -108,16 +129,51 @@ impl Worker<'_> {
         let ledger = ledgers.entry(self.host.name.clone()).or_default();
         if ledger.verdict(self.pod).is_none() {
             let pods = self.agent.pods.find(&BY_NODE, &self.host.name);
-            ledger.review(pods.iter().map(Arc::as_ref), &node::allocatable(self.host, node));
+            let pods: Vec<_> = pods.iter().map(|pod| as_allocated(self.host, pod)).collect();
+            let room = Room {
+                node,
+                allocatable: node::allocatable(self.host, node),
+                has_memory_pressure: self.host.health.lock().has_memory_pressure,
+                runtime: &*self.host.runtime,
+            };
+            ledger.review(pods.iter().map(Cow::as_ref), &room);
         }
         ledger.verdict(self.pod)
     }
 
+    /// Why the node itself ends the pod, if it does.
+    fn ending(&self) -> Option<Refusal> {
+        let eviction = self.agent.workers.evictions.lock().get(uid(self.pod)).cloned();
+        eviction.or_else(|| ending::cause(self.pod, &now()))
+    }
+
     /// Reports a final phase before the Pod goes, as Jobs expect. That brings the next pass.
-    async fn stop(&self) -> Result<Next, Error> {
-        let state = self.host.runtime.stop_pod(self.pod).await?;
-        self.report(&status::observed(self.pod, &state, &now())).await?;
-        Ok(state.recheck_after.map_or(Next::Idle, Next::After))
+    async fn stop(&self, cause: Option<Refusal>) -> Result<Next, Error> {
+        self.move_in();
+        let mut pod = as_allocated(self.host, self.pod);
+        if let Some(cause) = &cause {
+            ending::mark_as_deleted(pod.to_mut(), cause, &now());
+        }
+        let state = self.host.runtime.stop_pod(&pod).await?;
+        let status = match &cause {
+            Some(cause) => status::ended(&pod, &state, cause, &now()),
+            None => status::observed(&pod, &state, &now()),
+        };
+        self.report(status).await?;
+        Ok(next_pass(&state))
+    }
+
+    /// A finished pod holds no resources. Its containers are kept, for their logs, until it goes.
+    async fn retire(&self) -> Result<Next, Error> {
+        self.move_in();
+        self.host.container_manager.release_pod(uid(self.pod)).await?;
+        self.agent.workers.evictions.lock().remove(uid(self.pod));
+        Ok(Next::Idle)
+    }
+
+    fn move_in(&self) {
+        let resident = Resident { uid: uid(self.pod).to_owned(), node: self.host.name.clone() };
+        (self.agent.workers.residents.lock()).insert(self.key.clone(), resident);
     }
 
     async fn delete(&self) -> Result<Next, Error> {
@@ -133,9 +189,14 @@ impl Worker<'_> {
         Ok(Next::Idle)
     }
 
-    async fn report(&self, status: &PodStatus) -> Result<(), Error> {
-        if self.pod.status.as_ref() != Some(status) {
-            write_status(&self.api, self.pod, status).await?;
+    async fn report(&self, mut status: PodStatus) -> Result<(), Error> {
+        if let Some(machine) = &self.host.machine {
+            let ip = machine.address.to_string();
+            status.host_ips = Some(vec![HostIP { ip: ip.clone() }]);
+            status.host_ip = Some(ip);
+        }
+        if self.pod.status.as_ref() != Some(&status) {
+            write_status(&self.api, self.pod, &status).await?;
         }
         Ok(())
     }
@@ -145,11 +206,38 @@ async fn clean_up(agent: &Agent, host: &Host, key: &ObjectKey, uid: &str) -> Res
     host.runtime.remove_pod(uid).await?;
     host.container_manager.release_pod(uid).await?;
     agent.workers.residents.lock().remove(key);
+    agent.workers.evictions.lock().remove(uid);
     Ok(())
 }
 
-fn uid(pod: &Pod) -> &str {
+/// The pod with the resources that it really holds. Owned only if those differ from its spec's.
+fn as_allocated<'a>(host: &Host, pod: &'a Pod) -> Cow<'a, Pod> {
+    if host.runtime.can_resize() { Cow::Borrowed(pod) } else { resize::undone(pod) }
+}
+
+fn next_pass(state: &PodState) -> Next {
+    state.recheck_after.map_or(Next::Idle, Next::After)
+}
+
+pub(crate) fn uid(pod: &Pod) -> &str {
     pod.metadata.uid.as_deref().unwrap_or_default()
+}
+
+/// The init containers, then the others.
+pub(crate) fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> + Clone {
+    spec.init_containers.iter().flatten().chain(&spec.containers)
+}
+
+/// What the Pod's status says of a container.
+pub(crate) fn container_status<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
+    let status = pod.status.as_ref()?;
+    let all = status.init_container_statuses.iter().chain(&status.container_statuses);
+    all.flatten().find(|container| container.name == name)
+}
+
+/// Whether the pod has one of the system's priorities, which no user's class may reach.
+fn is_critical(pod: &Pod) -> bool {
+    pod.spec.as_ref().and_then(|spec| spec.priority) >= Some(2_000_000_000)
 }
 
 fn node_name(pod: &Pod) -> Option<&str> {

@@ -7,13 +7,14 @@
 mod tests;
 
 use k8s_openapi::api::core::v1::{
-    ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodIP, PodSpec, PodStatus,
+    ContainerState, ContainerStateTerminated, ContainerStateWaiting, ContainerStatus, Pod,
+    PodCondition, PodIP, PodSpec, PodStatus,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use lifted::pods::is_sidecar;
 
-use super::admission::Refusal;
-use crate::PodState;
+use super::ending::EVICTED;
+use crate::{PodState, Refusal};
 
 const PENDING: &str = "Pending";
 const RUNNING: &str = "Running";
@@ -61,6 +62,50 @@ pub(super) fn observed(pod: &Pod, state: &PodState, now: &Time) -> PodStatus {
     status
 }
 
+/// The status of a pod that the node itself is ending. It fails, however its containers exit.
+pub(super) fn ended(pod: &Pod, state: &PodState, cause: &Refusal, now: &Time) -> PodStatus {
+    let mut status = observed(pod, state, now);
+    if status.phase.as_deref() == Some(SUCCEEDED) {
+        status.phase = Some(FAILED.to_owned());
+    }
+    status.reason = Some(cause.reason.clone());
+    status.message = Some(cause.message.clone());
+    if cause.reason == EVICTED {
+        let conditions = status.conditions.get_or_insert_default();
+        let finding = Finding::because(true, "TerminationByKubelet").saying(&cause.message);
+        finding.record("DisruptionTarget", conditions, pod.metadata.generation, now);
+    }
+    status
+}
+
+/// Says which edits of a running pod the node has not carried out. Failing it would lose its work.
+pub(super) fn note_refused_edits(status: &mut PodStatus, pod: &Pod, is_resized: bool, now: &Time) {
+    const RESIZE: &str = "PodResizePending";
+    let conditions = status.conditions.get_or_insert_default();
+    if is_resized {
+        let finding = Finding::because(true, "Infeasible").saying("this node cannot resize pods");
+        finding.record(RESIZE, conditions, pod.metadata.generation, now);
+    } else {
+        conditions.retain(|condition| condition.type_ != RESIZE);
+    }
+
+    let waiting = ContainerStateWaiting {
+        reason: Some("UnsupportedFeature".to_owned()),
+        message: Some("this node cannot run ephemeral containers".to_owned()),
+    };
+    let added = pod.spec.as_ref().and_then(|spec| spec.ephemeral_containers.as_ref());
+    status.ephemeral_container_statuses = added.map(|containers| {
+        let statuses = containers.iter().map(|container| ContainerStatus {
+            name: container.name.clone(),
+            image: container.image.clone().unwrap_or_default(),
+            state: Some(ContainerState { waiting: Some(waiting.clone()), ..Default::default() }),
+            last_state: Some(ContainerState::default()),
+            ..ContainerStatus::default()
+        });
+        statuses.collect()
+    });
+}
+
 fn acknowledged(pod: &Pod, now: &Time) -> PodStatus {
     let mut status = pod.status.clone().unwrap_or_default();
     status.start_time.get_or_insert_with(|| now.clone());
@@ -83,7 +128,8 @@ fn phase(spec: &PodSpec, state: &PodState, is_deleted: bool) -> &'static str {
         return if all_succeeded { SUCCEEDED } else { FAILED };
     }
     if restart_policy == "Never" && init_containers(spec, state, false).any(has_failed) {
-        return FAILED;
+        // Its sidecars are stopped first.
+        return if any_running { PENDING } else { FAILED };
     }
     if !containers().all(has_run) {
         return PENDING;
@@ -179,6 +225,10 @@ impl Finding {
 
     fn because(holds: bool, reason: &'static str) -> Self {
         Self { reason: Some(reason), ..Self::plain(holds) }
+    }
+
+    fn saying(self, message: &str) -> Self {
+        Self { message: Some(message.to_owned()), ..self }
     }
 
     /// Holds unless something is `awaited`.

@@ -123,3 +123,14 @@ fn the_restart_policy_decides_what_an_exit_means() {
     assert_eq!(policies.map(|policy| phase_after(policy, 0)), [RUNNING, SUCCEEDED, SUCCEEDED]);
     assert_eq!(policies.map(|policy| phase_after(policy, 137)), [RUNNING, RUNNING, FAILED]);
 }
+
+#[test]
+fn an_evicted_pod_fails_even_if_it_exits_cleanly() {
+    let mut pod = pod(&json!({"containers": app("nginx")}));
+    settle(&mut pod, 0);
+    pod.metadata.deletion_timestamp = Some(at(60));
+    let state = simulated::pod_state(&pod, &at(60));
+    pod.status = Some(ended(&pod, &state, &Refusal::new(EVICTED, "no memory"), &at(60)));
+    assert_eq!([field(&pod, "/phase"), field(&pod, "/reason")], [FAILED, EVICTED]);
+    assert_eq!(condition(&pod, "DisruptionTarget").status, "True");
+}

@@ -1,8 +1,7 @@
-//! `flotilla node`: the node agent.
+//! `flotilla node --runtime simulated`.
 
 use flotilla_node::quantity::{Format, Quantity, ResourceList};
 use flotilla_node::simulated;
-use flotilla_runtime::shutdown_signal;
 
 use crate::target::Target;
 
@@ -11,17 +10,10 @@ const MAX_NODES: i64 = 5000;
 /// Ample, so that pods which request some are scheduled.
 const EPHEMERAL_STORAGE: i64 = 1 << 40;
 
-/// Run the node agent, which registers nodes and reports on their pods
 #[derive(clap::Args)]
+#[group(id = "simulated")]
+#[command(next_help_heading = "With --runtime simulated")]
 pub struct Arguments {
-    #[command(flatten)]
-    target: Target,
-    /// What runs the pods
-    #[arg(long)]
-    runtime: Runtime,
-    /// Names the nodes PREFIX-1, PREFIX-2 and so on
-    #[arg(long, value_name = "PREFIX")]
-    name: String,
     /// How many nodes to host
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=MAX_NODES))]
     nodes: u16,
@@ -31,42 +23,33 @@ pub struct Arguments {
     /// The memory of each node
     #[arg(long, value_name = "QUANTITY", default_value = "64Gi", value_parser = memory)]
     memory: Quantity,
-    /// The most pods on each node
-    #[arg(long, value_name = "N", default_value_t = 110, value_parser = clap::value_parser!(u32).range(1..))]
+}
+
+pub async fn run(
+    arguments: Arguments,
+    target: &Target,
+    prefix: &str,
     pods: u32,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Runtime {
-    /// Report pods as running without starting any container
-    Simulated,
-}
-
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let Runtime::Simulated = arguments.runtime;
+) -> anyhow::Result<()> {
     let storage = Quantity::from(EPHEMERAL_STORAGE).with_format(Format::BinarySI);
     let capacity = ResourceList::from([
         ("cpu".to_owned(), arguments.cpu),
         ("memory".to_owned(), arguments.memory),
         ("ephemeral-storage".to_owned(), storage),
-        ("pods".to_owned(), i64::from(arguments.pods).into()),
+        ("pods".to_owned(), i64::from(pods).into()),
     ]);
-    let name = |number| format!("{}-{number}", arguments.name);
+    let name = |number| format!("{prefix}-{number}");
     let hosts = (1..=arguments.nodes)
         .map(|number| simulated::host(&name(number), capacity.clone()))
         .collect::<Result<_, _>>()?;
-    let shutdown = shutdown_signal()?;
-    let client = arguments.target.client().await?;
+    let client = target.client().await?;
 
     let nodes = match arguments.nodes {
         1 => format!("the node {}", name(1)),
         last => format!("the nodes {} to {}", name(1), name(last)),
     };
     println!("Serving {nodes}. Pods are simulated: no container runs.");
-    tokio::select! {
-        Err(error) = flotilla_node::run(client, hosts) => Err(error.into()),
-        () = shutdown => Ok(()),
-    }
+    match flotilla_node::run(client, hosts).await? {}
 }
 
 fn cpu(text: &str) -> anyhow::Result<Quantity> {

@@ -1,0 +1,187 @@
+//! The runtime of a real node: pods on containerd, or on another implementation of the CRI.
+//!
+//! A [`pass`] over a pod [observes](observed) its sandboxes and containers, asks the pure [`plan`]
+//! what to do, and does it. Whatever can take long (a pull, a hook, a probe, a graceful stop) runs
+//! as a [`job`] that asks for another pass when it has news.
+//!
+//! The runtime's own records are the only durable state. Labels say whose a container is, and
+//! annotations carry its back-off, so a new agent finds everything where the last one left it.
+
+pub(crate) mod api;
+mod client;
+mod config;
+mod images;
+mod job;
+mod labels;
+mod layout;
+pub(crate) mod logs;
+mod monitor;
+mod observed;
+mod pass;
+mod plan;
+mod probes;
+mod sources;
+mod status;
+mod support;
+mod volumes;
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use flotilla_runtime::{Endpoint, ObjectKey, Recorder, Selection, Store};
+use futures::future::{BoxFuture, FutureExt};
+use k8s_openapi::api::core::v1::{Pod, Service};
+use kube::Client;
+use parking_lot::Mutex;
+
+use crate::manager::CgroupManager;
+use crate::network::Network;
+use crate::pod::uid;
+use crate::{HostError, PodState, Refusal, Runtime};
+pub(crate) use client::{CallError, Cri};
+pub(crate) use config::Dns;
+use job::Wakeups;
+pub(crate) use layout::Layout;
+use pass::{Memory, Pass};
+use plan::Goal;
+use sources::Sources;
+
+/// The node on which pods run.
+pub(crate) struct Site {
+    pub(crate) name: String,
+    pub(crate) address: IpAddr,
+    pub(crate) cri: Cri,
+    /// The runtime's `name://version`.
+    pub(crate) version: String,
+    pub(crate) network: Network,
+    pub(crate) manager: Arc<CgroupManager>,
+    pub(crate) layout: Layout,
+    pub(crate) dns: Dns,
+    pub(crate) client: Client,
+    pub(crate) events: Recorder,
+}
+
+pub(crate) struct CriRuntime {
+    pub(crate) site: Site,
+    has_apparmor: bool,
+    sources: Sources,
+    services: Store<Service>,
+    wakeups: Arc<Wakeups>,
+    fault: Mutex<Option<String>>,
+    /// By UID. A pass takes its pod's out while it runs.
+    memories: Mutex<HashMap<String, Memory>>,
+}
+
+/// Why a container cannot start yet. It waits with this reason and message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Problem {
+    reason: &'static str,
+    message: String,
+}
+
+impl Problem {
+    /// For `map_err`.
+    fn of<E: ToString>(reason: &'static str) -> impl FnOnce(E) -> Self {
+        move |error| Self { reason, message: error.to_string() }
+    }
+}
+
+impl CriRuntime {
+    pub(crate) fn new(site: Site) -> Self {
+        let apparmor = std::fs::read(Path::new("/sys/module/apparmor/parameters/enabled"));
+        Self {
+            has_apparmor: apparmor.is_ok_and(|answer| answer.starts_with(b"Y")),
+            sources: Sources::new(site.client.clone()),
+            services: Store::new(Endpoint::of::<Service>(&site.client), Vec::new()),
+            wakeups: Arc::default(),
+            fault: Mutex::default(),
+            memories: Mutex::default(),
+            site,
+        }
+    }
+
+    /// Watches the runtime and the cluster's Services, until dropped.
+    pub(crate) async fn follow(&self) {
+        tokio::join!(monitor::run(self), self.services.follow(Selection::default()));
+    }
+
+    /// The ID of the pod's sandbox, if that is up.
+    pub(crate) async fn sandbox_of(&self, pod: &Pod) -> Result<Option<String>, CallError> {
+        let all = self.site.cri.sandboxes(labels::selecting(&self.site.name, uid(pod))).await?;
+        let ready = all.into_iter().find(|sandbox| sandbox.state() == api::SandboxState::Ready);
+        Ok(ready.map(|sandbox| sandbox.id))
+    }
+
+    async fn converge(&self, pod: &Pod, goal: Goal) -> Result<PodState, HostError> {
+        let Some(spec) = &pod.spec else {
+            return Ok(PodState::default());
+        };
+        let mut memory = self.memories.lock().remove(uid(pod)).unwrap_or_default();
+        let outcome = Pass::new(self, pod, spec, &mut memory).run(goal).await;
+        self.memories.lock().insert(uid(pod).to_owned(), memory);
+        outcome
+    }
+
+    async fn remove(&self, uid: &str) -> Result<(), HostError> {
+        let Site { cri, name, layout, .. } = &self.site;
+        self.memories.lock().remove(uid);
+        let remove_sandboxes = async {
+            for sandbox in cri.sandboxes(labels::selecting(name, uid)).await? {
+                cri.stop_sandbox(&sandbox.id).await?;
+                cri.remove_sandbox(&sandbox.id).await?;
+            }
+            Ok::<_, CallError>(())
+        };
+        remove_sandboxes.await.map_err(HostError::during("remove the pod's sandbox"))?;
+        layout.remove_pod(uid).await.map_err(HostError::during("remove the pod's files"))
+    }
+
+    async fn find_residents(&self) -> Result<Vec<String>, HostError> {
+        let Site { cri, name, layout, .. } = &self.site;
+        let mut uids = layout.pods().map_err(HostError::during("list pods' folders"))?;
+        let sandboxes = (cri.sandboxes(labels::of_node(name)).await)
+            .map_err(HostError::during("list sandboxes"))?;
+        uids.extend(sandboxes.into_iter().filter_map(|sandbox| Some(sandbox.metadata?.uid)));
+        Ok(uids)
+    }
+}
+
+impl Runtime for CriRuntime {
+    fn version(&self) -> String {
+        self.site.version.clone()
+    }
+
+    fn sync_pod<'a>(&'a self, pod: &'a Pod) -> BoxFuture<'a, Result<PodState, HostError>> {
+        self.converge(pod, Goal::Run).boxed()
+    }
+
+    fn stop_pod<'a>(&'a self, pod: &'a Pod) -> BoxFuture<'a, Result<PodState, HostError>> {
+        self.converge(pod, Goal::Stop).boxed()
+    }
+
+    fn remove_pod<'a>(&'a self, uid: &'a str) -> BoxFuture<'a, Result<(), HostError>> {
+        self.remove(uid).boxed()
+    }
+
+    fn admit(&self, pod: &Pod) -> Result<(), Refusal> {
+        pod.spec.as_ref().map_or(Ok(()), |spec| support::check(spec, self.has_apparmor))
+    }
+
+    fn can_resize(&self) -> bool {
+        false
+    }
+
+    fn fault(&self) -> Option<String> {
+        self.fault.lock().clone()
+    }
+
+    fn residents(&self) -> BoxFuture<'_, Result<Vec<String>, HostError>> {
+        self.find_residents().boxed()
+    }
+
+    fn changes(&self) -> BoxFuture<'_, Vec<ObjectKey>> {
+        self.wakeups.next().boxed()
+    }
+}

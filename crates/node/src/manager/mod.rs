@@ -1,0 +1,213 @@
+//! The container manager of a real node: the `kubepods` tree, and what goes in it.
+//!
+//! ```text
+//! ROOT/kubepods                       capacity less the reservations
+//!   pod<UID>                          a Guaranteed pod
+//!   burstable/pod<UID>                the tier has the shares that its pods request
+//!   besteffort/pod<UID>               the tier has the fewest shares
+//! ```
+
+pub(crate) mod daemons;
+pub(crate) mod machine;
+mod qos;
+mod reservation;
+#[cfg(test)]
+mod tests;
+pub(crate) mod tunables;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+
+use futures::future::{self, BoxFuture, FutureExt};
+use k8s_openapi::api::core::v1::{Container, Pod};
+use lifted::quantity::{Quantity, ResourceList};
+use parking_lot::Mutex;
+
+use crate::cgroup::{Cgroup, Cgroups, Limits, Usage};
+use crate::pod::uid;
+use crate::{ContainerManager, HostError};
+use machine::Capacity;
+pub(crate) use qos::QosClass;
+pub use reservation::{Amounts, AmountsError, Reservations, Thresholds};
+
+const POD_PREFIX: &str = "pod";
+
+pub(crate) struct CgroupManager {
+    cgroups: Cgroups,
+    kubepods: Cgroup,
+    proc: PathBuf,
+    capacity: Capacity,
+    reservations: Reservations,
+    pod_pids: Option<i64>,
+    counts_swap: bool,
+    /// By UID, what has been written for each pod.
+    places: Mutex<HashMap<String, Place>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Place {
+    class: QosClass,
+    millicores: i64,
+    limits: Limits,
+}
+
+/// What one container is given.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Allotment {
+    pub(crate) limits: Limits,
+    /// Equal to the memory limit where the kernel counts swap, so that none is used.
+    pub(crate) memory_and_swap: Option<i64>,
+    pub(crate) oom_score_adj: i64,
+}
+
+impl CgroupManager {
+    /// Makes the tree under `root`, or takes over the one that is there.
+    pub(crate) fn start(
+        cgroups: Cgroups,
+        root: &Cgroup,
+        proc: PathBuf,
+        capacity: Capacity,
+        reservations: Reservations,
+        pod_pids: Option<i64>,
+    ) -> io::Result<Self> {
+        let kubepods = root.child("kubepods");
+        for class in [QosClass::Burstable, QosClass::BestEffort] {
+            let tier = class.tier(&kubepods);
+            cgroups.create(&tier)?;
+            // Running pods keep their tier's shares until their workers have come round.
+            if cgroups.children(&tier)?.is_empty() {
+                cgroups.set_limits(&tier, &Limits::requesting(0))?;
+            }
+        }
+        cgroups.set_limits(&kubepods, &reservations.limits_of_all_pods(&capacity))?;
+        let (counts_swap, places) = (cgroups.counts_swap(&kubepods), Mutex::default());
+        Ok(Self { cgroups, kubepods, proc, capacity, reservations, pod_pids, counts_swap, places })
+    }
+
+    /// The parent of the pod's containers.
+    pub(crate) fn cgroup_of(&self, pod: &Pod) -> Cgroup {
+        self.cgroup(QosClass::of(pod), uid(pod))
+    }
+
+    pub(crate) fn allot(&self, pod: &Pod, container: &Container) -> Allotment {
+        let limits = qos::container_limits(container);
+        Allotment {
+            limits,
+            memory_and_swap: limits.memory.filter(|_| self.counts_swap),
+            oom_score_adj: qos::oom_score_adj(pod, container, self.capacity.memory),
+        }
+    }
+
+    /// What the pod has used, or one of its containers, whose cgroup the runtime names by its ID.
+    pub(crate) fn usage(&self, pod: &Pod, container_id: Option<&str>) -> io::Result<Usage> {
+        let cgroup = self.cgroup_of(pod);
+        self.cgroups.usage(&container_id.map_or(cgroup.clone(), |id| cgroup.child(id)))
+    }
+
+    pub(crate) fn machine_usage(&self) -> io::Result<Usage> {
+        machine::usage(&self.proc)
+    }
+
+    fn cgroup(&self, class: QosClass, uid: &str) -> Cgroup {
+        class.tier(&self.kubepods).child(&format!("{POD_PREFIX}{uid}"))
+    }
+
+    fn prepare(&self, pod: &Pod) -> io::Result<()> {
+        let place = Place {
+            class: QosClass::of(pod),
+            millicores: qos::requested_millicores(pod),
+            limits: Limits { pids: self.pod_pids, ..qos::pod_limits(pod) },
+        };
+        if self.places.lock().get(uid(pod)) == Some(&place) {
+            return Ok(());
+        }
+        let cgroup = self.cgroup_of(pod);
+        self.cgroups.create(&cgroup)?;
+        self.cgroups.set_limits(&cgroup, &place.limits)?;
+        self.record(uid(pod), Some(place))
+    }
+
+    async fn release(&self, uid: &str) -> io::Result<()> {
+        let all = QosClass::ALL.map(|class| self.cgroup(class, uid));
+        for cgroup in all.into_iter().filter(|cgroup| self.cgroups.exists(cgroup)) {
+            let cgroups = self.cgroups.clone();
+            tokio::task::spawn_blocking(move || cgroups.destroy(&cgroup)).await??;
+        }
+        self.record(uid, None)
+    }
+
+    /// Notes a pod's place once the Burstable tier's shares account for it.
+    fn record(&self, uid: &str, place: Option<Place>) -> io::Result<()> {
+        // Held while writing, so that an older sum cannot land on a newer one.
+        let mut places = self.places.lock();
+        let is_burstable = |place: &&Place| place.class == QosClass::Burstable;
+        if place.iter().chain(places.get(uid)).any(|place| is_burstable(&place)) {
+            let others = places.iter().filter(|(other, _)| *other != uid).map(|(_, place)| place);
+            let burstable = others.chain(&place).filter(is_burstable);
+            let millicores = burstable.map(|place| place.millicores).fold(0, i64::saturating_add);
+            let tier = QosClass::Burstable.tier(&self.kubepods);
+            self.cgroups.set_limits(&tier, &Limits::requesting(millicores))?;
+        }
+        match place {
+            Some(place) => places.insert(uid.to_owned(), place),
+            None => places.remove(uid),
+        };
+        Ok(())
+    }
+
+    /// The lesser of what the machine has left and what `kubepods` has left.
+    fn available_memory(&self) -> io::Result<i64> {
+        let on_machine = self.capacity.memory - self.machine_usage()?.working_set;
+        let limit = self.reservations.limits_of_all_pods(&self.capacity).memory;
+        let used = self.cgroups.usage(&self.kubepods)?.working_set;
+        Ok(limit.map_or(on_machine, |limit| on_machine.min(limit - used)))
+    }
+}
+
+impl ContainerManager for CgroupManager {
+    fn capacity(&self) -> ResourceList {
+        self.capacity.resources()
+    }
+
+    fn allocatable(&self) -> ResourceList {
+        self.reservations.allocatable(&self.capacity).resources()
+    }
+
+    fn prepare_pod<'a>(&'a self, pod: &'a Pod) -> BoxFuture<'a, Result<(), HostError>> {
+        future::ready(self.prepare(pod).map_err(HostError::during("make the pod's cgroup"))).boxed()
+    }
+
+    fn release_pod<'a>(&'a self, uid: &'a str) -> BoxFuture<'a, Result<(), HostError>> {
+        async { self.release(uid).await.map_err(HostError::during("remove the pod's cgroup")) }
+            .boxed()
+    }
+
+    /// Leaves out a cgroup with processes. If it is ours the runtime knows the pod, and if not, it
+    /// belongs to a kubelet or another agent that was given the same root by mistake.
+    fn residents(&self) -> Result<Vec<String>, HostError> {
+        let mut uids = Vec::new();
+        for tier in QosClass::ALL.map(|class| class.tier(&self.kubepods)) {
+            let names =
+                self.cgroups.children(&tier).map_err(HostError::during("list pods' cgroups"))?;
+            let vacant = names.iter().filter(|name| !self.cgroups.is_populated(&tier.child(name)));
+            uids.extend(vacant.filter_map(|name| name.strip_prefix(POD_PREFIX)).map(String::from));
+        }
+        Ok(uids)
+    }
+
+    fn is_short_of_memory(&self) -> Result<bool, HostError> {
+        let available = self.available_memory().map_err(HostError::during("measure memory"))?;
+        Ok(available < self.reservations.eviction.memory(&self.capacity))
+    }
+
+    fn memory_in_use(&self, uid: &str) -> Option<i64> {
+        let class = self.places.lock().get(uid)?.class;
+        self.cgroups.usage(&self.cgroup(class, uid)).ok().map(|usage| usage.working_set)
+    }
+}
+
+/// The amount of one resource in a list, where zero means that none is stated.
+fn stated(list: &ResourceList, resource: &str) -> Option<Quantity> {
+    list.get(resource).copied().filter(Quantity::is_positive)
+}

@@ -1,0 +1,41 @@
+//! The node's ports that pods hold.
+
+use std::fmt;
+
+use k8s_openapi::api::core::v1::Pod;
+use lifted::pods::is_sidecar;
+
+pub(super) struct HostPort<'a> {
+    number: i32,
+    protocol: &'a str,
+    /// `None` for every address.
+    address: Option<&'a str>,
+}
+
+impl<'a> HostPort<'a> {
+    /// The ports of the containers that run for as long as the pod does.
+    pub(super) fn all_of(pod: &'a Pod) -> impl Iterator<Item = Self> {
+        let lasting = pod.spec.iter().flat_map(|spec| {
+            let sidecars = spec.init_containers.iter().flatten().filter(|init| is_sidecar(init));
+            sidecars.chain(&spec.containers)
+        });
+        lasting.flat_map(|container| container.ports.iter().flatten()).filter_map(|port| {
+            Some(Self {
+                number: port.host_port.filter(|number| *number > 0)?,
+                protocol: port.protocol.as_deref().unwrap_or("TCP"),
+                address: port.host_ip.as_deref().filter(|ip| !matches!(*ip, "" | "0.0.0.0")),
+            })
+        })
+    }
+
+    pub(super) fn clashes(&self, other: &Self) -> bool {
+        (self.number, self.protocol) == (other.number, other.protocol)
+            && self.address.zip(other.address).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+}
+
+impl fmt::Display for HostPort<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.number, self.protocol)
+    }
+}
