@@ -7,6 +7,7 @@
 
 mod admission;
 mod applications;
+mod containers;
 mod custom_resources;
 mod dependencies;
 mod failover;

@@ -9,6 +9,7 @@
 //! A test begins with a [`Scenario`]. The proxies log the hub's writes and inject [`Fault`]s.
 
 mod cluster;
+pub mod containers;
 mod fleet;
 mod hub;
 pub mod objects;
