@@ -1,7 +1,7 @@
 //! File operations whose errors name the file.
 
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 /// Adds the path to an error, and keeps its kind.
@@ -15,6 +15,40 @@ pub(crate) fn read(path: &Path) -> io::Result<String> {
 
 pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     fs::write(path, content).map_err(at(path))
+}
+
+/// Whether the file has exactly this content. A pod may have made it any size.
+pub(crate) fn holds(path: &Path, content: &[u8]) -> bool {
+    let (mut found, most) = (Vec::new(), content.len() as u64 + 1);
+    let read = fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut found));
+    read.is_ok() && found == content
+}
+
+/// Removes a tree that nothing else is changing. A pod may have made it deep enough to exhaust the
+/// stack or the descriptors of a recursive removal, so each folder is first moved to the top.
+pub(crate) fn remove_tree(top: &Path) -> io::Result<()> {
+    let (mut folders, mut count) = (vec![top.to_owned()], 0_u64);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(&folder)?.collect::<io::Result<Vec<_>>>()? {
+            if !entry.file_type()?.is_dir() {
+                fs::remove_file(entry.path())?;
+            } else if folder == top {
+                folders.push(entry.path());
+            } else {
+                let mut lifted = top.to_owned();
+                while lifted.exists() {
+                    count += 1;
+                    lifted = top.join(format!(".{count}"));
+                }
+                fs::rename(entry.path(), &lifted)?;
+                folders.push(lifted);
+            }
+        }
+        if folder != top {
+            fs::remove_dir(&folder)?;
+        }
+    }
+    fs::remove_dir(top)
 }
 
 /// A file that holds one number.
@@ -45,5 +79,35 @@ pub(crate) fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>>
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_of_any_depth_goes_and_what_it_links_to_stays() {
+        let parent = tempfile::tempdir().unwrap();
+        let [top, next, kept] = ["top", "next", "kept"].map(|name| parent.path().join(name));
+        fs::create_dir_all(kept.join("data")).unwrap();
+        fs::create_dir(&top).unwrap();
+        std::os::unix::fs::symlink(&kept, top.join("link")).unwrap();
+        for _ in 0..3000 {
+            fs::create_dir(&next).unwrap();
+            fs::rename(&top, next.join(".1")).unwrap();
+            fs::rename(&next, &top).unwrap();
+        }
+        remove_tree(&top).unwrap();
+        assert!(!top.exists() && kept.join("data").exists());
+    }
+
+    #[test]
+    fn a_huge_file_is_compared_without_being_read() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        write(file.path(), "hosts").unwrap();
+        assert!(holds(file.path(), b"hosts"));
+        file.as_file().set_len(1 << 40).unwrap();
+        assert!(!holds(file.path(), b"hosts"));
     }
 }

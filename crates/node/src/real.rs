@@ -113,6 +113,7 @@ pub async fn run(client: Client, settings: Settings) -> Result<Infallible, Error
     let capacity = Capacity::measure(proc, layout.root(), settings.pods)
         .map_err(HostError::during("measure the machine"))?;
     let manager = Arc::new(set_up_machine(&settings, &cgroups, capacity).await?);
+    let _tree = lock(&manager.folder()).map_err(HostError::during("take the pods' cgroup"))?;
 
     let (events, event_writer) = Recorder::new(&client);
     let (name, address) = (settings.name.clone(), settings.address);

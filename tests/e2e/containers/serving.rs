@@ -45,6 +45,18 @@ fn logs_are_followed_until_the_container_ends() {
     assert_eq!(lines.map(Result::unwrap).collect::<Vec<_>>(), ["second", "last"]);
     assert!(follower.wait().unwrap().success());
     assert_eq!(rig.member().kubectl("logs talker --tail=2 --limit-bytes=3"), "sec");
+
+    // A status that names another pod's container opens nothing.
+    let neighbour = pod("overheard", &container("app", IDLE, json!({})), json!({}));
+    rig.run(&neighbour);
+    let status = |name| rig.member().get("v1/pods", name)["status"].take();
+    eventually("Succeeded", || status("talker")["phase"].take());
+    let mut forged = status("talker")["containerStatuses"].take();
+    forged[0]["containerID"] = status("overheard")["containerStatuses"][0]["containerID"].take();
+    rig.member().report("pod/talker", &json!({"containerStatuses": forged}));
+    eventually(true, || {
+        rig.member().try_kubectl("logs talker", "").is_err_and(|it| it.contains("has been removed"))
+    });
 }
 
 #[test]

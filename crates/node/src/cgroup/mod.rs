@@ -141,7 +141,12 @@ impl Cgroups {
     /// Whether there is a process in the cgroup or below.
     pub(crate) fn is_populated(&self, cgroup: &Cgroup) -> bool {
         let count = files::read_number(&self.dir("pids", cgroup).join("pids.current"));
-        count.is_ok_and(|count| count > 0)
+        files::unless_missing(count).map_or(true, |count| count > Some(0))
+    }
+
+    /// A folder of the cgroup, for a lock on it.
+    pub(crate) fn folder(&self, cgroup: &Cgroup) -> PathBuf {
+        self.dir("pids", cgroup)
     }
 
     /// Moves a process, with all its threads, into the cgroup.

@@ -22,6 +22,9 @@ macro_rules! runtime {
     };
 }
 
+/// What containerd answers, with no code, while it recovers its state.
+const STILL_STARTING: &str = "server is not initialized yet";
+
 /// A call that the runtime refused or did not answer.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -45,7 +48,9 @@ impl CallError {
 impl From<Status> for CallError {
     fn from(status: Status) -> Self {
         // Only a status that the transport made up has a source.
-        let is_outage = status.code() == Code::Unavailable || status.source().is_some();
+        let is_outage = status.code() == Code::Unavailable
+            || status.source().is_some()
+            || status.message() == STILL_STARTING;
         Self { code: status.code(), is_outage, message: status.message().to_owned() }
     }
 }

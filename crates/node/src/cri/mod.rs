@@ -29,9 +29,10 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use flotilla_runtime::{Endpoint, ObjectKey, Recorder, Selection, Store};
-use futures::future::{BoxFuture, FutureExt};
+use futures::future::{BoxFuture, FutureExt, try_join_all};
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::Client;
 use parking_lot::Mutex;
@@ -47,6 +48,9 @@ pub(crate) use layout::Layout;
 use pass::{Memory, Pass};
 use plan::Goal;
 use sources::Sources;
+
+/// Between a container's signal and its kill, however long its hook took.
+const LEAST_GRACE: Duration = Duration::from_secs(2);
 
 /// The node on which pods run.
 pub(crate) struct Site {
@@ -114,6 +118,13 @@ impl CriRuntime {
         Ok(ready.map(|sandbox| sandbox.id))
     }
 
+    /// Whether `id` is a run of this pod's container. Others can write a Pod's status.
+    pub(crate) async fn has_run(&self, pod: &Pod, name: &str, id: &str) -> Result<bool, CallError> {
+        let mut selector = labels::selecting(&self.site.name, uid(pod));
+        selector.insert(labels::CONTAINER_NAME.to_owned(), name.to_owned());
+        Ok(self.site.cri.containers(selector).await?.iter().any(|run| run.id == id))
+    }
+
     async fn converge(&self, pod: &Pod, goal: Goal) -> Result<PodState, HostError> {
         let Some(spec) = &pod.spec else {
             return Ok(PodState::default());
@@ -128,6 +139,10 @@ impl CriRuntime {
         let Site { cri, name, layout, .. } = &self.site;
         self.memories.lock().remove(uid);
         let remove_sandboxes = async {
+            // The containers of a pod that was deleted by force have yet to get their signal.
+            let mut runs = cri.containers(labels::selecting(name, uid)).await?;
+            runs.retain(|run| run.state() == api::ContainerState::Running);
+            try_join_all(runs.iter().map(|run| cri.stop_container(&run.id, LEAST_GRACE))).await?;
             for sandbox in cri.sandboxes(labels::selecting(name, uid)).await? {
                 cri.stop_sandbox(&sandbox.id).await?;
                 cri.remove_sandbox(&sandbox.id).await?;

@@ -4,10 +4,16 @@ use std::cmp::Reverse;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ContainerStatus;
 
 use super::api::{self, ContainerState, SandboxState};
 use super::probes::Health;
 use super::{CallError, Cri, labels};
+use crate::pod::bare_id;
+
+pub(super) const KILLED: i32 = 137;
+/// The kubelet's reason for a container that it cannot find.
+const UNKNOWN: &str = "ContainerStatusUnknown";
 
 #[derive(Debug, Default)]
 pub(super) struct Observed {
@@ -76,6 +82,17 @@ impl Observed {
         Ok(observed)
     }
 
+    /// Adds the runs that the Pod's status names and the runtime has lost. They would otherwise
+    /// look as if they had never been, and a pod that must run once would run again.
+    pub(super) fn recall<'a>(&mut self, reported: impl Iterator<Item = &'a ContainerStatus>) {
+        for lost in reported.filter_map(Run::lost) {
+            if self.latest(&lost.name).is_none_or(|known| known.attempt < lost.attempt) {
+                self.runs.push(lost);
+            }
+        }
+        self.runs.sort_by_key(|run| Reverse(run.attempt));
+    }
+
     /// The newest sandbox, if it is up.
     pub(super) fn sandbox(&self) -> Option<&Sandbox> {
         self.sandboxes.first().filter(|sandbox| sandbox.is_ready)
@@ -119,6 +136,34 @@ impl Run {
             image_id: status.image_ref,
             ..Self::default()
         }
+    }
+
+    /// The latest run in a container's status, taken to have been killed unless it is known to have ended.
+    fn lost(status: &ContainerStatus) -> Option<Self> {
+        let id = status.container_id.as_ref()?;
+        let mut both = status.state.iter().chain(&status.last_state);
+        let ended = both.find_map(|state| {
+            state.terminated.as_ref().filter(|ended| ended.container_id.as_ref() == Some(id))
+        });
+        let running = status.state.as_ref().and_then(|state| state.running.as_ref());
+        let began = ended
+            .map_or(running.and_then(|it| it.started_at.as_ref()), |it| it.started_at.as_ref());
+        let started_at = began.map(|time| time.0).unwrap_or_default();
+        Some(Self {
+            id: bare_id(id).to_owned(),
+            name: status.name.clone(),
+            attempt: status.restart_count.try_into().unwrap_or_default(),
+            state: ContainerState::Exited,
+            started_at,
+            finished_at: ended.and_then(|it| it.finished_at.as_ref()).map_or(started_at, |it| it.0),
+            exit_code: ended.map_or(KILLED, |ended| ended.exit_code),
+            reason: ended
+                .map_or(Some(UNKNOWN.to_owned()), |it| it.reason.clone())
+                .unwrap_or_default(),
+            image: status.image.clone(),
+            image_id: status.image_id.clone(),
+            ..Self::default()
+        })
     }
 
     /// One whose state the runtime has lost may well be running.

@@ -1,6 +1,7 @@
 //! What a pod may ask for. Anything else refuses it, so that no setting is ignored in silence.
 
 use k8s_openapi::api::core::v1::{AppArmorProfile, Container, PodSpec, SELinuxOptions, Volume};
+use rustix::thread::CapabilitySet;
 
 use crate::Refusal;
 use crate::pod::containers;
@@ -73,9 +74,12 @@ fn of_pod(spec: &PodSpec, has_apparmor: bool) -> Features<9> {
     ]
 }
 
-fn of_container(container: &Container, has_apparmor: bool) -> Features<12> {
+fn of_container(container: &Container, has_apparmor: bool) -> Features<14> {
     let security = container.security_context.clone().unwrap_or_default();
     let mut added = security.capabilities.iter().flat_map(|all| all.add.iter().flatten());
+    let lists = security.capabilities.iter().flat_map(|all| [&all.add, &all.drop]);
+    let mut changed = lists.flatten().flatten();
+    let hooks = container.lifecycle.iter().flat_map(|all| [&all.post_start, &all.pre_stop]);
     let mounts = || container.volume_mounts.iter().flatten();
     let limits = container.resources.as_ref().and_then(|resources| resources.limits.as_ref());
     let mut sources = container.env.iter().flatten().filter_map(|one| one.value_from.as_ref());
@@ -88,6 +92,8 @@ fn of_container(container: &Container, has_apparmor: bool) -> Features<12> {
             "CAP_ before an added capability",
             added.any(|name| name.to_ascii_uppercase().starts_with("CAP_")),
         ),
+        ("an unknown capability", changed.any(|name| !is_capability(name))),
+        ("a tcpSocket hook", hooks.flatten().any(|hook| hook.tcp_socket.is_some())),
         ("volumeDevices", container.volume_devices.is_some()),
         (
             "recursiveReadOnly: Enabled",
@@ -139,6 +145,12 @@ fn of_volume(volume: &Volume) -> Option<String> {
     }
 }
 
+fn is_capability(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let name = name.trim_start_matches("CAP_");
+    name == "ALL" || CapabilitySet::from_name(name).is_some()
+}
+
 fn is_set<T: Default + PartialEq>(value: Option<&T>) -> bool {
     value.is_some_and(|value| *value != T::default())
 }
@@ -168,6 +180,15 @@ mod tests {
             verdict(&spec).unwrap_err(),
             "This node does not support hostUsers: false, persistentVolumeClaim (volume db), appArmorProfile (container app)"
         );
+    }
+
+    #[test]
+    fn a_misspelt_capability_is_not_passed_over() {
+        let passes = |name: &str| {
+            let security = json!({"capabilities": {"drop": [name]}});
+            verdict(&json!({"containers": [{"securityContext": security}]})).is_ok()
+        };
+        assert_eq!(["ALL", "cap_net_raw", "NETRAW"].map(passes), [true, true, false]);
     }
 
     #[test]

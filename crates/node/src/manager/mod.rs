@@ -85,6 +85,11 @@ impl CgroupManager {
         Ok(Self { cgroups, kubepods, proc, capacity, reservations, pod_pids, counts_swap, places })
     }
 
+    /// Two agents that shared this would remove each other's cgroups.
+    pub(crate) fn folder(&self) -> PathBuf {
+        self.cgroups.folder(&self.kubepods)
+    }
+
     /// The parent of the pod's containers.
     pub(crate) fn cgroup_of(&self, pod: &Pod) -> Cgroup {
         self.cgroup(QosClass::of(pod), uid(pod))
@@ -184,7 +189,7 @@ impl ContainerManager for CgroupManager {
     }
 
     /// Leaves out a cgroup with processes. If it is ours the runtime knows the pod, and if not, it
-    /// belongs to a kubelet or another agent that was given the same root by mistake.
+    /// belongs to a kubelet that was given the same root by mistake.
     fn residents(&self) -> Result<Vec<String>, HostError> {
         let mut uids = Vec::new();
         for tier in QosClass::ALL.map(|class| class.tier(&self.kubepods)) {

@@ -16,6 +16,7 @@ use k8s_openapi::api::core::v1::{
 };
 use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, ResourceExt};
+use lifted::pods::is_sidecar;
 use parking_lot::Mutex;
 
 use crate::agent::{Agent, REQUEST_DEADLINE, now, unless_outdated, write_status};
@@ -144,7 +145,9 @@ impl Worker<'_> {
     /// Why the node itself ends the pod, if it does.
     fn ending(&self) -> Option<Refusal> {
         let eviction = self.agent.workers.evictions.lock().get(uid(self.pod)).cloned();
-        eviction.or_else(|| ending::cause(self.pod, &now()))
+        // A pod that another agent admitted may ask for protection that this one cannot give.
+        (eviction.or_else(|| ending::cause(self.pod, &now())))
+            .or_else(|| self.host.runtime.admit(self.pod).err())
     }
 
     /// Reports a final phase before the Pod goes, as Jobs expect. That brings the next pass.
@@ -166,6 +169,12 @@ impl Worker<'_> {
     /// A finished pod holds no resources. Its containers are kept, for their logs, until it goes.
     async fn retire(&self) -> Result<Next, Error> {
         self.move_in();
+        // Somebody else may have declared it finished.
+        let state = self.host.runtime.stop_pod(self.pod).await?;
+        let mut all = state.init_containers.iter().chain(&state.containers);
+        if all.any(|one| one.state.as_ref().is_some_and(|state| state.running.is_some())) {
+            return Ok(next_pass(&state));
+        }
         self.host.container_manager.release_pod(uid(self.pod)).await?;
         self.agent.workers.evictions.lock().remove(uid(self.pod));
         Ok(Next::Idle)
@@ -226,6 +235,16 @@ pub(crate) fn uid(pod: &Pod) -> &str {
 /// The init containers, then the others.
 pub(crate) fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> + Clone {
     spec.init_containers.iter().flatten().chain(&spec.containers)
+}
+
+/// The containers that run for as long as the pod does.
+pub(crate) fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+    spec.init_containers.iter().flatten().filter(|init| is_sidecar(init)).chain(&spec.containers)
+}
+
+/// A status's container ID as the runtime knows it.
+pub(crate) fn bare_id(id: &str) -> &str {
+    id.split_once("://").map_or(id, |(_, bare)| bare)
 }
 
 /// What the Pod's status says of a container.

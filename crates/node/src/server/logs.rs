@@ -12,7 +12,7 @@ use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus};
 
-use super::{Backend, Query, Rejection, bad_request, bare_id, failure, runtime_failure};
+use super::{Backend, Query, Rejection, bad_request, failure, removed, runtime_failure};
 use crate::cri::logs::{Excerpt, Reader};
 use crate::cri::{Cri, api};
 use crate::pod::container_status;
@@ -28,10 +28,11 @@ pub(super) async fn serve(
     let (query, pod) = (Query::of(&uri), backend.pod(&namespace, &pod)?);
     let status = container_status(&pod, &name)
         .ok_or_else(|| bad_request(format!("the container {name} has not been created")))?;
-    let id = bare_id(run_to_read(status, query.is_set("previous")).map_err(bad_request)?);
+    let id = run_to_read(status, query.is_set("previous")).map_err(bad_request)?;
+    let id = backend.run(&pod, &name, id).await?;
     let cri = &backend.runtime.site.cri;
-    let run = (cri.container_status(id).await.map_err(runtime_failure)?)
-        .ok_or_else(|| bad_request(format!("that run of {name} has been removed")))?;
+    let run =
+        (cri.container_status(id).await.map_err(runtime_failure)?).ok_or_else(|| removed(&name))?;
 
     let ago = query.parse("sinceSeconds")?.map(SignedDuration::from_secs);
     let excerpt = Excerpt {

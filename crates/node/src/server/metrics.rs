@@ -11,8 +11,9 @@ use http::header::CONTENT_TYPE;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{Backend, Rejection, bare_id, failure};
+use super::{Backend, Rejection, failure};
 use crate::cgroup::Usage;
+use crate::pod::bare_id;
 
 /// Labels and a value.
 type Samples<T> = Vec<(String, T)>;

@@ -22,6 +22,7 @@ use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
 use crate::cri::{CallError, CriRuntime};
+use crate::pod::bare_id;
 use access::{Caller, Right};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
@@ -102,11 +103,17 @@ impl Backend {
             (StatusCode::NOT_FOUND, format!("the pod {namespace}/{name} is not on this node"))
         })
     }
+
+    /// A container ID from a pod's status as the runtime knows it, if it is really that pod's.
+    async fn run<'a>(&self, pod: &Pod, name: &str, id: &'a str) -> Result<&'a str, Rejection> {
+        let id = bare_id(id);
+        let is_own = self.runtime.has_run(pod, name, id).await.map_err(runtime_failure)?;
+        is_own.then_some(id).ok_or_else(|| removed(name))
+    }
 }
 
-/// A status's container ID as the runtime knows it.
-fn bare_id(id: &str) -> &str {
-    id.split_once("://").map_or(id, |(_, bare)| bare)
+fn removed(container: &str) -> Rejection {
+    bad_request(format!("that run of {container} has been removed"))
 }
 
 fn bad_request(message: impl Into<String>) -> Rejection {

@@ -12,7 +12,7 @@ use http_body_util::Empty;
 use hyper_util::rt::TokioIo;
 use url::{Position, Url};
 
-use super::{Backend, Query, Rejection, bad_request, bare_id, failure, runtime_failure};
+use super::{Backend, Query, Rejection, bad_request, failure, runtime_failure};
 use crate::cri::api;
 use crate::network::{self, Network};
 use crate::pod::container_status;
@@ -26,7 +26,7 @@ pub(super) async fn exec(
 ) -> Result<Response, Rejection> {
     let query = Query::of(request.uri());
     let api::AttachRequest { container_id, stdin, tty, stdout, stderr } =
-        session(&backend, path, &query)?;
+        session(&backend, path, &query).await?;
     let cmd = query.all("command").map(str::to_owned).collect();
     let exec = api::ExecRequest { container_id, cmd, tty, stdin, stdout, stderr };
     let url = backend.runtime.site.cri.exec(exec).await.map_err(runtime_failure)?;
@@ -38,7 +38,8 @@ pub(super) async fn attach(
     path: ContainerPath,
     request: Request,
 ) -> Result<Response, Rejection> {
-    let attach = session(&backend, path, &Query::of(request.uri()))?;
+    let query = Query::of(request.uri());
+    let attach = session(&backend, path, &query).await?;
     let url = backend.runtime.site.cri.attach(attach).await.map_err(runtime_failure)?;
     relay(&backend, &url, request).await
 }
@@ -56,7 +57,7 @@ pub(super) async fn port_forward(
 }
 
 /// The container and the streams that are asked for.
-fn session(
+async fn session(
     backend: &Backend,
     Path((namespace, pod, name)): ContainerPath,
     query: &Query,
@@ -66,7 +67,7 @@ fn session(
     let id = id.ok_or_else(|| bad_request(format!("the container {name} is not running")))?;
     let tty = query.is_set("tty");
     Ok(api::AttachRequest {
-        container_id: bare_id(id).to_owned(),
+        container_id: backend.run(&pod, &name, id).await?.to_owned(),
         stdin: query.is_set("input"),
         stdout: query.is_set("output"),
         // A terminal has one output.

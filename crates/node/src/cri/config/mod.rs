@@ -14,7 +14,7 @@ use super::api::{self, Labels};
 use super::{Site, labels, layout};
 use crate::cgroup::CPU_PERIOD;
 use crate::manager::Allotment;
-use crate::pod::{containers, uid};
+use crate::pod::{lasting_containers, uid};
 pub(crate) use dns::Dns;
 use env::Variables;
 
@@ -116,7 +116,7 @@ fn resources(allotment: &Allotment) -> api::LinuxContainerResources {
 }
 
 fn port_mappings(spec: &PodSpec) -> Vec<api::PortMapping> {
-    let ports = containers(spec).flat_map(|container| container.ports.iter().flatten());
+    let ports = lasting_containers(spec).flat_map(|container| container.ports.iter().flatten());
     ports
         .filter_map(|port| {
             let protocol = match port.protocol.as_deref() {

@@ -59,7 +59,11 @@ pub(in crate::cri) fn of_container(
             Some(0) => {
                 return Err("runAsNonRoot is set, but the container would run as root".into());
             }
-            Some(_) => {}
+            // Some runtimes would wrap a larger one round to 0.
+            Some(1..=0x7fff_ffff) => {}
+            Some(user) => {
+                return Err(format!("runAsNonRoot is set, but {user} is no valid user ID"));
+            }
             None => {
                 return Err(format!(
                     "runAsNonRoot is set, but the image's user {:?} is no number and may be root",
@@ -175,6 +179,7 @@ mod tests {
         assert!(passes(json!({"runAsNonRoot": false}), None, ""));
         assert!(!passes(json!({}), None, "") && !passes(json!({}), None, "nobody"));
         assert!(!passes(json!({"runAsUser": 0}), Some(7), ""));
+        assert!(!passes(json!({}), Some(1 << 32), ""));
     }
 
     #[test]

@@ -20,7 +20,7 @@ use lifted::pods::is_sidecar;
 use super::api::ContainerState;
 use super::config::downward::Downward;
 use super::job::{Job, Waker};
-use super::observed::{Observed, Run};
+use super::observed::{KILLED, Observed, Run};
 use super::plan::{self, Cause, Goal, Plan, Step};
 use super::probes::{Health, Prober, Target};
 use super::sources::Holds;
@@ -36,7 +36,6 @@ use stop::Stopping;
 const MESSAGE_BYTES: u64 = 4096;
 /// The runtime hears of an OOM kill separately from the exit, and sometimes just after it.
 const OOM_REPORT_LAG: Duration = Duration::from_millis(250);
-const KILLED: i32 = 137;
 
 /// What is remembered of a pod between passes. A new agent manages without it.
 #[derive(Default)]
@@ -119,6 +118,8 @@ impl<'a> Pass<'a> {
             tokio::time::sleep(OOM_REPORT_LAG).await;
             observed = read().await?;
         }
+        observed
+            .recall(containers(self.spec).filter_map(|it| container_status(self.pod, &it.name)));
 
         let Memory { probers, stops, released, .. } = &mut *self.memory;
         probers.retain(|id, _| observed.alive().any(|run| run.id == *id));

@@ -240,7 +240,7 @@ impl Pass<'_> {
                 continue;
             };
             // Other containers may be reading it.
-            if fs::read(&file).ok().as_deref() != Some(content.as_bytes()) {
+            if !files::holds(&file, content.as_bytes()) {
                 files::write(&file, content)?;
             }
             fs::set_permissions(&file, Permissions::from_mode(mode))?;

@@ -3,13 +3,12 @@
 use std::time::{Duration, Instant};
 
 use super::Pass;
+use crate::cri::LEAST_GRACE;
 use crate::cri::job::Job;
 use crate::cri::observed::Observed;
 use crate::cri::plan::Cause;
 
 const DEFAULT_GRACE: i64 = 30;
-/// Between the signal and the kill, however long the hook took.
-const LEAST_GRACE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(2);
 
 pub(super) struct Stopping {

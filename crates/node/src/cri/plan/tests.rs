@@ -216,3 +216,15 @@ fn stopping_starts_nothing() {
     world.goal = Goal::Stop;
     assert_eq!(world.settle(), "stop i0; stop x0; stop s0");
 }
+
+#[test]
+fn a_run_that_the_runtime_has_lost_still_counts() {
+    let reported = json!({"name": "app", "containerID": "containerd://x", "restartCount": 2, "state": {"running": {}}});
+    let reported = from_value(reported).unwrap();
+    for (policy, steps) in [("Never", ["", ""]), ("Always", ["start s0", "start app3"])] {
+        let mut world = World::new(policy, &[], &[json!({"name": "app"})]);
+        world.observed.recall([&reported].into_iter());
+        assert_eq!([world.step(), world.step()], steps);
+        assert_eq!(world.observed.runs.last().unwrap().exit_code, 137);
+    }
+}

@@ -83,7 +83,7 @@ pub(in crate::cri) async fn remove_tree(dir: PathBuf) -> io::Result<()> {
     let remove = move || {
         if dir.exists() {
             unmount_all(&dir)?;
-            fs::remove_dir_all(&dir).map_err(files::at(&dir))?;
+            files::remove_tree(&dir).map_err(files::at(&dir))?;
         }
         Ok(())
     };

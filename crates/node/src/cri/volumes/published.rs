@@ -42,12 +42,15 @@ pub(super) fn update(dir: &Path, wanted: &Files) -> io::Result<()> {
     let tops = wanted.keys().map(|path| top_name(path)).collect::<io::Result<BTreeSet<_>>>()?;
     if !holds(&dir.join(CURRENT), wanted) {
         let version = format!("..{}", Timestamp::now().strftime("%Y_%m_%d_%H_%M_%S.%N"));
-        write_version(&dir.join(&version), wanted)?;
+        write_version(&dir.join(&version), wanted).inspect_err(|_| {
+            // Or every retry would leave another.
+            let _ = fs::remove_dir_all(dir.join(&version));
+        })?;
         files::unless_missing(fs::remove_file(dir.join(NEXT)))?;
         symlink(&version, dir.join(NEXT))?;
         fs::rename(dir.join(NEXT), dir.join(CURRENT))?;
     }
-    for name in tops.iter().filter(|name| !dir.join(name).is_symlink()) {
+    for name in tops.iter().filter(|name| dir.join(name).symlink_metadata().is_err()) {
         symlink(Path::new(CURRENT).join(name), dir.join(name))?;
     }
 
@@ -77,15 +80,19 @@ fn top_name(path: &Path) -> io::Result<&OsStr> {
 }
 
 fn holds(version: &Path, wanted: &Files) -> bool {
-    count_files(version).is_ok_and(|count| count == wanted.len())
-        && wanted
-            .iter()
-            .all(|(path, file)| fs::read(version.join(path)).is_ok_and(|old| old == file.content))
+    let filled = wanted.values().filter(|file| !file.content.is_empty()).count();
+    count_files(version).is_ok_and(|count| count == filled)
+        && wanted.iter().all(|(path, file)| files::holds(&version.join(path), &file.content))
 }
 
+/// Leaves out empty ones, which may be mount points.
 fn count_files(dir: &Path) -> io::Result<usize> {
     let count = |entry: fs::DirEntry| {
-        if entry.file_type()?.is_dir() { count_files(&entry.path()) } else { Ok(1) }
+        if entry.file_type()?.is_dir() {
+            count_files(&entry.path())
+        } else {
+            Ok((entry.metadata()?.len() > 0).into())
+        }
     };
     fs::read_dir(dir)?.map(|entry| count(entry?)).sum()
 }
@@ -113,6 +120,21 @@ mod tests {
     fn files(entries: &[(&str, &str)]) -> Files {
         let file = |text: &str| File { content: text.into(), mode: 0o640, user: None, group: None };
         entries.iter().map(|(path, text)| (path.into(), file(text))).collect()
+    }
+
+    #[test]
+    fn neither_a_failed_update_nor_a_mount_point_makes_a_new_version() {
+        let dir = tempfile::tempdir().unwrap();
+        let (dir, wanted) = (dir.path(), files(&[("deep/a", "1"), ("shadowed", "2")]));
+        let names =
+            || fs::read_dir(dir).unwrap().map(|it| it.unwrap().path()).collect::<BTreeSet<_>>();
+        fs::create_dir(dir.join("shadowed")).unwrap();
+        update(dir, &wanted).unwrap();
+        let before = names();
+        fs::write(dir.join("deep/point"), "").unwrap();
+        update(dir, &wanted).unwrap();
+        assert!(update(dir, &files(&[("a", "1"), ("a/b", "2")])).is_err());
+        assert_eq!(names(), before);
     }
 
     #[test]

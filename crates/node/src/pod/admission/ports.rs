@@ -3,7 +3,8 @@
 use std::fmt;
 
 use k8s_openapi::api::core::v1::Pod;
-use lifted::pods::is_sidecar;
+
+use crate::pod::lasting_containers;
 
 pub(super) struct HostPort<'a> {
     number: i32,
@@ -13,12 +14,8 @@ pub(super) struct HostPort<'a> {
 }
 
 impl<'a> HostPort<'a> {
-    /// The ports of the containers that run for as long as the pod does.
     pub(super) fn all_of(pod: &'a Pod) -> impl Iterator<Item = Self> {
-        let lasting = pod.spec.iter().flat_map(|spec| {
-            let sidecars = spec.init_containers.iter().flatten().filter(|init| is_sidecar(init));
-            sidecars.chain(&spec.containers)
-        });
+        let lasting = pod.spec.iter().flat_map(lasting_containers);
         lasting.flat_map(|container| container.ports.iter().flatten()).filter_map(|port| {
             Some(Self {
                 number: port.host_port.filter(|number| *number > 0)?,
