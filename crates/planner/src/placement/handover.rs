@@ -130,13 +130,10 @@ impl Placer<'_> {
 
     fn deadline(&self, task: &GracefulEvictionTask) -> Option<jiff::Timestamp> {
         let began = task.creation_timestamp.as_ref()?.0;
-        match task.grace_period_seconds {
-            Some(grace) => Some(later(began, seconds(grace))),
-            None => {
-                let timeout = later(began, self.planner.eviction.timeout?);
-                moves::end_of_fence(task).max(Some(timeout))
-            }
+        if let Some(grace) = task.grace_period_seconds {
+            return Some(later(began, seconds(grace)));
         }
+        moves::end_of_fence(task).max(Some(later(began, self.planner.eviction.timeout?)))
     }
 
     /// What keeps the new placement from counting as healthy. A share that is being reduced has no
