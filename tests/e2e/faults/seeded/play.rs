@@ -99,7 +99,9 @@ fn cause<'scope>(
             let refusal = s.fleet.member_proxies[member].inject(fault, Requests::all());
             scope.spawn(move || {
                 sleep(lasting);
-                refusal.has_struck().then_some(match fault {
+                // An idle hub would never notice, until its next probe.
+                eventually(true, || refusal.has_struck());
+                Some(match fault {
                     Fault::Fail(429) => "429",
                     Fault::Fail(_) => "500",
                     _ => "hang",
