@@ -22,5 +22,6 @@ mod overrides;
 mod ownership;
 mod placement;
 mod policies;
+mod previews;
 mod propagation;
 mod scheduling;

@@ -4,8 +4,11 @@ mod commands;
 mod duration;
 mod eviction;
 mod logging;
+mod object;
 mod output;
+mod page;
 mod probing;
+mod table;
 mod target;
 
 use std::process::ExitCode;

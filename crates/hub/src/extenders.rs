@@ -26,7 +26,8 @@ pub struct ExtenderError {
     cause: CalloutError,
 }
 
-pub(crate) struct Extenders {
+/// The extenders of every profile, with their latest answers.
+pub struct Extenders {
     callouts: Vec<(Extender, Callout)>,
     hasher: RandomState,
     heard: Mutex<HashMap<TemplateKey, Heard>>,
@@ -41,7 +42,8 @@ struct Heard {
 }
 
 impl Extenders {
-    pub(crate) fn new(schedulers: &Schedulers) -> Result<Self, ExtenderError> {
+    /// Prepares the calls, and makes none.
+    pub fn new(schedulers: &Schedulers) -> Result<Self, ExtenderError> {
         let connect = |extender: &Extender| {
             let bundle = extender.ca_bundle.as_deref().map(str::as_bytes);
             match Callout::new(extender.url.clone(), bundle, extender.timeout) {
@@ -55,7 +57,7 @@ impl Extenders {
     }
 
     /// The answers of `extenders` about a binding, in order.
-    pub(crate) async fn ask(
+    pub async fn ask(
         &self,
         extenders: &[Extender],
         binding: &Binding,

@@ -115,7 +115,8 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
     put_as::<ClusterRoleBinding>(client, &binding).await?;
     let metadata = json!({"name": ACCOUNT, "namespace": HUB_NAMESPACE});
     let election = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create", "update"]});
-    put_as::<Role>(client, &json!({"metadata": metadata, "rules": [election]})).await?;
+    let settings = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create"]});
+    put_as::<Role>(client, &json!({"metadata": metadata, "rules": [election, settings]})).await?;
     let binding = json!({
         "metadata": metadata,
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": ACCOUNT},

@@ -11,8 +11,8 @@ use kube::Client;
 use tokio::task::JoinSet;
 
 use crate::{
-    Error, Options, controllers, extenders::Extenders, identity::ACCOUNT, replica::Replica,
-    state::Hub,
+    Error, Options, Settings, controllers, extenders::Extenders, identity::ACCOUNT,
+    replica::Replica, settings, state::Hub,
 };
 
 const HELD: &str = "the hub runs with --hold-deletions";
@@ -51,8 +51,10 @@ pub(crate) async fn lead(
         tracing::warn!("deletions on members wait: {HELD}");
     }
     let (client, extenders) = (fence.guard(client.clone()), Extenders::new(&options.schedulers)?);
+    let settings = settings::publish(client.clone(), Settings::of(options));
     let term = Term { fence, hold_deletions: options.hold_deletions };
     let mut tasks = JoinSet::new();
+    tasks.spawn(settings);
     let metrics = replica.metrics.clone();
     let hub = Arc::new(Hub::new(client, term, metrics, options, extenders, &mut tasks));
     let _office = Office::take(replica, &hub);

@@ -15,6 +15,7 @@ pub mod membership;
 mod metrics;
 mod replica;
 mod server;
+mod settings;
 mod state;
 mod templates;
 mod twin;
@@ -36,8 +37,18 @@ use flotilla_runtime::{
 pub use flotilla_scheduler::{Registry, Schedulers};
 use tokio::task::{JoinError, JoinSet};
 
-pub use self::extenders::ExtenderError;
 use self::{certificate::Certificate, extenders::Extenders, replica::Replica};
+pub use self::{extenders::ExtenderError, settings::Settings};
+
+/// What a preview takes from the hub, so that the two cannot come to differ.
+pub mod shared {
+    pub use crate::{
+        controllers::{clusters::taints::wanted as wanted_taints, kinds::choose_versions},
+        extenders::Extenders,
+        state::indexes,
+        templates::can_watch,
+    };
+}
 
 /// How the control plane runs.
 #[derive(Clone, Debug)]
@@ -48,6 +59,8 @@ pub struct Options {
     pub on_no_fit: OnNoFit,
     /// The scheduling profiles.
     pub schedulers: Schedulers,
+    /// The SchedulerConfiguration that they were built from, if any.
+    pub scheduler_configuration: Option<serde_json::Value>,
     /// How long replicas must be unschedulable on a member before they move.
     pub unschedulable_threshold: Duration,
     /// When evictions pause, and when they give up waiting.
@@ -62,6 +75,17 @@ pub struct Options {
     pub hold_deletions: bool,
     /// How long a pull member's agent may be silent before its readiness is unknown.
     pub agent_grace_period: Duration,
+}
+
+impl Options {
+    fn planner(&self) -> flotilla_planner::Planner {
+        flotilla_planner::Planner {
+            schedulers: self.schedulers.clone(),
+            on_no_fit: self.on_no_fit,
+            unschedulable_threshold: self.unschedulable_threshold,
+            eviction: self.eviction,
+        }
+    }
 }
 
 /// The control plane could not start, or has ended.

@@ -61,7 +61,7 @@ impl Templates {
 }
 
 /// Whether objects of this kind can be templates.
-pub(crate) fn can_watch(served: &ServedKind) -> bool {
+pub fn can_watch(served: &ServedKind) -> bool {
     let resource = &served.resource;
     GroupKind::new(&resource.api_version, &resource.kind).can_propagate()
         && lifted::discovery::is_deletable(&resource.plural, &served.verbs)

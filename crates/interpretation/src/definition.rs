@@ -3,8 +3,9 @@
 use flotilla_interpreter::{Rules, Scale};
 use serde::{Deserialize, de::IgnoredAny};
 
+/// What a CustomResourceDefinition tells an interpreter.
 #[derive(Debug, Deserialize)]
-pub(crate) struct Definition {
+pub struct Definition {
     spec: Spec,
 }
 
@@ -55,7 +56,8 @@ impl Definition {
         scales.collect()
     }
 
-    pub(crate) fn add_to(&self, rules: &mut Rules) {
+    /// Adds the scale subresource of each version.
+    pub fn add_to(&self, rules: &mut Rules) {
         let (group, kind) = self.group_kind();
         for (version, scale) in self.scales() {
             rules.add_scale(&format!("{group}/{version}"), kind, scale);

@@ -10,6 +10,7 @@ mod webhooks;
 use std::sync::{Arc, Weak};
 
 pub use changes::ChangedKinds;
+pub use definition::Definition;
 use flotilla_api::config::ResourceInterpreterCustomization;
 use flotilla_interpreter::{Answers, Interpreter};
 use flotilla_runtime::{Change, Store};

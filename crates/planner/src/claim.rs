@@ -27,6 +27,44 @@ enum Specificity {
     Name,
 }
 
+/// Why a policy does not govern a template. Earlier is closer to doing so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Defeat {
+    /// It outranks the holder, and would take the template with `preemption: Always`.
+    DoesNotPreempt,
+    /// It would win a new claim, but only a better scope or priority can end an old one.
+    CameLater,
+    /// It ties with the winner, whose name is smaller.
+    Name,
+    /// The winner's selector is narrower.
+    Specificity,
+    /// The winner's priority is higher.
+    Priority,
+    /// It is cluster-wide, and the winner is namespaced.
+    Scope,
+    /// It is being deleted.
+    Deleting,
+    /// It names the kind under an `apiVersion` that is not the template's.
+    OtherVersion,
+    /// Its label selector does not match.
+    OtherLabels,
+    /// It names other objects of the kind.
+    OtherName,
+}
+
+/// Why a template is beyond the reach of policies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exemption {
+    /// Its kind stays on the hub.
+    Kind,
+    /// It is a namespace of Kubernetes or of the federation, or is in one.
+    ReservedNamespace,
+    /// It is a namespace that reaches every member by itself.
+    FollowsAutomatically,
+    /// A label gives it to another controller.
+    OtherController,
+}
+
 /// The policy that governs `template`, if any. `policies` may hold ones that do not select it.
 ///
 /// A namespaced policy beats a cluster-wide one; then the higher priority wins, then the narrower
@@ -115,20 +153,54 @@ fn id_label(policy: &Policy) -> &'static str {
     }
 }
 
-pub(crate) fn is_claimable(template: &Template) -> bool {
+/// Why no policy may claim a template, if none may.
+pub fn exemption(template: &Template) -> Option<Exemption> {
     let key = &template.key;
-    let reserved = match &key.namespace {
-        Some(name) => namespace::is_reserved(name),
-        // A namespace that follows by itself has its Works already.
-        None if key.kind.is("v1", "Namespace") => {
-            namespace::is_reserved(&key.name)
-                || namespace::follows_automatically(&template.metadata)
-        }
-        None => false,
+    let is_namespace = key.namespace.is_none() && key.kind.is("v1", "Namespace");
+    let space = if is_namespace { Some(&key.name) } else { key.namespace.as_ref() };
+    if !key.kind.can_propagate() {
+        Some(Exemption::Kind)
+    } else if space.is_some_and(|name| namespace::is_reserved(name)) {
+        Some(Exemption::ReservedNamespace)
+    } else if is_namespace && namespace::follows_automatically(&template.metadata) {
+        Some(Exemption::FollowsAutomatically)
+    } else {
+        template.metadata.label(keys::CLAIMED_BY_LABEL).map(|_| Exemption::OtherController)
+    }
+}
+
+pub(crate) fn is_claimable(template: &Template) -> bool {
+    exemption(template).is_none()
+}
+
+/// Why `policy` does not govern a template whose [`claim`] went to `winner`. `None` for the winner,
+/// and for a policy that is about other kinds or namespaces altogether.
+pub fn defeat(template: &Template, policy: &Policy, winner: Option<&Policy>) -> Option<Defeat> {
+    let (key, home) = (&template.key, &policy.metadata.namespace);
+    if home.is_some() && *home != key.namespace {
+        return None;
+    }
+    let Some(narrowness) = specificity(policy, template) else {
+        let selectors = policy.spec.resource_selectors.iter();
+        return selectors.filter_map(|selector| select(selector, template).err()?).min();
     };
-    !reserved
-        && key.kind.can_propagate()
-        && template.metadata.label(keys::CLAIMED_BY_LABEL).is_none()
+    if policy.metadata.is_deleting() {
+        return Some(Defeat::Deleting);
+    }
+    let winner = winner?;
+    let ((its_scope, its_priority), (scope, priority)) = (precedence(policy), precedence(winner));
+    let comparisons = [
+        (its_scope.cmp(&scope), Defeat::Scope),
+        (its_priority.cmp(&priority), Defeat::Priority),
+        (Some(narrowness).cmp(&specificity(winner, template)), Defeat::Specificity),
+        (winner.metadata.name().cmp(policy.metadata.name()), Defeat::Name),
+    ];
+    let (order, defeat) = comparisons.into_iter().find(|(order, _)| order.is_ne())?;
+    Some(match defeat {
+        _ if order.is_lt() => defeat,
+        Defeat::Scope | Defeat::Priority => Defeat::DoesNotPreempt,
+        _ => Defeat::CameLater,
+    })
 }
 
 fn precedence(policy: &Policy) -> (bool, i32) {
@@ -139,25 +211,36 @@ fn specificity(policy: &Policy, template: &Template) -> Option<Specificity> {
     if policy.metadata.namespace.is_some() && policy.metadata.namespace != template.key.namespace {
         return None;
     }
-    policy.spec.resource_selectors.iter().filter_map(|selector| select(selector, template)).max()
+    policy
+        .spec
+        .resource_selectors
+        .iter()
+        .filter_map(|selector| select(selector, template).ok())
+        .max()
 }
 
-fn select(selector: &ResourceSelector, template: &Template) -> Option<Specificity> {
+/// The error is how a selector of the template's kind and namespace misses it.
+fn select(selector: &ResourceSelector, template: &Template) -> Result<Specificity, Option<Defeat>> {
     let key = &template.key;
     let namespace = selector.namespace.as_deref().filter(|text| !text.is_empty());
-    let in_scope = selector.kind == key.kind.kind
-        && template.api_versions.contains(&selector.api_version)
-        && (namespace.is_none() || namespace == key.namespace.as_deref());
-    if !in_scope {
-        return None;
+    if selector.kind != key.kind.kind
+        || (namespace.is_some() && namespace != key.namespace.as_deref())
+    {
+        return Err(None);
     }
-    match (selector.name.as_deref().filter(|text| !text.is_empty()), &selector.label_selector) {
-        (Some(name), _) => (name == key.name).then_some(Specificity::Name),
-        (None, Some(labels)) => {
-            let none = BTreeMap::new();
-            lifted::selectors::matches(labels, template.metadata.labels.as_ref().unwrap_or(&none))
-                .then_some(Specificity::Labels)
+    let name = selector.name.as_deref().filter(|text| !text.is_empty());
+    let none = BTreeMap::new();
+    let labels = template.metadata.labels.as_ref().unwrap_or(&none);
+    match (name, &selector.label_selector) {
+        (Some(name), _) if name != key.name => Err(Some(Defeat::OtherName)),
+        _ if !template.api_versions.contains(&selector.api_version) => {
+            Err(Some(Defeat::OtherVersion))
         }
-        (None, None) => Some(Specificity::Kind),
+        (Some(_), _) => Ok(Specificity::Name),
+        (None, Some(wanted)) if lifted::selectors::matches(wanted, labels) => {
+            Ok(Specificity::Labels)
+        }
+        (None, Some(_)) => Err(Some(Defeat::OtherLabels)),
+        (None, None) => Ok(Specificity::Kind),
     }
 }

@@ -47,7 +47,10 @@ use k8s_openapi::{
 
 pub use activation::{expects_claim, is_dormant};
 pub use binding::{Draft, binding_finalizer, binding_id, binding_of, priority, unplaced};
-pub use claim::{claim, claimant, marked, policy_finalizer, policy_id, policy_name};
+pub use claim::{
+    Defeat, Exemption, claim, claimant, defeat, exemption, marked, policy_finalizer, policy_id,
+    policy_name,
+};
 pub use dispatch::{Obstacle, Plan, WorkPlan, render};
 pub use namespace::follows_automatically;
 pub use placement::{Circumstances, Notice, OnNoFit, Placed, Scheduling};

@@ -94,7 +94,7 @@ impl TemplateKey {
 
     /// Names for an object derived from this template, best first. `base` is Karmada's. It ignores
     /// the API group, and folds case and colons, so two templates can want it.
-    pub(crate) fn candidate_names(&self, base: &str) -> [String; 3] {
+    pub fn candidate_names(&self, base: &str) -> [String; 3] {
         [
             base.to_owned(),
             names::with_group_suffix(base, &self.kind.group),

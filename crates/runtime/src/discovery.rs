@@ -5,13 +5,14 @@ use kube::{
     api::{ApiResource, GroupVersionKind},
     core::discovery::v2::{APIGroupDiscovery, APIResourceDiscovery},
 };
+use serde::{Deserialize, Serialize};
 
 use crate::{RequestError, within};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// One version of a kind that a server offers.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ServedKind {
     /// Its group, version, kind and plural.
     pub resource: ApiResource,
@@ -25,6 +26,8 @@ pub struct ServedKind {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Catalog {
     kinds: Vec<ServedKind>,
+    /// Singular and short names, each with a position in `kinds`.
+    nicknames: Vec<(String, usize)>,
     unavailable: Vec<String>,
 }
 
@@ -50,10 +53,15 @@ impl Catalog {
                 if version.freshness.as_deref() == Some("Stale") {
                     catalog.unavailable.push(format!("{group_name}/{name}"));
                 }
-                let resources = version.resources.into_iter();
-                catalog
-                    .kinds
-                    .extend(resources.filter_map(|entry| served(&group_name, &name, entry)));
+                for entry in version.resources {
+                    let (position, mut nicknames) =
+                        (catalog.kinds.len(), entry.short_names.clone());
+                    nicknames.extend(entry.singular_resource.clone());
+                    if let Some(kind) = served(&group_name, &name, entry) {
+                        catalog.kinds.push(kind);
+                        catalog.nicknames.extend(nicknames.into_iter().map(|it| (it, position)));
+                    }
+                }
             }
         }
         catalog
@@ -68,6 +76,25 @@ impl Catalog {
     pub fn find(&self, api_version: &str, kind: &str) -> Option<&ServedKind> {
         self.kinds.iter().find(|served| {
             served.resource.kind == kind && served.resource.api_version == api_version
+        })
+    }
+
+    /// The kind that `NAME`, `NAME.GROUP` or `NAME.VERSION.GROUP` stands for, in any case. As in
+    /// kubectl, a real name outranks a short one, and then the server's order decides.
+    pub fn named(&self, text: &str) -> Option<&ServedKind> {
+        let lower_case = text.to_lowercase();
+        let (name, suffix) = lower_case.split_once('.').unzip();
+        let name = name.unwrap_or(&lower_case);
+        let called = self.kinds.iter().filter(|kind| {
+            kind.resource.plural == name || kind.resource.kind.eq_ignore_ascii_case(name)
+        });
+        let nicknamed = (self.nicknames.iter().filter(|(nickname, _)| nickname == name))
+            .filter_map(|(_, position)| self.kinds.get(*position));
+        called.chain(nicknamed).find(|kind| {
+            let (group, version) = (&*kind.resource.group, &*kind.resource.version);
+            suffix.is_none_or(|suffix| {
+                suffix == group || suffix.split_once('.') == Some((version, group))
+            })
         })
     }
 

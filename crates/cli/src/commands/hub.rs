@@ -54,18 +54,19 @@ enum Action {
 
 pub async fn run(arguments: Arguments) -> Result<()> {
     let stopped = flotilla_runtime::shutdown_signal()?;
+    let scheduling = arguments.scheduler_config.as_deref().map(|path| {
+        read_schedulers(path)
+            .with_context(|| format!("cannot use the scheduler configuration {}", path.display()))
+    });
+    let (schedulers, scheduler_configuration) = scheduling.transpose()?.unzip();
     let options = Options {
         listen: arguments.listen,
         on_no_fit: match arguments.on_no_fit {
             Action::Keep => OnNoFit::Keep,
             Action::Remove => OnNoFit::Remove,
         },
-        schedulers: match &arguments.scheduler_config {
-            Some(path) => read_schedulers(path).with_context(|| {
-                format!("cannot use the scheduler configuration {}", path.display())
-            })?,
-            None => Schedulers::default(),
-        },
+        schedulers: schedulers.unwrap_or_default(),
+        scheduler_configuration,
         unschedulable_threshold: arguments.unschedulable_threshold,
         eviction: arguments.eviction.rules(arguments.probing.probing()),
         eviction_interval: arguments.eviction.interval(),
@@ -77,7 +78,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     Ok(Box::pin(flotilla_hub::run(arguments.hub.config().await?, options, stopped)).await?)
 }
 
-fn read_schedulers(path: &Path) -> Result<Schedulers> {
+fn read_schedulers(path: &Path) -> Result<(Schedulers, serde_json::Value)> {
     let contents = flotilla_manifests::read(File::open(path)?)?;
     if let Some(ignored) = contents.ignored.first() {
         bail!("line {}: {}", ignored.line, ignored.reason);
@@ -85,5 +86,5 @@ fn read_schedulers(path: &Path) -> Result<Schedulers> {
     let [manifest] = &contents.manifests[..] else {
         bail!("it holds {} objects, and must hold one", contents.manifests.len());
     };
-    Ok(Schedulers::configure(&manifest.object, &Registry::default())?)
+    Ok((Schedulers::configure(&manifest.object, &Registry::default())?, manifest.object.clone()))
 }

@@ -4,6 +4,7 @@ mod agent;
 mod cordon;
 mod down;
 mod drain;
+mod explain;
 mod hub;
 mod init;
 mod interpret;
@@ -36,6 +37,7 @@ pub enum Command {
     Drain(drain::Arguments),
     Promote(promote::Arguments),
     Status(status::Arguments),
+    Explain(explain::Arguments),
     Validate(validate::Arguments),
     Interpret(interpret::Arguments),
     Node(Box<node::Arguments>),
@@ -59,6 +61,7 @@ impl Command {
             Self::Drain(arguments) => drain::run(arguments).await,
             Self::Promote(arguments) => promote::run(arguments).await,
             Self::Status(arguments) => status::run(arguments).await,
+            Self::Explain(arguments) => explain::run(arguments).await,
             Self::Validate(arguments) => validate::run(&arguments),
             Self::Interpret(arguments) => interpret::run(&arguments),
             Self::Node(arguments) => node::run(*arguments).await,

@@ -1,7 +1,6 @@
 //! `flotilla status`: the clusters, and where each workload runs.
 
 use anyhow::{Context, Result, bail};
-use comfy_table::{Table, presets::NOTHING};
 use flotilla_api::{
     Metadata,
     cluster::Cluster,
@@ -15,7 +14,7 @@ use flotilla_planner::{dependencies::destinations, moves::leaving};
 use flotilla_runtime::Endpoint;
 use kube::Client;
 
-use crate::{output::say, target::Target};
+use crate::{object::namespace_name, output::say, table::table, target::Target};
 
 /// Show the clusters, and each workload's placement and readiness
 #[derive(clap::Args)]
@@ -25,11 +24,6 @@ pub struct Arguments {
     /// Only the workloads in this namespace [default: all]
     #[arg(short, long, value_parser = namespace_name)]
     namespace: Option<String>,
-}
-
-fn namespace_name(text: &str) -> Result<String, &'static str> {
-    let checked = lifted::names::dns_label(text).map(|()| text.to_owned());
-    checked.map_err(|_| "a namespace's name has only lower-case letters, digits and inner hyphens")
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
@@ -83,18 +77,6 @@ fn render(clusters: &[Cluster], bindings: &[ResourceBinding]) -> String {
     }
     // Messages come from members, which must not be able to drive the terminal.
     sections.join("\n\n").replace(|c: char| c.is_control() && c != '\n', " ")
-}
-
-fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> Option<String> {
-    let mut table = Table::new();
-    table.load_style(NOTHING).set_header(header).add_rows(rows);
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 3));
-    }
-    (!table.is_empty()).then(|| table.trim_fmt())
 }
 
 fn cluster_row(cluster: &Cluster) -> [String; 5] {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    hash::BuildHasher,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -99,7 +100,7 @@ impl Controller {
     /// Ending a watch deletes nothing: the propagation controller leaves unwatched kinds alone.
     fn align_watches(&self, catalog: &Catalog) {
         let hub = &self.hub;
-        let selected = hub.policies.values(&POLICIES_BY_TYPE).into_iter().collect();
+        let selected: HashSet<_> = hub.policies.values(&POLICIES_BY_TYPE).into_iter().collect();
         let bound = hub.bindings.values(&BINDINGS_BY_TYPE).into_iter().collect();
         let wanted = choose_versions(catalog.kinds(), &selected, &bound);
 
@@ -162,10 +163,10 @@ fn needs(binding: &Binding) -> Option<&str> {
 
 /// The one version in which each kind is read: the most preferred that a policy names, or else
 /// that a binding does.
-fn choose_versions<'a>(
+pub fn choose_versions<'a, S: BuildHasher>(
     served: &'a [ServedKind],
-    selected: &HashSet<String>,
-    bound: &HashSet<String>,
+    selected: &HashSet<String, S>,
+    bound: &HashSet<String, S>,
 ) -> HashMap<GroupKind, &'a ServedKind> {
     let mut chosen = HashMap::new();
     for named in [selected, bound] {
@@ -215,7 +216,8 @@ mod tests {
             served("work.karmada.io", "v1alpha1", "Work", &all),
         ];
         let choose = |selected: &[&str], bound: &[&str]| -> Vec<String> {
-            let set = |names: &[&str]| names.iter().map(ToString::to_string).collect();
+            let set =
+                |names: &[&str]| names.iter().map(ToString::to_string).collect::<HashSet<_>>();
             let chosen = choose_versions(&catalog, &set(selected), &set(bound));
             chosen.values().map(|served| served.resource.version.clone()).collect()
         };

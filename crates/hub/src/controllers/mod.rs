@@ -3,8 +3,8 @@
 
 mod approvals;
 mod capacity;
-mod clusters;
-mod kinds;
+pub(crate) mod clusters;
+pub(crate) mod kinds;
 mod namespaces;
 mod policies;
 mod propagation;

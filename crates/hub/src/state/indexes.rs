@@ -9,7 +9,7 @@ use flotilla_planner::{
 use flotilla_runtime::{Index, ObjectKey};
 
 /// By the [scopes](scopes_of) of their selectors.
-pub(crate) const POLICIES_BY_SCOPE: Index<Policy> = Index {
+pub const POLICIES_BY_SCOPE: Index<Policy> = Index {
     name: "scope",
     values: |policy| {
         let selectors = policy.spec.resource_selectors.iter();
@@ -28,7 +28,7 @@ pub(crate) const POLICIES_BY_SCOPE: Index<Policy> = Index {
 };
 
 /// By the [`type_name`] of each selector.
-pub(crate) const POLICIES_BY_TYPE: Index<Policy> = Index {
+pub const POLICIES_BY_TYPE: Index<Policy> = Index {
     name: "type",
     values: |policy| {
         let selectors = policy.spec.resource_selectors.iter();
@@ -56,7 +56,7 @@ pub(crate) const POLICIES_BY_OVERRIDE: Index<Policy> = Index {
 
 /// By the [scopes](scopes_of) of their selectors, or under [`any_kind`] if they have none.
 /// Namespaced ones are also under [`any_name`].
-pub(crate) const OVERRIDES_BY_SCOPE: Index<OverridePolicy> = Index {
+pub const OVERRIDES_BY_SCOPE: Index<OverridePolicy> = Index {
     name: "scope",
     values: |policy| {
         let (home, selectors) =
@@ -73,7 +73,7 @@ pub(crate) const OVERRIDES_BY_SCOPE: Index<OverridePolicy> = Index {
 };
 
 /// By the [scope](scopes_of) of each of their dependencies.
-pub(crate) const BINDINGS_BY_DEPENDENCY: Index<Binding> = Index {
+pub const BINDINGS_BY_DEPENDENCY: Index<Binding> = Index {
     name: "dependency",
     values: |binding| {
         let scopes = dependencies_of(&binding.metadata).into_iter().map(|one| {
@@ -85,7 +85,7 @@ pub(crate) const BINDINGS_BY_DEPENDENCY: Index<Binding> = Index {
 };
 
 /// By the key of each binding in their `requiredBy`.
-pub(crate) const BINDINGS_BY_USER: Index<Binding> = Index {
+pub const BINDINGS_BY_USER: Index<Binding> = Index {
     name: "user",
     values: |binding| {
         let users = binding.spec.required_by.iter();
@@ -96,13 +96,13 @@ pub(crate) const BINDINGS_BY_USER: Index<Binding> = Index {
 };
 
 /// By the text of their [`TemplateKey`].
-pub(crate) const BINDINGS_BY_TEMPLATE: Index<Binding> = Index {
+pub const BINDINGS_BY_TEMPLATE: Index<Binding> = Index {
     name: "template",
     values: |binding| vec![TemplateKey::of(&binding.spec.resource).to_string()],
 };
 
 /// By the [`type_name`] of their template and of each of its dependencies.
-pub(crate) const BINDINGS_BY_TYPE: Index<Binding> = Index {
+pub const BINDINGS_BY_TYPE: Index<Binding> = Index {
     name: "type",
     values: |binding| {
         let (own, needed) = (&binding.spec.resource, dependencies_of(&binding.metadata));
@@ -118,7 +118,7 @@ pub(crate) const BINDINGS_BY_POLICY: Index<Binding> = Index {
 };
 
 /// Those that more room may help, all under the empty value.
-pub(crate) const WAITING_BINDINGS: Index<Binding> = Index {
+pub const WAITING_BINDINGS: Index<Binding> = Index {
     name: "waiting",
     values: |binding| {
         let lacks_room = binding.condition(keys::SCHEDULED_CONDITION).is_some_and(|condition| {
@@ -134,19 +134,19 @@ pub(crate) const WAITING_BINDINGS: Index<Binding> = Index {
 };
 
 /// By the permanent ID of their binding.
-pub(crate) const WORKS_BY_BINDING: Index<Work> = Index {
+pub const WORKS_BY_BINDING: Index<Work> = Index {
     name: "binding",
     values: |work| binding_of(work).into_iter().map(str::to_owned).collect(),
 };
 
 /// By the [key of their binding](binding_key), which may be gone.
-pub(crate) const WORKS_BY_BINDING_NAME: Index<Work> = Index {
+pub const WORKS_BY_BINDING_NAME: Index<Work> = Index {
     name: "binding name",
     values: |work| binding_key(work).iter().map(ToString::to_string).collect(),
 };
 
 /// By the UID of their owner. Only a namespace's Works have one.
-pub(crate) const WORKS_BY_OWNER: Index<Work> = Index {
+pub const WORKS_BY_OWNER: Index<Work> = Index {
     name: "owner",
     values: |work| {
         work.metadata.owner_references.iter().flatten().map(|owner| owner.uid.clone()).collect()
@@ -177,12 +177,12 @@ pub(super) fn of_works() -> Vec<Index<Work>> {
 }
 
 /// One version of a kind, as an index value.
-pub(crate) fn type_name(api_version: &str, kind: &str) -> String {
+pub fn type_name(api_version: &str, kind: &str) -> String {
     format!("{api_version} {kind}")
 }
 
 /// The scopes of every selector that could match a template.
-pub(crate) fn scopes_of(key: &TemplateKey) -> Vec<String> {
+pub fn scopes_of(key: &TemplateKey) -> Vec<String> {
     let mut scopes = Vec::new();
     for namespace in key.namespace.as_deref().map(Some).into_iter().chain([None]) {
         scopes
@@ -192,18 +192,20 @@ pub(crate) fn scopes_of(key: &TemplateKey) -> Vec<String> {
 }
 
 /// The binding that a Work's annotations name.
-pub(crate) fn binding_key(work: &Work) -> Option<ObjectKey> {
+pub fn binding_key(work: &Work) -> Option<ObjectKey> {
     let annotation = |key| work.metadata.annotation(key);
     let name = annotation(keys::RESOURCE_BINDING_NAME_ANNOTATION)
         .or(annotation(keys::CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION))?;
     Some(ObjectKey::new(annotation(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION), name))
 }
 
-pub(super) fn any_kind(namespace: Option<&str>) -> String {
+/// The value of the override policies that have no selector.
+pub fn any_kind(namespace: Option<&str>) -> String {
     format!("any kind in {}", namespace.unwrap_or_default())
 }
 
-pub(super) fn any_name(kind: &GroupKind, namespace: Option<&str>) -> String {
+/// The value of the namespaced override policies that select some object of a kind.
+pub fn any_name(kind: &GroupKind, namespace: Option<&str>) -> String {
     format!("any {kind} in {}", namespace.unwrap_or_default())
 }
 

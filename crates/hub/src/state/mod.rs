@@ -1,6 +1,6 @@
 //! What the hub's controllers share.
 
-pub(crate) mod indexes;
+pub mod indexes;
 mod ledger;
 mod stored;
 
@@ -72,12 +72,7 @@ impl Hub {
         let (events, event_writer) = Recorder::new(&client);
         tasks.spawn(event_writer);
         Self {
-            planner: Planner {
-                schedulers: options.schedulers.clone(),
-                on_no_fit: options.on_no_fit,
-                unschedulable_threshold: options.unschedulable_threshold,
-                eviction: options.eviction,
-            },
+            planner: options.planner(),
             eviction_interval: options.eviction_interval,
             extenders,
             books: Mutex::default(),

@@ -86,3 +86,28 @@ fn a_new_policy_replaces_the_marks_of_the_old() {
     );
     assert_eq!(marked(&cluster_wide, None), original);
 }
+
+#[test]
+fn each_loser_is_told_the_first_rule_that_it_lost_by() {
+    let by_label = json!({"labelSelector": {"matchLabels": {"app": "nginx"}}});
+    let winner = selecting("m", &by_label);
+    for (loser, why) in [
+        (winner.clone(), None),
+        (selecting("n", &by_label), Some(Defeat::Name)),
+        (selecting("a", &by_label), Some(Defeat::CameLater)),
+        (policy("a", &json!({})), Some(Defeat::Specificity)),
+        (policy("a", &json!({"spec": {"priority": -1}})), Some(Defeat::Priority)),
+        (policy("z", &json!({"spec": {"priority": 1}})), Some(Defeat::DoesNotPreempt)),
+        (policy("a", &json!({"metadata": {"namespace": null}})), Some(Defeat::Scope)),
+        (selecting("a", &json!({"name": "other"})), Some(Defeat::OtherName)),
+        (selecting("a", &json!({"apiVersion": "v1"})), Some(Defeat::OtherVersion)),
+        (
+            selecting("a", &json!({"labelSelector": {"matchLabels": {"a": "b"}}})),
+            Some(Defeat::OtherLabels),
+        ),
+        (selecting("a", &json!({"kind": "Job"})), None),
+        (policy("a", &json!({"metadata": {"namespace": "other"}})), None),
+    ] {
+        assert_eq!(defeat(&template(&json!({})), &loser, Some(&winner)), why, "{loser:?}");
+    }
+}

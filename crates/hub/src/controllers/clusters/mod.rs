@@ -7,7 +7,7 @@ mod heartbeats;
 mod push;
 mod remedies;
 mod secrets;
-mod taints;
+pub(crate) mod taints;
 
 use std::{sync::Arc, time::Duration};
 

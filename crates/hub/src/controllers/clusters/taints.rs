@@ -20,7 +20,7 @@ enum Ruling<'a> {
 
 /// The taints that the cluster should have. One that stays keeps its value and its time, from
 /// which tolerations count.
-pub(super) fn wanted(
+pub fn wanted(
     cluster: &Cluster,
     policies: &[Arc<ClusterTaintPolicy>],
     now: Timestamp,

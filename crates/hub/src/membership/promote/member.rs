@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use flotilla_api::{cluster::Cluster, config::DependentObjectReference};
 use flotilla_interpreter::Dependency;
-use flotilla_runtime::{Endpoint, ObjectKey, ServedKind};
+use flotilla_runtime::{Catalog, Endpoint, ObjectKey, ServedKind};
 use kube::Client;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Error, kinds::Kinds};
+use super::Error;
 use crate::membership::{
     Error as Unreachable, cluster_id,
     credentials::{Credentials, secret_of},
@@ -17,7 +17,7 @@ use crate::membership::{
 
 pub(super) struct Member {
     pub(super) cluster: Cluster,
-    pub(super) kinds: Kinds,
+    pub(super) kinds: Catalog,
     client: Client,
 }
 
@@ -31,7 +31,8 @@ impl Member {
         if !cluster.is_ready() {
             return Err(Error::NotReady(name.to_owned()));
         }
-        let kinds = Kinds::fetch(&client).await.map_err(Error::cannot("list the member's APIs"))?;
+        let kinds =
+            Catalog::fetch(&client).await.map_err(Error::cannot("list the member's APIs"))?;
         Ok(Self { cluster, kinds, client })
     }
 
@@ -91,7 +92,7 @@ impl Member {
     }
 
     pub(super) fn kind_of(&self, dependency: &Dependency) -> Result<&ServedKind, Error> {
-        (self.kinds.catalog.find(&dependency.api_version, &dependency.kind))
+        (self.kinds.find(&dependency.api_version, &dependency.kind))
             .ok_or_else(|| Error::UnknownKind(dependency.kind.clone()))
     }
 }

@@ -5,7 +5,6 @@
 //! controllers then adopt the object as they would for any policy with `Overwrite`.
 
 mod error;
-mod kinds;
 mod member;
 mod policy;
 mod portable;
@@ -62,7 +61,8 @@ impl Promotion {
         request: &Request,
     ) -> Result<Self, Error> {
         let member = Member::connect(hub, &request.cluster, member).await?;
-        let kind = member.kinds.named(&request.kind)?;
+        let kind = (member.kinds.named(&request.kind))
+            .ok_or_else(|| Error::UnknownKind(request.kind.clone()))?;
         let group_kind = GroupKind::new(&kind.resource.api_version, &kind.resource.kind);
         let key = ObjectKey::new(kind.namespaced.then_some(&request.namespace), &request.name);
         let live = member.get(kind, &key).await?.ok_or_else(|| Error::NotFound {

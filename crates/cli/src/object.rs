@@ -1,0 +1,73 @@
+//! Naming one object on the command line, as kubectl does.
+
+use anyhow::{Context, Result, bail};
+use flotilla_runtime::{Catalog, ObjectKey, ServedKind};
+
+/// The arguments that name an object.
+#[derive(clap::Args)]
+pub struct ObjectName {
+    /// Such as deployment/web, deploy/web or deployments.apps/web
+    #[arg(value_name = "KIND/NAME")]
+    object: String,
+    /// The name, if the first argument is only the kind
+    #[arg(hide = true)]
+    name: Option<String>,
+    /// The object's namespace [default: that of the kubeconfig's context]
+    #[arg(short, long, value_parser = namespace_name)]
+    namespace: Option<String>,
+}
+
+impl ObjectName {
+    /// The object's kind among those of `catalog`, and its key.
+    pub fn resolve<'a>(
+        &self,
+        catalog: &'a Catalog,
+        default_namespace: &str,
+    ) -> Result<(&'a ServedKind, ObjectKey)> {
+        let (kind, name) = self.parts()?;
+        let served = catalog.named(kind).with_context(|| {
+            format!("the hub has no kind {kind:?}; `kubectl api-resources` lists those that it has")
+        })?;
+        let namespace = self.namespace.as_deref().unwrap_or(default_namespace);
+        Ok((served, ObjectKey::new(served.namespaced.then_some(namespace), name)))
+    }
+
+    fn parts(&self) -> Result<(&str, &str)> {
+        let (kind, name) = match (self.object.split_once('/'), &self.name) {
+            (Some(parts), None) => parts,
+            (None, Some(name)) => (&*self.object, &**name),
+            _ => ("", ""),
+        };
+        if kind.is_empty() || name.is_empty() || name.contains('/') {
+            bail!("name one object as KIND/NAME, such as deployment/web");
+        }
+        Ok((kind, name))
+    }
+}
+
+/// Parses the value of `--namespace`.
+pub fn namespace_name(text: &str) -> Result<String, &'static str> {
+    let checked = lifted::names::dns_label(text).map(|()| text.to_owned());
+    checked.map_err(|_| "a namespace's name has only lower-case letters, digits and inner hyphens")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kind_and_name_are_one_word_or_two() {
+        let parts = |object: &str, name: Option<&str>| {
+            let given =
+                ObjectName { object: object.into(), name: name.map(Into::into), namespace: None };
+            given.parts().ok().map(|(kind, name)| format!("{kind} {name}"))
+        };
+        assert_eq!(parts("deploy/web", None).unwrap(), "deploy web");
+        assert_eq!(parts("deploy", Some("web")).unwrap(), "deploy web");
+        for (object, name) in
+            [("web", None), ("/web", None), ("deploy/", None), ("a/b/c", None), ("a/b", Some("c"))]
+        {
+            assert_eq!(parts(object, name), None, "{object}");
+        }
+    }
+}
