@@ -10,6 +10,7 @@ mod applications;
 mod containers;
 mod custom_resources;
 mod dependencies;
+mod drift;
 mod failover;
 mod faults;
 mod harness;

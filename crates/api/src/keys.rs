@@ -82,6 +82,8 @@ pub const KEEP_NAMESPACE_ANNOTATION: &str = "flotilla.dev/keep-namespace";
 /// The [`ReplicaBounds`](crate::policy::ReplicaBounds) that a policy asks for, and that a binding
 /// was last scheduled by.
 pub const REPLICA_BOUNDS_ANNOTATION: &str = "flotilla.dev/replica-bounds";
+/// A policy's [`DriftMode`](crate::drift::DriftMode). Bindings and Works omit the default.
+pub const DRIFT_ANNOTATION: &str = "flotilla.dev/drift";
 /// `true` on a policy whose workloads may evict those of a lower priority.
 pub const PREEMPT_ANNOTATION: &str = "flotilla.dev/preempt-lower-priority";
 /// The shares that must make way for a binding, as comma-separated `CLUSTER=WORKLOAD-ID`.
@@ -175,6 +177,10 @@ pub const STATUS_CURRENT_CONDITION: &str = "flotilla.dev/StatusCurrent";
 pub const STATUS_READ_CONDITION: &str = "flotilla.dev/StatusRead";
 /// A Work's objects were written to its cluster.
 pub const APPLIED_CONDITION: &str = "Applied";
+/// False on a Work and its binding while a member's edits stand, and otherwise absent.
+pub const IN_SYNC_CONDITION: &str = "flotilla.dev/InSync";
+/// On such a Work, with the [`DriftReport`](crate::drift::DriftReport) as its message.
+pub const DRIFT_REPORT_CONDITION: &str = "flotilla.dev/DriftReport";
 /// A Work is not suspended.
 pub const DISPATCHING_CONDITION: &str = "Dispatching";
 /// Present on a cluster that has simulated nodes.
@@ -186,6 +192,8 @@ pub const SIMULATED_CONDITION: &str = "flotilla.dev/Simulated";
 pub const NO_CLUSTER_FIT_REASON: &str = "NoClusterFit";
 /// On the `FullyApplied` condition of a binding for which no plan can be made.
 pub const PLAN_FAILED_REASON: &str = "PlanFailed";
+/// On the conditions that report drift.
+pub const DRIFTED_REASON: &str = "Drifted";
 /// On the eviction task of a share that made way for a higher priority.
 pub const PREEMPTED_REASON: &str = "Preempted";
 /// On the eviction task of a copy that a NoExecute taint evicts.

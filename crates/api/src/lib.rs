@@ -19,6 +19,7 @@ pub mod cluster;
 pub mod conditions;
 pub mod config;
 mod crd;
+pub mod drift;
 pub mod keys;
 pub mod names;
 pub mod networking;

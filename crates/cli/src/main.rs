@@ -35,11 +35,12 @@ struct Arguments {
 async fn main() -> ExitCode {
     let arguments = Arguments::parse();
     arguments.log_format.start();
+    let failure = arguments.command.failure();
     match arguments.command.run().await {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             arguments.log_format.report(&error);
-            ExitCode::FAILURE
+            failure
         }
     }
 }

@@ -8,13 +8,13 @@ use flotilla_runtime::{Catalog, ObjectKey, ServedKind};
 pub struct ObjectName {
     /// Such as deployment/web, deploy/web or deployments.apps/web
     #[arg(value_name = "KIND/NAME")]
-    object: String,
+    pub object: String,
     /// The name, if the first argument is only the kind
     #[arg(hide = true)]
-    name: Option<String>,
+    pub name: Option<String>,
     /// The object's namespace [default: that of the kubeconfig's context]
     #[arg(short, long, value_parser = namespace_name)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
 }
 
 impl ObjectName {

@@ -13,8 +13,8 @@ use k8s_openapi::{
 };
 
 use crate::{
-    Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, activation, dependencies, marked,
-    missing_overrides, placement,
+    Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, activation, dependencies, drift,
+    marked, missing_overrides, placement,
 };
 
 /// A binding that has yet to be placed, and the rest of what its policy says about that.
@@ -75,6 +75,7 @@ pub(crate) fn draft(
     let mut binding = identified(snapshot, Some(policy))?;
     if !snapshot.is_dormant {
         take_rules(&mut binding, &policy.spec);
+        drift::take_mode(&mut binding, policy)?;
     }
     describe(&mut binding, workload.unwrap_or_default(), &snapshot.template.metadata);
     // The awaited overrides may be meant for the dependencies too.
@@ -128,6 +129,7 @@ pub fn unplaced(snapshot: Snapshot<'_>, policy: Option<&Policy>) -> Result<Optio
     // With its policy gone, nobody could lift a suspension that keeps a dependency from its users.
     if policy.is_none() && !binding.spec.required_by.is_empty() {
         suspend_dispatch(&mut binding, None);
+        drift::inherit_mode(&mut binding, snapshot.stored);
     }
     note_template_version(&mut binding, snapshot);
     let scheduling = Scheduling::Released;

@@ -123,6 +123,7 @@ pub fn render(
         work.take_safeguards(binding);
     }
     works.extend(leaving);
+    crate::drift::mark(&mut works, binding);
     Ok(Plan { placed, works, obsolete, recheck_at })
 }
 

@@ -19,6 +19,7 @@ mod binding;
 mod claim;
 pub mod dependencies;
 mod dispatch;
+mod drift;
 pub mod moves;
 mod namespace;
 pub mod overrides;
@@ -130,6 +131,9 @@ pub enum Error {
     /// Likewise, one of its annotations about moves.
     #[error(transparent)]
     Moves(#[from] MovePreferenceError),
+    /// Likewise, its drift mode.
+    #[error(transparent)]
+    Drift(#[from] flotilla_api::drift::UnknownDriftMode),
 }
 
 /// The rules that plans are made by.

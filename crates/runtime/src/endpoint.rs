@@ -72,8 +72,18 @@ impl Endpoint {
         &self,
         namespace: Option<&str>,
     ) -> Result<Vec<T>, RequestError> {
+        self.list_labelled(namespace, None).await
+    }
+
+    /// Likewise, but only those that match a label selector in its text form.
+    pub async fn list_labelled<T: DeserializeOwned>(
+        &self,
+        namespace: Option<&str>,
+        selector: Option<String>,
+    ) -> Result<Vec<T>, RequestError> {
         let request = self.request(&ObjectKey::new(namespace, ""));
-        let mut parameters = ListParams::default().limit(500);
+        let mut parameters =
+            ListParams { label_selector: selector, ..ListParams::default().limit(500) };
         let mut objects = Vec::new();
         loop {
             let mut page: Value = self.send(request.list(&parameters)?).await?;

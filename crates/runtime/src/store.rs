@@ -23,10 +23,10 @@ type Listener<K> = Box<dyn Fn(&Change<K>) + Send + Sync>;
 /// An indexed cache of one kind, kept current by a watch and by the writes made through it.
 ///
 /// `K` is whatever deserializes from the object, so it can be a small summary of a large one.
-/// `managedFields` never reaches it. An object that fails to decode keeps its last known state, if
+/// `managedFields` reaches it only if `MANAGED_FIELDS` is set. An object that fails to decode keeps its last known state, if
 /// any. So absence means nothing until the store [is synced](Self::is_synced), nor for an object
 /// that is [undecodable](Self::undecodable). Clones share everything.
-pub struct Store<K>(Arc<Shared<K>>);
+pub struct Store<K, const MANAGED_FIELDS: bool = false>(Arc<Shared<K>>);
 
 struct Shared<K> {
     endpoint: Endpoint,
@@ -43,7 +43,7 @@ enum Progress {
     Synced,
 }
 
-impl<K> Clone for Store<K> {
+impl<K, const MANAGED_FIELDS: bool> Clone for Store<K, MANAGED_FIELDS> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
@@ -52,6 +52,21 @@ impl<K> Clone for Store<K> {
 impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
     /// An empty store. It fills while [`follow`](Self::follow) runs.
     pub fn new(endpoint: Endpoint, indexes: Vec<Index<K>>) -> Self {
+        Self::empty(endpoint, indexes)
+    }
+}
+
+impl<K: DeserializeOwned + Send + Sync + 'static> Store<K, true> {
+    /// An empty store whose `K` is shown `managedFields`, of which it should keep a summary at most.
+    pub fn with_managed_fields(endpoint: Endpoint, indexes: Vec<Index<K>>) -> Self {
+        Self::empty(endpoint, indexes)
+    }
+}
+
+impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
+    Store<K, MANAGED_FIELDS>
+{
+    fn empty(endpoint: Endpoint, indexes: Vec<Index<K>>) -> Self {
         Self(Arc::new(Shared {
             endpoint,
             mirror: RwLock::new(Mirror::new(indexes)),
@@ -212,7 +227,9 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
     }
 
     fn record(&self, mut object: Value) -> Result<Arc<K>, RequestError> {
-        drop_managed_fields(&mut object);
+        if !MANAGED_FIELDS {
+            drop_managed_fields(&mut object);
+        }
         let (key, version) = (ObjectKey::of_json(&object), version_of(&object));
         let object = Arc::new(K::deserialize(object)?);
         self.update(|mirror| mirror.record(key, version, object.clone()));

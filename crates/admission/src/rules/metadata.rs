@@ -1,9 +1,9 @@
-//! Names and namespaces.
+//! Names, namespaces, and annotations that several kinds share.
 
-use flotilla_api::cluster::MAX_NAME_LENGTH;
+use flotilla_api::{Metadata, cluster::MAX_NAME_LENGTH, drift::DriftMode, keys};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use lifted::{
-    field::{ErrorList, Path},
+    field::{Error, ErrorList, Path},
     names::{NameError, dns_label},
     validation::{
         NameRule,
@@ -21,6 +21,14 @@ pub(crate) fn validate(object: &ObjectMeta, name_rule: NameRule) -> ErrorList {
 /// An object's namespace. A manifest may leave it for kubectl to choose.
 pub(super) fn namespace(object: &ObjectMeta) -> Option<&str> {
     (object.namespace.as_deref()).filter(|namespace| !namespace.is_empty())
+}
+
+/// The fault of an annotation that names no drift mode.
+pub(super) fn drift_fault(object: &ObjectMeta) -> Option<Error> {
+    let key = keys::DRIFT_ANNOTATION;
+    let value = object.annotation(key).filter(|_| DriftMode::of(object).is_err())?;
+    let path = Path::new("metadata.annotations").key(key);
+    Some(Error::not_supported(path, value, &["correct", "prune", "report"]))
 }
 
 /// Checks a cluster's name.

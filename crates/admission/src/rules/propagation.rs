@@ -44,6 +44,7 @@ macro_rules! propagation_rules {
             fn validate(&self) -> ErrorList {
                 let mut faults = validate(&self.spec, metadata::namespace(&self.metadata));
                 faults.extend(scheduling::validate(&self.metadata));
+                faults.extend(metadata::drift_fault(&self.metadata));
                 faults
             }
 

@@ -43,6 +43,7 @@ impl Rules for Work {
         let path = spec_path("workload.manifests");
         (self.manifests().iter().enumerate())
             .flat_map(|(index, manifest)| manifest_faults(manifest, &path.index(index)))
+            .chain(metadata::drift_fault(&self.metadata))
             .collect()
     }
 

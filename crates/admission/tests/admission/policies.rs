@@ -38,6 +38,18 @@ fn a_copy_of_a_policy_gets_an_id_of_its_own() {
 }
 
 #[test]
+fn only_a_known_drift_mode_is_accepted() {
+    let asking = |mode: &str| {
+        let annotations = json!({"flotilla.dev/drift": mode});
+        create(&with(&policy(json!({})), json!({"metadata": {"annotations": annotations}})))
+    };
+    for mode in ["correct", "prune", "report"] {
+        asking(mode).accepted();
+    }
+    assert_eq!(asking("Report").faults(), ["metadata.annotations[flotilla.dev/drift]"]);
+}
+
+#[test]
 fn a_removed_finalizer_stays_removed() {
     let stored = create(&policy(json!({}))).accepted();
     let released = with(&stored, json!({"metadata": {"finalizers": null}}));

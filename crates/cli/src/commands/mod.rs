@@ -2,6 +2,7 @@
 
 mod agent;
 mod cordon;
+mod diff;
 mod down;
 mod drain;
 mod explain;
@@ -19,6 +20,8 @@ mod uncordon;
 mod unjoin;
 mod up;
 mod validate;
+
+use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -38,14 +41,22 @@ pub enum Command {
     Promote(promote::Arguments),
     Status(status::Arguments),
     Explain(explain::Arguments),
+    Diff(diff::Arguments),
     Validate(validate::Arguments),
     Interpret(interpret::Arguments),
     Node(Box<node::Arguments>),
 }
 
 impl Command {
-    pub async fn run(self) -> anyhow::Result<()> {
+    /// The exit status after an error. A command that compares keeps 1 for "differs", as diff does.
+    pub fn failure(&self) -> ExitCode {
+        if matches!(self, Self::Diff(_)) { ExitCode::from(2) } else { ExitCode::FAILURE }
+    }
+
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let compared = |differs: bool| ExitCode::from(u8::from(differs));
         match self {
+            Self::Diff(arguments) => return diff::run(arguments).await.map(compared),
             Self::Up(arguments) => up::run(arguments).await,
             Self::Down(arguments) => down::run(arguments).await,
             Self::Init(arguments) => init::run(arguments).await,
@@ -66,5 +77,6 @@ impl Command {
             Self::Interpret(arguments) => interpret::run(&arguments),
             Self::Node(arguments) => node::run(*arguments).await,
         }
+        .map(|()| ExitCode::SUCCESS)
     }
 }

@@ -30,13 +30,17 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     show(&arguments.hub.client().await?, arguments.namespace.as_deref()).await
 }
 
-pub(super) async fn show(hub: &Client, namespace: Option<&str>) -> Result<()> {
-    let clusters = match Endpoint::of::<Cluster>(hub).list(None).await {
+pub(super) async fn clusters(hub: &Client) -> Result<Vec<Cluster>> {
+    match Endpoint::of::<Cluster>(hub).list(None).await {
         Err(error) if error.is_not_found() => {
             bail!("this API server is not a hub; check --kubeconfig, or run `flotilla init` first")
         }
-        listed => listed.context("cannot list the clusters")?,
-    };
+        listed => listed.context("cannot list the clusters"),
+    }
+}
+
+pub(super) async fn show(hub: &Client, namespace: Option<&str>) -> Result<()> {
+    let clusters = clusters(hub).await?;
     let failed = "cannot list the bindings";
     let mut bindings =
         Endpoint::of::<ResourceBinding>(hub).list(namespace).await.context(failed)?;
@@ -156,6 +160,7 @@ fn binding_problem(binding: &ResourceBinding) -> Option<String> {
         keys::STATUS_AGGREGATED_CONDITION,
         keys::MOVED_CONDITION,
         keys::STATUS_CURRENT_CONDITION,
+        keys::IN_SYNC_CONDITION,
     ];
     let condition = types.into_iter().find_map(failed)?;
     let place = binding

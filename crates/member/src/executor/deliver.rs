@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_api::work::Work;
+use flotilla_api::{drift::DriftMode, work::Work};
 use flotilla_interpreter::Report;
 use flotilla_runtime::{Contention, ObjectKey, RequestError};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -14,8 +14,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Error, ObjectId, Shared, drift,
-    kinds::Watched,
+    Error, ObjectId, Shared,
+    drift::{self, Pruning, Subject},
+    kinds::{Managed, Watched},
     ownership,
     status::{Finding, Presence},
     write::write,
@@ -35,6 +36,9 @@ pub(super) struct Record {
     written: Option<Written>,
     /// When a create was last left without an answer.
     unanswered: Option<Instant>,
+    /// The Work's generation that is known to have reached the member.
+    delivered: Option<i64>,
+    pruning: Pruning,
 }
 
 impl Record {
@@ -46,6 +50,18 @@ impl Record {
     /// Whether the object may yet appear, with no further write of ours.
     pub(super) fn may_appear(&self) -> bool {
         self.unanswered.is_some_and(|since| since.elapsed() < LONGEST_WRITE)
+    }
+
+    fn note_generation(&mut self, work: &Work) {
+        self.written.take_if(|written| written.generation != work.metadata.generation);
+        if drift::was_delivered(work) {
+            self.delivered = work.metadata.generation;
+        }
+    }
+
+    fn has_delivered(&self, work: &Work) -> bool {
+        self.written.is_some()
+            || (self.delivered.is_some() && self.delivered == work.metadata.generation)
     }
 
     fn note_failed_create(&mut self, error: &RequestError) {
@@ -72,14 +88,16 @@ impl Shared {
         mut manifest: Value,
         record: &mut Record,
     ) -> Finding {
-        let (watched, live) = match self.look(&id, &manifest, record).await {
+        let (watched, seen) = match self.look(&id, &manifest, record).await {
             Ok(found) => found,
             Err(error) => return Finding::unknown(id, Some(error)),
         };
-        record.written.take_if(|written| written.generation != work.metadata.generation);
+        let live = seen.as_ref().map(|seen| with_type(seen, &watched));
+        record.note_generation(work);
         let is_ours =
             live.as_ref().is_some_and(|live| ownership::owns(work, live, record.uid.as_deref()));
         let is_suspended = work.spec.suspend_dispatching == Some(true);
+        let only_reports = drift::mode(work) == DriftMode::Report;
         let refusal = match &live {
             Some(live) if !is_suspended => {
                 let objection = if is_ours { None } else { self.objection(&id, live, &manifest) };
@@ -93,6 +111,9 @@ impl Shared {
         let needs_write = match &live {
             _ if is_suspended => Ok(false),
             _ if let Some(error) = refusal => Err(error),
+            _ if only_reports && record.has_delivered(work) && (is_ours || live.is_none()) => {
+                Ok(false)
+            }
             Some(live) if is_ours && is_current(work, live, &manifest, record) => Ok(false),
             Some(live) if !live["metadata"]["deletionTimestamp"].is_null() => {
                 Err(Error::Terminating(id.clone()))
@@ -102,48 +123,45 @@ impl Shared {
                 .as_mut()
                 .is_none_or(|written| written.contention.try_restore(Instant::now()).is_ok())),
         };
+        let subject = Subject { work, id: &id, manifest: &manifest, watched: &watched };
         let outcome = match needs_write {
-            Ok(true) => write(&watched.store, &manifest, live.as_ref())
-                .await
-                .map(Some)
-                .inspect_err(|error| {
-                    if live.is_none() {
-                        record.note_failed_create(error);
-                    }
-                })
-                .map_err(Error::request("apply", &id)),
+            Ok(true) => {
+                send(subject, live.as_ref(), only_reports && is_ours, record).await.map(Some)
+            }
             unwritten => unwritten.map(|_| None),
         };
-
-        let (copy, error) = match outcome {
-            Ok(Some(copy)) => {
-                record.written = Some(Written {
-                    generation: work.metadata.generation,
-                    altered: (!drift::contains(&copy, &manifest))
-                        .then(|| Box::new(metadata(&copy))),
-                    contention: record
-                        .written
-                        .as_ref()
-                        .map(|written| written.contention)
-                        .unwrap_or_default(),
-                });
-                (Some(copy), None)
-            }
-            unwritten => (live.filter(|_| is_ours), unwritten.err()),
+        let (copy, mut error) = match outcome {
+            Ok(Some(written)) => (Some(written), None),
+            unwritten => (seen.zip(live).filter(|_| is_ours), unwritten.err()),
         };
+
+        let mut differences = None;
+        if error.is_none() && !is_suspended {
+            match &copy {
+                Some((seen, copy)) => {
+                    match subject.inspect(seen, copy, &mut record.pruning).await {
+                        Ok(found) => differences = found,
+                        Err(failure) => error = Some(failure),
+                    }
+                }
+                None if only_reports => differences = Some(vec![drift::deletion(&id)]),
+                None => {}
+            }
+        }
         // Reported for as long as it lasts, whoever happens to have written last.
-        let is_fight = record
-            .written
-            .as_ref()
-            .is_some_and(|written| written.contention.is_fight(Instant::now()));
+        let is_fight = !only_reports
+            && record
+                .written
+                .as_ref()
+                .is_some_and(|written| written.contention.is_fight(Instant::now()));
         let error = error.or_else(|| is_fight.then(|| Error::Fight(id.clone())));
         let mut presence = Presence::Absent;
-        if let Some(copy) = copy {
+        if let Some((_, copy)) = copy {
             record.uid = copy["metadata"]["uid"].as_str().map(str::to_owned);
             record.unanswered = None;
-            presence = self.interpret(&id, &with_type(copy, &watched), &watched).await;
+            presence = self.interpret(&id, &copy, &watched).await;
         }
-        Finding { id, presence, error }
+        Finding { id, presence, error, drift: differences }
     }
 
     /// Status and health are read apart, so that a fault in one script does not hide the other.
@@ -169,7 +187,7 @@ impl Shared {
         id: &ObjectId,
         manifest: &Value,
         record: &mut Record,
-    ) -> Result<(Arc<Watched>, Option<Value>), Error> {
+    ) -> Result<(Arc<Watched>, Option<Arc<Managed>>), Error> {
         let api_version = manifest["apiVersion"].as_str().unwrap_or_default();
         let watched = self.kinds.watch(api_version, &id.kind).await?;
         record.watch = Some(watched.clone());
@@ -179,11 +197,10 @@ impl Shared {
         watched.listed().await?;
         let endpoint = watched.store.endpoint();
         let live = match watched.store.get(&id.key) {
-            Some(managed) => Some(managed.json.to_value()),
+            Some(managed) => Some(managed),
             // The watch does not show objects without our label.
-            None => endpoint.get(&id.key).await.map_err(Error::request("read", id))?,
+            None => endpoint.get(&id.key).await.map_err(Error::request("read", id))?.map(Arc::new),
         };
-        let live = live.map(|live| with_type(live, &watched));
         Ok((watched, live))
     }
 
@@ -221,6 +238,32 @@ impl Shared {
     }
 }
 
+/// Writes the manifest, around the member's edits if it `spares` them, and gives the result.
+async fn send(
+    subject: Subject<'_>,
+    live: Option<&Value>,
+    spares: bool,
+    record: &mut Record,
+) -> Result<(Arc<Managed>, Value), Error> {
+    let Subject { work, id, manifest, watched } = subject;
+    let adjusted = if spares { Some(subject.sparing_edits().await?) } else { None };
+    let written = write(&watched.store, adjusted.as_ref().unwrap_or(manifest), live)
+        .await
+        .inspect_err(|error| {
+            if live.is_none() {
+                record.note_failed_create(error);
+            }
+        })
+        .map_err(Error::request("apply", id))?;
+    let copy = with_type(&written, watched);
+    record.written = Some(Written {
+        generation: work.metadata.generation,
+        altered: (!spares && !drift::contains(&copy, manifest)).then(|| Box::new(metadata(&copy))),
+        contention: record.written.as_ref().map(|written| written.contention).unwrap_or_default(),
+    });
+    Ok((written, copy))
+}
+
 /// Only an apply removes a field, so each generation needs one even if the object contains it.
 fn is_current(work: &Work, live: &Value, manifest: &Value, record: &Record) -> bool {
     let is_as_admitted = || {
@@ -231,7 +274,8 @@ fn is_current(work: &Work, live: &Value, manifest: &Value, record: &Record) -> b
         && (drift::contains(live, manifest) || is_as_admitted())
 }
 
-fn with_type(mut object: Value, watched: &Watched) -> Value {
+fn with_type(managed: &Managed, watched: &Watched) -> Value {
+    let mut object = managed.json.to_value();
     watched.store.endpoint().add_type(&mut object);
     object
 }

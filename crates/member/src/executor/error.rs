@@ -58,10 +58,9 @@ impl Error {
     ) -> impl FnOnce(RequestError) -> Self {
         move |error| {
             let may_pass = error.is_transient() || error.is_conflict() || error.is_not_found();
-            let is_secret = object.group.is_empty() && object.kind == "Secret";
             let cause = match error.status() {
                 // Validation and admission webhooks may quote the values that they refuse.
-                Some(status) if is_secret && !error.is_not_found() => {
+                Some(status) if object.is_secret() && !error.is_not_found() => {
                     let causes = status.details.iter().flat_map(|details| &details.causes);
                     let fields: Vec<&str> = causes.map(|cause| cause.field.as_str()).collect();
                     format!(

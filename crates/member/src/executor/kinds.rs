@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::{Error, ObjectId, ownership};
+use super::{Error, ObjectId, fields, ownership};
 
 /// A kind that is missing from a catalog older than this is looked for again.
 const CATALOG_PATIENCE: Duration = Duration::from_secs(1);
@@ -26,18 +26,27 @@ const LIST_PATIENCE: Duration = Duration::from_secs(5);
 #[serde(from = "Value")]
 pub(super) struct Managed {
     work: Option<ObjectKey>,
+    /// Without `managedFields`.
     pub(super) json: RawJson,
+    /// Whether somebody else holds a part of its content, and so may have added to it.
+    pub(super) has_outsiders: bool,
 }
 
 impl From<Value> for Managed {
-    fn from(object: Value) -> Self {
-        Self { work: ownership::named_work(&object), json: RawJson::new(&object) }
+    fn from(mut object: Value) -> Self {
+        let has_outsiders = fields::has_outsiders(&object);
+        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+            metadata.remove("managedFields");
+        }
+        Self { work: ownership::named_work(&object), json: RawJson::new(&object), has_outsiders }
     }
 }
 
+pub(super) type ManagedStore = Store<Managed, true>;
+
 /// Our objects of one kind. The watch ends when the last Work that uses it lets go.
 pub(super) struct Watched {
-    pub(super) store: Store<Managed>,
+    pub(super) store: ManagedStore,
     pub(super) namespaced: bool,
     _watch: JoinSet<()>,
 }
@@ -82,8 +91,10 @@ impl Kinds {
         if let Some(watched) = by_kind.get(&name).and_then(Weak::upgrade) {
             return Ok(watched);
         }
-        let store =
-            Store::new(Endpoint::new(self.client.clone(), served.resource.clone()), Vec::new());
+        let store = Store::with_managed_fields(
+            Endpoint::new(self.client.clone(), served.resource.clone()),
+            Vec::new(),
+        );
         let (queue, namespace) = (self.queue.clone(), self.work_namespace.clone());
         store.subscribe(move |change| {
             let works = change.states().filter_map(|object: &Managed| object.work.clone());

@@ -3,6 +3,7 @@
 mod deliver;
 mod drift;
 mod error;
+mod fields;
 mod kinds;
 mod ownership;
 mod status;
@@ -98,6 +99,7 @@ impl Executor {
                 work.metadata.generation,
                 work.metadata.is_deleting(),
                 &work.metadata.finalizers,
+                drift::mode(work),
             )
         }) {
             self.0.queue.add(change.key.clone(), Priority::Edit.unless_initial(change.initial));
@@ -229,6 +231,10 @@ fn known_objects(work: &Work, memory: &Memory) -> Vec<ObjectId> {
 impl ObjectId {
     fn is_namespace(&self) -> bool {
         self.group.is_empty() && self.kind == "Namespace"
+    }
+
+    fn is_secret(&self) -> bool {
+        self.group.is_empty() && self.kind == "Secret"
     }
 
     fn of(manifest: &Value) -> Self {

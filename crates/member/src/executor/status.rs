@@ -1,7 +1,9 @@
 //! A Work's status, from what a pass found.
 
 use flotilla_api::{
-    RawJson, conditions, keys,
+    RawJson, conditions,
+    drift::{Difference, DriftReport},
+    keys,
     work::{ManifestStatus, ResourceHealth, ResourceIdentifier, Work, WorkStatus},
 };
 use flotilla_interpreter::Report;
@@ -10,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::Value;
 
-use super::{Error, ObjectId};
+use super::{Error, ObjectId, drift};
 
 /// A failure that may pass is reported only after this many others, about half a second.
 const UNREPORTED_FAILURES: u32 = 3;
@@ -23,6 +25,8 @@ pub(super) struct Finding {
     pub(super) id: ObjectId,
     pub(super) presence: Presence,
     pub(super) error: Option<Error>,
+    /// `None` if it was not compared, so that the last report stands.
+    pub(super) drift: Option<Vec<Difference>>,
 }
 
 pub(super) enum Presence {
@@ -45,7 +49,7 @@ pub(super) enum Presence {
 
 impl Finding {
     pub(super) fn unknown(id: ObjectId, error: Option<Error>) -> Self {
-        Self { id, presence: Presence::Unknown, error }
+        Self { id, presence: Presence::Unknown, error, drift: None }
     }
 
     /// What calls for another attempt, if anything does.
@@ -114,6 +118,15 @@ pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestam
             set(keys::STATUS_READ_CONDITION, false, "InterpretFailed", &cause, generation);
         }
         None => conditions.retain(|condition| condition.type_ != keys::STATUS_READ_CONDITION),
+    }
+    if findings.iter().any(|finding| finding.drift.is_some()) {
+        let differences = findings.iter().flat_map(|finding| {
+            finding.drift.clone().unwrap_or_else(|| drift::reported(work, &finding.id))
+        });
+        // The generation is a record of delivery, so it moves only with a whole one.
+        if errors.is_empty() || drift::was_delivered(work) {
+            DriftReport::new(differences.collect()).record(&mut conditions, generation, now);
+        }
     }
     let manifest_statuses = (0..)
         .zip(findings)
@@ -197,7 +210,7 @@ mod tests {
     fn applied() -> Work {
         let report = Report { status: None, health: ResourceHealth::Healthy };
         let presence = Presence::Present { version: "v1".into(), report };
-        after(Work::default(), Finding { id: id(), presence, error: None }, 0)
+        after(Work::default(), Finding { id: id(), presence, error: None, drift: None }, 0)
     }
 
     fn unreachable() -> Finding {
@@ -224,12 +237,13 @@ mod tests {
     fn a_failed_script_shows_on_the_work_and_the_last_status_stands() {
         let report = Report { status: Some(json!({"ready": 2})), health: ResourceHealth::Healthy };
         let presence = Presence::Present { version: "v1".into(), report };
-        let work = after(Work::default(), Finding { id: id(), presence, error: None }, 0);
+        let work =
+            after(Work::default(), Finding { id: id(), presence, error: None, drift: None }, 0);
         let cause =
             flotilla_interpreter::Error::Field { path: "/status".into(), cause: "odd".into() };
         let fault = Error::Unread { object: id(), cause };
         let presence = Presence::Unread { version: "v1".into(), status: None, fault };
-        let work = after(work, Finding { id: id(), presence, error: None }, 0);
+        let work = after(work, Finding { id: id(), presence, error: None, drift: None }, 0);
         assert!(work.is_applied());
         let status = work.status.unwrap();
         let unread = conditions::find(&status.conditions, keys::STATUS_READ_CONDITION).unwrap();
@@ -241,8 +255,12 @@ mod tests {
 
     #[test]
     fn a_foreign_object_is_reported_at_once_and_its_status_never() {
-        let finding =
-            Finding { id: id(), presence: Presence::Absent, error: Some(Error::Foreign(id())) };
+        let finding = Finding {
+            id: id(),
+            presence: Presence::Absent,
+            error: Some(Error::Foreign(id())),
+            drift: None,
+        };
         let work = after(applied(), finding, 0);
         assert!(work.outcome().unwrap().message.contains("conflictResolution: Overwrite"));
         assert!(work.status.unwrap().manifest_statuses.is_empty());

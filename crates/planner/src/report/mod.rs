@@ -121,6 +121,7 @@ impl Planner {
         record_departures(&mut status, departures, now);
         record_staleness(&mut status, &staleness, now);
         record_refusals(&mut status, binding, now);
+        warnings::record_drift(&mut status, crate::drift::summaries(deliveries), now);
 
         let unscheduled = conditions::find(&status.conditions, keys::SCHEDULED_CONDITION)
             .filter(|condition| !conditions::holds(condition))

@@ -75,6 +75,12 @@ pub(super) fn record_refusals(
     record(status, keys::DEPENDENCIES_ALLOWED_CONDITION, cause, now);
 }
 
+pub(super) fn record_drift(status: &mut ResourceBindingStatus, lines: Vec<String>, now: Timestamp) {
+    let message = abridged(lines.into_iter()).join("; ");
+    let cause = (!message.is_empty()).then_some((keys::DRIFTED_REASON, message));
+    record(status, keys::IN_SYNC_CONDITION, cause, now);
+}
+
 /// The first few of a line for each cluster, and a count of the rest.
 pub(super) fn abridged(lines: impl ExactSizeIterator<Item = String>) -> Vec<String> {
     let more = lines.len().saturating_sub(EXPLAINED_CLUSTERS);

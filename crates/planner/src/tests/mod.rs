@@ -4,6 +4,7 @@ mod activation;
 mod arrival;
 mod claims;
 mod dependencies;
+mod drift;
 mod failover;
 mod overriding;
 mod placements;

@@ -42,17 +42,17 @@ pub struct Selection {
 
 /// Ends the subscriptions along with the watch. Listeners hold whatever holds the store, so
 /// otherwise none of it would ever be freed.
-struct Following<K>(Store<K>);
+struct Following<K, const M: bool>(Store<K, M>);
 
-impl<K> Drop for Following<K> {
+impl<K, const M: bool> Drop for Following<K, M> {
     fn drop(&mut self) {
         let _listeners = std::mem::take(&mut *self.0.0.listeners.write());
     }
 }
 
-impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
+impl<K: DeserializeOwned + Send + Sync + 'static, const M: bool> Store<K, M> {
     /// Keeps the store current, retrying every failure. Never finishes; drop it to stop.
-    pub fn follow(&self, selection: Selection) -> impl Future<Output = ()> + Send + use<K> {
+    pub fn follow(&self, selection: Selection) -> impl Future<Output = ()> + Send + use<K, M> {
         let following = Following(self.clone());
         async move {
             let mut failures = 0;
@@ -65,7 +65,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
     /// Returns when only a new list can help.
     async fn list_and_watch(&self, selection: &Selection, failures: &mut u32) {
         let endpoint = self.endpoint();
-        let api: Api<Received<K>> = match &selection.namespace {
+        let api: Api<Received<K, M>> = match &selection.namespace {
             Some(namespace) => {
                 Api::namespaced_with(endpoint.client.clone(), namespace, endpoint.resource())
             }
@@ -88,7 +88,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
     /// Gives the list's resource version. kube's own watcher hides it, and the mirror needs it.
     async fn read_list(
         &self,
-        api: &Api<Received<K>>,
+        api: &Api<Received<K, M>>,
         selection: &Selection,
     ) -> Result<String, RequestError> {
         self.0.mirror.write().begin_list();
@@ -114,7 +114,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
     /// Takes events until the server ends the watch, moving `version` along.
     async fn watch(
         &self,
-        api: &Api<Received<K>>,
+        api: &Api<Received<K, M>>,
         selection: &Selection,
         version: &mut String,
         failures: &mut u32,
@@ -149,7 +149,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
         Ok(())
     }
 
-    fn take(&self, received: Received<K>) {
+    fn take(&self, received: Received<K, M>) {
         let key = ObjectKey::of(&received.metadata);
         let observe = |object| {
             self.update(|mirror| mirror.observe(key.clone(), received.version, object));
@@ -167,7 +167,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Store<K> {
         }
     }
 
-    fn forget(&self, received: &Received<K>) {
+    fn forget(&self, received: &Received<K, M>) {
         let key = ObjectKey::of(&received.metadata);
         self.update(|mirror| mirror.observe_deletion(key, received.version, Instant::now()));
     }
@@ -207,17 +207,19 @@ impl Broken {
 }
 
 /// An object as it arrives: reduced to `K` at once, so that a page is never held as JSON trees,
-/// and unable to fail the list that it is part of.
-struct Received<K> {
+/// and unable to fail the list that it is part of. `M` is the store's `MANAGED_FIELDS`.
+struct Received<K, const M: bool> {
     metadata: ObjectMeta,
     version: Version,
     object: Result<Arc<K>, Arc<Value>>,
 }
 
-impl<'de, K: DeserializeOwned> Deserialize<'de> for Received<K> {
+impl<'de, K: DeserializeOwned, const M: bool> Deserialize<'de> for Received<K, M> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut json = Value::deserialize(deserializer)?;
-        drop_managed_fields(&mut json);
+        if !M {
+            drop_managed_fields(&mut json);
+        }
         let field = |name: &str| json["metadata"][name].as_str().map(str::to_owned);
         let metadata = ObjectMeta {
             name: field("name"),
@@ -231,19 +233,19 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Received<K> {
     }
 }
 
-impl<K> Clone for Received<K> {
+impl<K, const M: bool> Clone for Received<K, M> {
     fn clone(&self) -> Self {
         Self { metadata: self.metadata.clone(), version: self.version, object: self.object.clone() }
     }
 }
 
-impl<K> std::fmt::Debug for Received<K> {
+impl<K, const M: bool> std::fmt::Debug for Received<K, M> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}", ObjectKey::of(&self.metadata))
     }
 }
 
-impl<K> Resource for Received<K> {
+impl<K, const M: bool> Resource for Received<K, M> {
     type DynamicType = ApiResource;
     type Scope = DynamicResourceScope;
 
@@ -309,7 +311,7 @@ mod tests {
         Store::new(Endpoint::of::<ConfigMap>(&client), vec![Index { name: "mood", values }])
     }
 
-    fn object(name: &str, mood: impl Into<Value>) -> Received<Touchy> {
+    fn object(name: &str, mood: impl Into<Value>) -> Received<Touchy, false> {
         serde_json::from_value(json!({"metadata": {"name": name}, "mood": mood.into()})).unwrap()
     }
 

@@ -116,6 +116,7 @@ fn a_cluster_is_served_by_its_agent_from_registering_to_leaving() {
     });
 
     outlasts_being_cut_off(&s, &line);
+    reports_and_prunes_drift(&s);
     assert_eq!(uids(), before);
 
     assert_contains(
@@ -150,6 +151,15 @@ fn a_cluster_is_served_by_its_agent_from_registering_to_leaving() {
     succeeds(&mut s.fleet.join("member3", 2));
     s.expect_replicas("web", json!([3, null, 3]));
     succeeds(&mut s.fleet.flotilla(&["token", "delete", &invitation.token]));
+}
+
+fn reports_and_prunes_drift(s: &Scenario) {
+    s.members[2].kubectl(r#"patch configmap a -p {"data":{"extra":"1"}}"#);
+    s.expect_condition("a-configmap", "flotilla.dev/InSync", "Drifted");
+    let shown = fails(&mut s.fleet.flotilla(&["diff", "-n", s.namespace, "--cluster", "member3"]));
+    assert_contains(&shown, ".data.extra");
+    s.hub.kubectl("annotate propagationpolicy all flotilla.dev/drift=prune");
+    eventually(json!([null, null, null]), || s.copies(CONFIG_MAPS, "a", "/data/extra"));
 }
 
 fn outlasts_being_cut_off(s: &Scenario, line: &Relay) {

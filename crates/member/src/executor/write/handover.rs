@@ -5,11 +5,9 @@
 
 use flotilla_api::keys;
 use flotilla_runtime::FIELD_MANAGER;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-/// A set of fields in the `FieldsV1` format: a tree whose keys are `f:NAME`, `k:{KEYS}` or `v:VALUE`,
-/// and `.` for a node itself.
-type Fields = Map<String, Value>;
+use crate::executor::fields::{self, Fields};
 
 /// Managers that write an object from a whole manifest, and so are the ones that we succeed.
 const DEPLOYERS: [&str; 13] = [
@@ -41,9 +39,9 @@ pub(super) fn handed_over(live: &Value, manifest: &Value) -> Vec<Value> {
         "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {"f:labels": {label: {}}}},
     });
     let mut entries = Vec::new();
-    for mut entry in live["metadata"]["managedFields"].as_array().cloned().unwrap_or_default() {
-        let manager = entry["manager"].as_str().unwrap_or_default().to_owned();
-        let is_exempt = entry["subresource"].is_string() || is_kubernetes(&manager);
+    for mut entry in fields::entries(live).iter().cloned() {
+        let manager = fields::manager(&entry).to_owned();
+        let is_exempt = fields::is_the_clusters(&entry);
         if !is_exempt && let Some(Value::Object(fields)) = entry.get_mut("fieldsV1") {
             let taken = take(fields, &manager, manifest);
             json_patch::merge(&mut ours["fieldsV1"], &taken);
@@ -56,10 +54,6 @@ pub(super) fn handed_over(live: &Value, manifest: &Value) -> Vec<Value> {
     // Where the API server would sort it.
     entries.insert(0, ours);
     entries
-}
-
-fn is_kubernetes(manager: &str) -> bool {
-    manager.starts_with("kube-") || manager == "kubelet"
 }
 
 fn take(fields: &mut Fields, manager: &str, manifest: &Value) -> Value {
@@ -100,18 +94,10 @@ fn take_shared(fields: &mut Fields, value: &Value) -> Fields {
 
 /// The part of `value` that one key of a field set stands for.
 fn select<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
-    let (form, name) = key.split_once(':')?;
-    if form == "f" {
-        return value.get(name).filter(|field| !field.is_null());
+    match key.strip_prefix("f:") {
+        Some(name) => value.get(name).filter(|field| !field.is_null()),
+        None => value.as_array()?.iter().find(|item| fields::is_key_of(key, item)),
     }
-    let wanted: Value = serde_json::from_str(name).ok()?;
-    value.as_array()?.iter().find(|item| match (form, &wanted) {
-        // A manifest may leave out a key that has a default, such as a port's protocol.
-        ("k", Value::Object(keys)) => {
-            keys.iter().all(|(name, key)| item.get(name).is_none_or(|own| own == key))
-        }
-        _ => form == "v" && **item == wanted,
-    })
 }
 
 #[cfg(test)]

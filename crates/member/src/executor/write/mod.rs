@@ -5,10 +5,13 @@ mod handover;
 use std::sync::Arc;
 
 use flotilla_api::keys;
-use flotilla_runtime::{Edit, FIELD_MANAGER, ObjectKey, RequestError, Store};
+use flotilla_runtime::{Edit, FIELD_MANAGER, ObjectKey, RequestError};
 use serde_json::{Value, json};
 
-use super::{kinds::Managed, ownership};
+use super::{
+    kinds::{Managed, ManagedStore},
+    ownership,
+};
 
 /// An apply at this version creates a missing object, and conflicts with any that exists: etcd's
 /// first revision is the empty store. So an object that appears after our look is never taken over.
@@ -16,10 +19,10 @@ const CREATE_ONLY: &str = "1";
 
 /// Writes over `live` and nothing else, or creates the object if `live` is `None`.
 pub(super) async fn write(
-    store: &Store<Managed>,
+    store: &ManagedStore,
     manifest: &Value,
     live: Option<&Value>,
-) -> Result<Value, RequestError> {
+) -> Result<Arc<Managed>, RequestError> {
     let prepared = match live {
         Some(live) if ownership::is_takeover(live, manifest) => {
             hand_over(store, manifest, live).await?
@@ -45,13 +48,13 @@ pub(super) async fn write(
         }
         outcome => outcome?,
     };
-    Ok(written.json.to_value())
+    Ok(written)
 }
 
 /// Makes a foreign object's fields ours, and gives the object as it is then. This comes before the
 /// apply that marks the object as ours, so that after a crash between the two it is done again.
 async fn hand_over(
-    store: &Store<Managed>,
+    store: &ManagedStore,
     manifest: &Value,
     live: &Value,
 ) -> Result<Option<Value>, RequestError> {
@@ -73,7 +76,7 @@ async fn hand_over(
 
 /// Of what others have added, this keeps only the metadata.
 async fn write_whole(
-    store: &Store<Managed>,
+    store: &ManagedStore,
     manifest: &Value,
     live: Option<&Value>,
 ) -> Result<Arc<Managed>, RequestError> {

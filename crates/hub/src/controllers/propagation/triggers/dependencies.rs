@@ -25,6 +25,7 @@ pub(super) fn binding_changed(hub: &Hub, change: &Change<Binding>) {
             metadata.is_deleting(),
             &spec.clusters,
             inherited,
+            metadata.annotation(keys::DRIFT_ANNOTATION),
             claimant(metadata),
         )
     });

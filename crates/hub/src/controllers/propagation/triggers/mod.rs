@@ -75,6 +75,7 @@ fn policy_changed(hub: &Hub, change: &Change<Policy>) {
             keys::REPLICA_BOUNDS_ANNOTATION,
             keys::ADD_BEFORE_REMOVE_ANNOTATION,
             keys::FAILBACK_ANNOTATION,
+            keys::DRIFT_ANNOTATION,
         ]
         .map(|key| metadata.annotation(key));
         (&policy.spec, policy_id(policy), metadata.is_deleting(), annotations)

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-/// Whether every field of `desired` has that value in `live`. What others have added is no drift:
+/// Whether every field of `desired` has that value in `live`. What others have added does not count:
 /// fields, and entries in lists of named things such as containers.
-pub(super) fn contains(live: &Value, desired: &Value) -> bool {
+pub(in crate::executor) fn contains(live: &Value, desired: &Value) -> bool {
     match (live, desired) {
         (_, Value::Null) => true,
         (Value::Null | Value::Object(_), Value::Object(fields)) => {
@@ -28,7 +28,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn additions_and_omitted_empty_values_are_no_drift() {
+    fn additions_and_omitted_empty_values_do_not_count() {
         let desired =
             json!({"resources": {}, "ports": [], "containers": [{"name": "app", "image": "a"}]});
         let containers = json!([{"name": "sidecar"}, {"name": "app", "image": "a", "tty": true}]);
@@ -36,7 +36,7 @@ mod tests {
     }
 
     #[test]
-    fn changed_and_removed_values_are_drift() {
+    fn changed_and_removed_values_count() {
         let desired = json!({"replicas": 0, "data": {"empty": ""}});
         assert!(contains(&desired, &desired));
         assert!(!contains(&json!({"replicas": 1, "data": {"empty": ""}}), &desired));

@@ -1,0 +1,147 @@
+//! The Works' reports of drift, gathered by object and cluster.
+
+use std::collections::BTreeMap;
+
+use flotilla_api::{
+    Metadata,
+    cluster::Cluster,
+    drift::{Difference, DriftMode, DriftReport},
+    keys,
+    work::Work,
+};
+use flotilla_planner::{TemplateKey, cluster_of};
+use serde::Serialize;
+
+/// The templates to look at.
+pub enum Scope {
+    All,
+    Namespace(String),
+    Template(TemplateKey),
+}
+
+#[derive(Default, Serialize)]
+pub struct Findings {
+    /// How many were looked at.
+    pub copies: usize,
+    pub drifted: Vec<DriftedCopy>,
+    /// Those whose last report may be out of date.
+    pub unchecked: Vec<UncheckedCopy>,
+}
+
+#[derive(Serialize)]
+pub struct DriftedCopy {
+    pub object: String,
+    pub cluster: String,
+    pub mode: DriftMode,
+    pub differences: Vec<Difference>,
+    pub omitted: usize,
+}
+
+#[derive(Serialize)]
+pub struct UncheckedCopy {
+    object: String,
+    cluster: String,
+    reason: &'static str,
+}
+
+impl Scope {
+    /// A copy that an override has renamed or moved counts as its template's.
+    fn includes(&self, work: &Work, copies: &[TemplateKey]) -> bool {
+        let home = work.metadata.annotation(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION);
+        match (self, work.metadata.annotation(keys::RENAMED_FROM_ANNOTATION)) {
+            (Self::All, _) => true,
+            (Self::Namespace(name), _) => {
+                copies.iter().any(|copy| home.or(copy.namespace.as_deref()) == Some(name))
+            }
+            (Self::Template(key), Some(template)) => template == key.to_string(),
+            (Self::Template(key), None) => copies.contains(key),
+        }
+    }
+}
+
+impl Findings {
+    pub fn new(works: &[Work], clusters: &[Cluster], scope: &Scope) -> Self {
+        let mut findings = Self::default();
+        for work in works.iter().filter(|work| !work.metadata.is_deleting()) {
+            let manifests = work.manifests().iter();
+            let copies: Vec<_> =
+                manifests.map(|it| TemplateKey::of_manifest(&it.to_value())).collect();
+            let cluster = clusters.iter().find(|it| it.metadata.name() == cluster_of(work));
+            if let Some(cluster) = cluster.filter(|_| scope.includes(work, &copies)) {
+                findings.add(work, &copies, cluster);
+            }
+        }
+        findings.drifted.sort_by(|a, b| (&a.object, &a.cluster).cmp(&(&b.object, &b.cluster)));
+        findings
+    }
+
+    fn add(&mut self, work: &Work, copies: &[TemplateKey], cluster: &Cluster) {
+        self.copies += copies.len();
+        let name = || cluster.metadata.name().to_owned();
+        if let Some(reason) = doubt(work, cluster) {
+            let copy = |key: &TemplateKey| UncheckedCopy {
+                object: key.to_string(),
+                cluster: name(),
+                reason,
+            };
+            self.unchecked.extend(copies.iter().map(copy));
+        }
+        let report = DriftReport::of(work).unwrap_or_default();
+        let mut objects = report.differences.chunk_by(|a, b| a.object == b.object).peekable();
+        while let Some(differences @ [first, ..]) = objects.next() {
+            let public = |one: &Difference| Difference { basis: None, ..one.clone() };
+            self.drifted.push(DriftedCopy {
+                object: first.object.clone(),
+                cluster: name(),
+                mode: DriftMode::of(&work.metadata).unwrap_or_default(),
+                differences: differences.iter().map(public).collect(),
+                omitted: if objects.peek().is_none() { report.omitted } else { 0 },
+            });
+        }
+    }
+
+    /// The unchecked copies, in a line for each cluster and reason.
+    pub fn caveats(&self) -> impl Iterator<Item = String> {
+        let mut groups: BTreeMap<_, (&str, usize)> = BTreeMap::new();
+        for copy in &self.unchecked {
+            groups.entry((&copy.cluster, copy.reason)).or_insert((&copy.object, 0)).1 += 1;
+        }
+        groups.into_iter().map(|((cluster, reason), (first, count))| {
+            let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+            format!("{first}{others} on {cluster} could not be checked: {reason}")
+        })
+    }
+}
+
+fn doubt(work: &Work, cluster: &Cluster) -> Option<&'static str> {
+    if cluster.is_down() {
+        Some("the cluster is not Ready")
+    } else if work.spec.suspend_dispatching == Some(true) {
+        Some("dispatching is suspended")
+    } else {
+        (!work.is_applied()).then_some("the latest manifest is not applied")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_copy_that_was_not_compared_is_not_passed_over_in_silence() {
+        let work = |name: &str, namespace: &str| {
+            let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}});
+            let spec = json!({"suspendDispatching": true, "workload": {"manifests": [manifest]}});
+            from_value(json!({"metadata": {"namespace": "karmada-es-a"}, "spec": spec})).unwrap()
+        };
+        let cluster = from_value(json!({"metadata": {"name": "a"}, "spec": {"syncMode": "Push"}}));
+        let works = [work("one", "shop"), work("two", "shop"), work("three", "other")];
+        let findings = Findings::new(&works, &[cluster.unwrap()], &Scope::Namespace("shop".into()));
+        assert_eq!(
+            findings.caveats().collect::<Vec<_>>(),
+            ["ConfigMap shop/one and 1 more on a could not be checked: dispatching is suspended"]
+        );
+    }
+}

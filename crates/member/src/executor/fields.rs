@@ -1,0 +1,51 @@
+//! Reading `managedFields`, in which an API server records who wrote which field.
+
+use flotilla_runtime::FIELD_MANAGER;
+use serde_json::{Map, Value};
+
+/// A set of fields in the `FieldsV1` format: a tree whose keys are `f:NAME`, `k:{KEYS}` or `v:VALUE`,
+/// and `.` for a node itself.
+pub(super) type Fields = Map<String, Value>;
+
+/// An object's entries, one for each manager and way of writing.
+pub(super) fn entries(object: &Value) -> &[Value] {
+    object["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn manager(entry: &Value) -> &str {
+    entry["manager"].as_str().unwrap_or_default()
+}
+
+/// Whether the entry is Kubernetes' own, or was written through a subresource.
+pub(super) fn is_the_clusters(entry: &Value) -> bool {
+    let manager = manager(entry);
+    entry["subresource"].is_string() || manager.starts_with("kube-") || manager == "kubelet"
+}
+
+/// Whether what the entry holds beyond the manifest is somebody's addition. The API server credits
+/// `before-first-apply` with everything, defaults included, when it finds no entries.
+pub(super) fn is_outsider(entry: &Value) -> bool {
+    !is_the_clusters(entry) && !matches!(manager(entry), FIELD_MANAGER | "before-first-apply")
+}
+
+/// Whether an outsider holds anything but metadata and status.
+pub(super) fn has_outsiders(object: &Value) -> bool {
+    let entries = entries(object).iter().filter(|entry| is_outsider(entry));
+    (entries.filter_map(|entry| entry["fieldsV1"].as_object()).flat_map(Map::keys))
+        .any(|key| !matches!(key.as_str(), "f:metadata" | "f:status"))
+}
+
+/// Whether one key of a field set stands for this item of a list.
+pub(super) fn is_key_of(key: &str, item: &Value) -> bool {
+    let Some((form, text)) = key.split_once(':') else {
+        return false;
+    };
+    match (form, serde_json::from_str(text)) {
+        // A manifest may leave out a key that has a default, such as a port's protocol.
+        ("k", Ok(Value::Object(keys))) => {
+            keys.iter().all(|(name, key)| item.get(name).is_none_or(|own| own == key))
+        }
+        ("v", Ok(value)) => *item == value,
+        _ => false,
+    }
+}

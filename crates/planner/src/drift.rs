@@ -1,0 +1,54 @@
+//! Carries the drift mode from a policy to its bindings and Works, and their reports back.
+
+use flotilla_api::{
+    Metadata,
+    drift::{DriftMode, DriftReport, UnknownDriftMode},
+    keys,
+};
+
+use crate::{
+    Binding, Delivery, Policy, Stored, WorkPlan,
+    binding::{annotate, set_annotation},
+};
+
+pub(crate) fn take_mode(binding: &mut Binding, policy: &Policy) -> Result<(), UnknownDriftMode> {
+    annotate(binding, keys::DRIFT_ANNOTATION, DriftMode::of(&policy.metadata)?.annotation());
+    Ok(())
+}
+
+/// A dependency with no policy has its users' mode. If they disagree it has the default, which
+/// neither lets an edit stand that one of them wants undone, nor removes what another wants kept.
+pub(crate) fn inherit_mode(binding: &mut Binding, stored: &dyn Stored) {
+    let agreed = (binding.spec.required_by.iter())
+        .filter_map(|user| stored.binding(user.namespace.as_deref(), &user.name))
+        .map(|user| DriftMode::of(&user.metadata).unwrap_or_default())
+        .reduce(|agreed, mode| if agreed == mode { mode } else { DriftMode::default() });
+    if let Some(mode) = agreed {
+        annotate(binding, keys::DRIFT_ANNOTATION, mode.annotation());
+    }
+}
+
+/// Gives every Work the binding's mode, even one whose manifest is held back.
+pub(crate) fn mark(works: &mut [WorkPlan], binding: &Binding) {
+    let mode = DriftMode::of(&binding.metadata).unwrap_or_default().annotation();
+    for plan in works {
+        let stale = (plan.current.as_deref())
+            .filter(|work| work.metadata.annotation(keys::DRIFT_ANNOTATION) != mode.as_deref());
+        if plan.desired.is_none() {
+            plan.desired = stale.cloned();
+        }
+        if let Some(work) = &mut plan.desired {
+            set_annotation(&mut work.metadata, keys::DRIFT_ANNOTATION, mode.clone());
+        }
+    }
+}
+
+/// A line for each cluster whose copy has drifted. A suspended one is not being compared.
+pub(crate) fn summaries(deliveries: &[Delivery]) -> Vec<String> {
+    let summary = |delivery: &Delivery| {
+        let work = delivery.work.as_deref();
+        let report = DriftReport::of(work.filter(|it| it.spec.suspend_dispatching != Some(true))?)?;
+        Some(format!("{}: {}", delivery.cluster, report.summary()))
+    };
+    deliveries.iter().filter_map(summary).collect()
+}
