@@ -7,6 +7,7 @@
 
 mod admission;
 mod applications;
+mod brake;
 mod containers;
 mod custom_resources;
 mod dependencies;
@@ -25,4 +26,5 @@ mod placement;
 mod policies;
 mod previews;
 mod propagation;
+mod rollouts;
 mod scheduling;

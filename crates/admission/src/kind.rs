@@ -1,6 +1,8 @@
 //! The kinds that have rules, and how those rules meet an object's JSON.
 
-use flotilla_api::{autoscaling, cluster, config, networking, policy, rebalancer, remedy, work};
+use flotilla_api::{
+    autoscaling, cluster, config, networking, policy, rebalancer, remedy, rollout, work,
+};
 use lifted::field::{Error, ErrorList, ErrorType, Path};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -30,6 +32,8 @@ pub(crate) const KINDS: &[Kind] = &[
     Kind::of::<policy::PropagationPolicy>(),
     Kind::of::<rebalancer::WorkloadRebalancer>(),
     Kind::of::<remedy::Remedy>(),
+    Kind::of::<rollout::RolloutPolicy>(),
+    Kind::of::<rollout::StagedRollout>(),
     Kind::of::<work::ClusterResourceBinding>(),
     Kind::of::<work::ResourceBinding>(),
     Kind::of::<work::Work>(),

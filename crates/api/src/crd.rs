@@ -26,6 +26,7 @@ use crate::{
     },
     rebalancer::WorkloadRebalancer,
     remedy::Remedy,
+    rollout::{RolloutPolicy, StagedRollout},
     schema,
     work::{ClusterResourceBinding, ResourceBinding, Work},
 };
@@ -76,6 +77,14 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         column("TARGET-KIND", ".spec.target.kind"),
         age("AGE"),
     ];
+    let rollout_columns = [
+        column("PHASE", ".status.phase"),
+        count("REVISION", ".status.revision"),
+        count("STABLE", ".status.stableRevision"),
+        column("STAGE", ".status.stage"),
+        age("AGE"),
+        wide(column("MESSAGE", ".status.message")),
+    ];
     let category = &["karmada-io"];
     vec![
         define::<Cluster>(&[], &[], &cluster_columns),
@@ -97,6 +106,8 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         define::<WorkloadRebalancer>(&[], &[], &[]),
         define::<Remedy>(&[], category, &[]),
         define::<ClusterCapacity>(&[], &[], &[]),
+        define::<RolloutPolicy>(&[], &[], &[column("ON-FAILURE", ".spec.onFailure"), age("AGE")]),
+        define::<StagedRollout>(&[], &[], &rollout_columns),
     ]
 }
 

@@ -30,6 +30,8 @@ pub const DELETION_PROTECTED_LABEL: &str = "resourcetemplate.karmada.io/deletion
 pub const CLAIMED_BY_LABEL: &str = "resourcetemplate.karmada.io/claimed-by";
 /// Begins the label that marks a binding as another's dependency.
 pub const DEPENDED_BY_LABEL_PREFIX: &str = "resourcebinding.karmada.io/depended-by-";
+/// The number of the [revision](crate::rollout::Revision) that a Secret stores.
+pub const REVISION_LABEL: &str = "flotilla.dev/revision";
 /// `true` on a node whose pods are simulated.
 pub const SIMULATED_LABEL: &str = "flotilla.dev/simulated";
 
@@ -112,6 +114,15 @@ pub const CUSTOM_DEPENDENCIES_ANNOTATION: &str = "flotilla.dev/custom-dependenci
 /// The users for whose sake a dependency is preserved, comma-separated. `*` stands for those that
 /// have gone and left their copies running.
 pub const PRESERVED_FOR_ANNOTATION: &str = "flotilla.dev/preserved-for";
+/// The StagedRollout that a revision belongs to, as `NAMESPACE/NAME`.
+pub const ROLLOUT_ANNOTATION: &str = "flotilla.dev/rollout";
+/// The revisions that a Work was made for, as JSON by rollout.
+pub const REVISIONS_ANNOTATION: &str = "flotilla.dev/revisions";
+/// The clusters that the deletion brake keeps a binding on, comma-separated. On a Cluster that is
+/// being deleted, the number of copies that it keeps there.
+pub const HELD_REMOVALS_ANNOTATION: &str = "flotilla.dev/held-removals";
+/// The clusters that a binding may leave despite the brake. On a Cluster, the time of the approval.
+pub const APPROVED_REMOVALS_ANNOTATION: &str = "flotilla.dev/approved-removals";
 /// On a policy: whether its workloads' new replicas must be healthy before old ones are removed.
 pub const ADD_BEFORE_REMOVE_ANNOTATION: &str = "flotilla.dev/add-before-remove";
 /// On a policy: how long a cluster must be healthy again before workloads return to it.
@@ -171,6 +182,8 @@ pub const STATUS_AGGREGATED_CONDITION: &str = "flotilla.dev/StatusAggregated";
 pub const DEPENDENCIES_ALLOWED_CONDITION: &str = "flotilla.dev/DependenciesAllowed";
 /// False on a binding that has yet to leave a cluster, and otherwise absent.
 pub const MOVED_CONDITION: &str = "flotilla.dev/Moved";
+/// False on a binding whose staged rollout is not complete, and otherwise absent.
+pub const ROLLED_OUT_CONDITION: &str = "flotilla.dev/RolledOut";
 /// False on a binding whose status is partly out of date, and otherwise absent.
 pub const STATUS_CURRENT_CONDITION: &str = "flotilla.dev/StatusCurrent";
 /// False on a Work while an interpreter fails on its copy, and otherwise absent.
@@ -190,6 +203,8 @@ pub const SIMULATED_CONDITION: &str = "flotilla.dev/Simulated";
 
 /// On the `Scheduled` condition of a binding for which no cluster passes the filters.
 pub const NO_CLUSTER_FIT_REASON: &str = "NoClusterFit";
+/// On the `Scheduled` condition of a binding whose new placement waits for the deletion brake.
+pub const REMOVALS_HELD_REASON: &str = "RemovalsHeld";
 /// On the `FullyApplied` condition of a binding for which no plan can be made.
 pub const PLAN_FAILED_REASON: &str = "PlanFailed";
 /// On the conditions that report drift.

@@ -28,6 +28,7 @@ mod raw_json;
 pub mod rebalancer;
 pub mod remedy;
 mod resource;
+pub mod rollout;
 mod schema;
 pub mod work;
 

@@ -115,8 +115,14 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
     put_as::<ClusterRoleBinding>(client, &binding).await?;
     let metadata = json!({"name": ACCOUNT, "namespace": HUB_NAMESPACE});
     let election = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create", "update"]});
+    let revisions =
+        json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["create", "delete"]});
     let settings = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create"]});
-    put_as::<Role>(client, &json!({"metadata": metadata, "rules": [election, settings]})).await?;
+    put_as::<Role>(
+        client,
+        &json!({"metadata": metadata, "rules": [election, settings, revisions]}),
+    )
+    .await?;
     let binding = json!({
         "metadata": metadata,
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": ACCOUNT},
@@ -172,6 +178,7 @@ fn hub_role() -> Value {
         {"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]},
         {"apiGroups": ["work.karmada.io"], "resources": ["*"], "verbs": ["create", "update", "delete"]},
         {"apiGroups": ["flotilla.dev"], "resources": ["clustercapacities"], "verbs": ["create"]},
+        {"apiGroups": ["flotilla.dev"], "resources": ["stagedrollouts"], "verbs": ["create", "delete"]},
         // Registering a pull cluster, and its agent's rights.
         {"apiGroups": ["cluster.karmada.io"], "resources": ["clusters"], "verbs": ["create"]},
         {"apiGroups": ["certificates.k8s.io"], "resources": ["signers"], "resourceNames": [agent::SIGNER], "verbs": ["approve"]},
@@ -191,6 +198,7 @@ fn view_role() -> Value {
         "rules": [
             {"apiGroups": ["policy.karmada.io"], "resources": ["propagationpolicies"], "verbs": verbs},
             {"apiGroups": ["work.karmada.io"], "resources": ["resourcebindings"], "verbs": verbs},
+            {"apiGroups": ["flotilla.dev"], "resources": ["rolloutpolicies", "stagedrollouts"], "verbs": verbs},
         ],
     })
 }

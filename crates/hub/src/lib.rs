@@ -4,6 +4,7 @@
 //! and removes clusters. Controllers decide nothing: they gather a snapshot, ask the planner, and
 //! write what differs.
 
+pub mod brake;
 mod certificate;
 mod controllers;
 mod definition;
@@ -14,6 +15,7 @@ mod leadership;
 pub mod membership;
 mod metrics;
 mod replica;
+pub mod rollouts;
 mod server;
 mod settings;
 mod state;
@@ -29,7 +31,7 @@ use std::{
 };
 
 pub use flotilla_member::Probing;
-pub use flotilla_planner::{OnNoFit, moves::EvictionRules};
+pub use flotilla_planner::{OnNoFit, brake::BrakeRules, moves::EvictionRules};
 use flotilla_runtime::{
     RequestError, connect,
     election::{self, Election},
@@ -67,6 +69,8 @@ pub struct Options {
     pub eviction: EvictionRules,
     /// The time between one workload's eviction and the next, once a burst is spent.
     pub eviction_interval: Duration,
+    /// How much one change may remove without approval.
+    pub brake: BrakeRules,
     /// How members' health is judged.
     pub probing: Probing,
     /// How long other replicas wait for a leader that has fallen silent.
@@ -84,6 +88,7 @@ impl Options {
             on_no_fit: self.on_no_fit,
             unschedulable_threshold: self.unschedulable_threshold,
             eviction: self.eviction,
+            brake: self.brake,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flotilla_api::names::HUB_NAMESPACE;
-use flotilla_planner::{OnNoFit, Planner, moves::EvictionRules};
+use flotilla_planner::{OnNoFit, Planner, brake::BrakeRules, moves::EvictionRules};
 use flotilla_runtime::{Endpoint, ObjectKey, RequestError, with_causes};
 use flotilla_scheduler::{ConfigError, Registry, Schedulers};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -29,6 +29,8 @@ pub struct Settings {
     graceful_eviction_timeout: Option<Duration>,
     eviction_pause_threshold: u8,
     eviction_recovery: Duration,
+    deletion_brake: Option<usize>,
+    deletion_brake_window: Duration,
     /// The SchedulerConfiguration, without the credentials that its URLs may hold.
     pub scheduler_configuration: Option<Value>,
 }
@@ -52,6 +54,8 @@ impl Settings {
             graceful_eviction_timeout: planner.eviction.timeout,
             eviction_pause_threshold: planner.eviction.pause_above_percent,
             eviction_recovery: planner.eviction.recovery,
+            deletion_brake: planner.brake.limit,
+            deletion_brake_window: planner.brake.window,
             scheduler_configuration,
         }
     }
@@ -69,6 +73,7 @@ impl Settings {
             schedulers: schedulers.unwrap_or_default(),
             on_no_fit: if self.removes_on_no_fit { OnNoFit::Remove } else { OnNoFit::Keep },
             unschedulable_threshold: self.unschedulable_threshold,
+            brake: BrakeRules { limit: self.deletion_brake, window: self.deletion_brake_window },
             eviction: EvictionRules {
                 timeout: self.graceful_eviction_timeout,
                 pause_above_percent: self.eviction_pause_threshold,
@@ -154,6 +159,7 @@ mod tests {
             on_no_fit: OnNoFit::Remove,
             unschedulable_threshold: Duration::from_secs(3),
             eviction,
+            brake: BrakeRules { limit: None, window: Duration::from_secs(4) },
             ..Planner::default()
         };
         let text = serde_json::to_string(&Settings::of_planner(&planner, None)).unwrap();

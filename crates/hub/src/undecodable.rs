@@ -36,6 +36,9 @@ impl Hub {
         gather(&mut found, [&self.works], work_bears_on);
         gather(&mut found, [&self.clusters], cluster_bears_on);
         gather(&mut found, self.interpretation.customizations(), customization_bears_on);
+        gather(&mut found, [&self.rollout_policies], policy_bears_on);
+        // A rollout has a say in its template's dependencies too.
+        gather(&mut found, [&self.rollouts], |rollout, template, _| reaches(rollout, template));
         gather(&mut found, [&self.taint_policies], |_, _, _| false);
         gather(&mut found, [&self.remedies], |_, _, _| false);
         found

@@ -49,6 +49,8 @@ pub struct Copies<'a> {
     pub each: Vec<CopyStatus<'a>>,
     /// The reason and message, if the placement is not the one that the template asks for.
     pub unscheduled: Option<(&'a str, &'a str)>,
+    /// Why the template will not reach every cluster, if its staged rollout has failed.
+    pub halted: Option<&'a str>,
 }
 
 /// What is known of the copy on one cluster.

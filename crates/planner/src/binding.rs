@@ -125,6 +125,7 @@ pub fn unplaced(snapshot: Snapshot<'_>, policy: Option<&Policy>) -> Result<Optio
     }
     let mut binding = identified(snapshot, policy)?;
     placement::drop_departed(&mut binding, snapshot.clusters);
+    placement::release(&mut binding);
     dependencies::attach(&mut binding, snapshot);
     // With its policy gone, nobody could lift a suspension that keeps a dependency from its users.
     if policy.is_none() && !binding.spec.required_by.is_empty() {
@@ -138,6 +139,7 @@ pub fn unplaced(snapshot: Snapshot<'_>, policy: Option<&Policy>) -> Result<Optio
         scheduling,
         notices: Vec::new(),
         departures: Vec::new(),
+        removals: Vec::new(),
         recheck_at: None,
     }))
 }

@@ -21,7 +21,7 @@ const NAME_ANNOTATIONS: [&str; 3] = [
 
 /// How narrowly a selector picks out a template. Later is narrower.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Specificity {
+pub(crate) enum Specificity {
     Kind,
     Labels,
     Name,
@@ -220,7 +220,10 @@ fn specificity(policy: &Policy, template: &Template) -> Option<Specificity> {
 }
 
 /// The error is how a selector of the template's kind and namespace misses it.
-fn select(selector: &ResourceSelector, template: &Template) -> Result<Specificity, Option<Defeat>> {
+pub(crate) fn select(
+    selector: &ResourceSelector,
+    template: &Template,
+) -> Result<Specificity, Option<Defeat>> {
     let key = &template.key;
     let namespace = selector.namespace.as_deref().filter(|text| !text.is_empty());
     if selector.kind != key.kind.kind

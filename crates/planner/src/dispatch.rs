@@ -2,17 +2,25 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Metadata, work::Work};
+use flotilla_api::{
+    Metadata,
+    cluster::Cluster,
+    keys,
+    policy::OverridePolicy,
+    work::{TargetCluster, Work},
+};
 use flotilla_interpreter::Interpreter;
 use jiff::Timestamp;
 
 use crate::{
     Binding, Error, Placed, Policy, Scheduling, Snapshot,
     arrival::Awaited,
+    binding::set_annotation,
     binding_id, cluster_of,
-    dependencies::{Clock, Gate, awaited_overrides, destinations, is_required_on},
+    dependencies::{Clock, Gate, awaited_overrides, declare_staged, destinations, is_required_on},
     missing_overrides, moves,
     render::{Manifest, is_suspended_on},
+    rollout::Pins,
 };
 
 /// The state that a template should be in.
@@ -62,13 +70,16 @@ pub fn render(
     policy: Option<&Policy>,
     clock: Clock,
 ) -> Result<Plan, Error> {
+    if let Some(policy) = policy {
+        declare_staged(&mut placed.binding, policy, snapshot.stored);
+    }
     let binding = &placed.binding;
     let is_placed = placed.scheduling != Scheduling::Released;
     let missing = policy.filter(|_| is_placed).map(|one| missing_overrides(one, snapshot.stored));
     let missing: Vec<String> = missing.into_iter().flatten().map(str::to_owned).collect();
     let overrides = snapshot.stored.possible_overrides(snapshot.template.key());
     let manifest = (is_placed || !binding.spec.required_by.is_empty())
-        .then(|| Manifest::new(interpreter, snapshot.template, policy, snapshot.stored, &overrides))
+        .then(|| Source::new(interpreter, binding, snapshot, policy, &overrides))
         .transpose()?;
 
     let shares = moves::shares(binding);
@@ -87,7 +98,7 @@ pub fn render(
         };
         let awaited = [missing.clone(), awaited_overrides(binding, name, snapshot.stored)].concat();
         works.push(if awaited.is_empty() {
-            manifest.bound_work(binding, &shares, cluster, own.as_ref())?
+            manifest.work(&shares, cluster, own.as_ref())?
         } else {
             let names = awaited.join(", ");
             let cause = format!("held until the policy's dependentOverrides exist: {names}");
@@ -110,7 +121,7 @@ pub fn render(
                 && let Some((manifest, cluster)) = sent_to(&work.cluster)
             {
                 share.replicas = kept;
-                *work = manifest.bound_work(binding, &shares, cluster, work.current.as_ref())?;
+                *work = manifest.work(&shares, cluster, work.current.as_ref())?;
                 placed.departures.push(awaited.holds(&work.cluster));
             }
         }
@@ -125,6 +136,59 @@ pub fn render(
     works.extend(leaving);
     crate::drift::mark(&mut works, binding);
     Ok(Plan { placed, works, obsolete, recheck_at })
+}
+
+/// What a binding's Works are made from: the template, or the revisions that rollouts pin.
+struct Source<'a> {
+    interpreter: &'a Interpreter,
+    binding: &'a Binding,
+    snapshot: Snapshot<'a>,
+    policy: Option<&'a Policy>,
+    present: Manifest<'a>,
+    pins: Pins<'a>,
+}
+
+impl<'a> Source<'a> {
+    fn new(
+        interpreter: &'a Interpreter,
+        binding: &'a Binding,
+        snapshot: Snapshot<'a>,
+        policy: Option<&'a Policy>,
+        overrides: &'a [Arc<OverridePolicy>],
+    ) -> Result<Self, Error> {
+        let Snapshot { template, stored, .. } = snapshot;
+        let present = Manifest::new(interpreter, template, policy, stored, overrides)?;
+        let pins = Pins::new(interpreter, binding, snapshot)?;
+        Ok(Self { interpreter, binding, snapshot, policy, present, pins })
+    }
+
+    fn work(
+        &self,
+        shares: &[TargetCluster],
+        cluster: &Cluster,
+        own: Option<&Arc<Work>>,
+    ) -> Result<WorkPlan, Error> {
+        let (binding, name) = (self.binding, cluster.metadata.name());
+        let edition = self.pins.edition(name, own.map(Arc::as_ref))?;
+        if let Some(cause) = edition.fault {
+            return Ok(WorkPlan::held(name, own.cloned(), Some(Obstacle::Fault(cause))));
+        }
+        let mut plan = match &edition.source {
+            Some((template, overrides)) => {
+                let stored = self.snapshot.stored;
+                Manifest::new(self.interpreter, template, self.policy, stored, overrides)?
+                    .bound_work(binding, shares, cluster, own)?
+            }
+            None => self.present.bound_work(binding, shares, cluster, own)?,
+        };
+        if let Some(Work { metadata, .. }) = &mut plan.desired {
+            // Users wait until the hub has dealt with this state, even if by holding it back.
+            let seen = is_required_on(binding, name).then(|| self.snapshot.template.revision());
+            set_annotation(metadata, keys::TEMPLATE_REVISION_ANNOTATION, seen);
+            set_annotation(metadata, keys::REVISIONS_ANNOTATION, edition.marks);
+        }
+        Ok(plan)
+    }
 }
 
 fn hold_for_dependencies(

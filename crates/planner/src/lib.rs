@@ -7,8 +7,9 @@
 //! 2. [`Planner::draft`]: the binding, short of its clusters. With no policy to place it, [`unplaced`]
 //!    stands for this step and the next.
 //! 3. [`Planner::place`]: its clusters, with the reasons. Only this step reads the fleet's room.
-//! 4. [`render`]: one Work for each of those, and for each cluster that needs it as a dependency.
-//! 5. [`Planner::report`]: the status of the binding and of the template.
+//! 4. [`rollout::advance`]: the revision that each cluster runs, if the template is staged.
+//! 5. [`render`]: one Work for each cluster that it is placed on, or that needs it as a dependency.
+//! 6. [`Planner::report`]: the status of the binding and of the template.
 //!
 //! A step that takes an [`Interpreter`] may have to be repeated once a webhook has answered.
 //! Planning again over what a plan produced gives the same plan.
@@ -16,6 +17,7 @@
 mod activation;
 mod arrival;
 mod binding;
+pub mod brake;
 mod claim;
 pub mod dependencies;
 mod dispatch;
@@ -27,6 +29,7 @@ mod placement;
 mod rebalance;
 mod render;
 mod report;
+pub mod rollout;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -38,6 +41,7 @@ use flotilla_api::{
     cluster::Cluster,
     names,
     policy::{BoundsError, MovePreferenceError, OverridePolicy, PropagationPolicy},
+    rollout::{MAX_REVISION_BYTES, Revision, RolloutPolicy, StagedRollout},
     work::{ResourceBinding, Work},
 };
 use flotilla_interpreter::{Dependency, Interpreter};
@@ -91,6 +95,18 @@ pub trait Stored: Sync {
     fn possible_users(&self, template: &TemplateKey) -> Vec<Arc<Binding>>;
     /// At least the templates that a dependency stands for, unless their kind has yet to be read.
     fn possible_dependencies(&self, dependency: &Dependency) -> Option<Vec<Template>>;
+    /// The RolloutPolicies of a namespace. By default nothing is staged.
+    fn rollout_policies(&self, _namespace: &str) -> Vec<Arc<RolloutPolicy>> {
+        Vec::new()
+    }
+    /// The StagedRollout with this name.
+    fn rollout(&self, _namespace: &str, _name: &str) -> Option<Arc<StagedRollout>> {
+        None
+    }
+    /// One of a rollout's revisions.
+    fn revision(&self, _rollout: &StagedRollout, _number: i64) -> Option<Arc<Revision>> {
+        None
+    }
 }
 
 /// Everything that one template's plan depends on.
@@ -134,6 +150,15 @@ pub enum Error {
     /// Likewise, its drift mode.
     #[error(transparent)]
     Drift(#[from] flotilla_api::drift::UnknownDriftMode),
+    /// A staged change cannot be recorded.
+    #[error(
+        "the template, its overrides and its dependencies take {0} bytes, and a staged revision \
+         holds {MAX_REVISION_BYTES}; make them smaller, or take the template out of its RolloutPolicy"
+    )]
+    RevisionTooLarge(usize),
+    /// A stored revision holds something other than an object.
+    #[error("a revision of its rollout is damaged; delete that Secret")]
+    RevisionUnreadable,
 }
 
 /// The rules that plans are made by.
@@ -147,6 +172,8 @@ pub struct Planner {
     pub unschedulable_threshold: Duration,
     /// When evictions pause, and when they give up waiting.
     pub eviction: moves::EvictionRules,
+    /// How much one change may remove without approval.
+    pub brake: brake::BrakeRules,
 }
 
 impl Default for Planner {
@@ -156,6 +183,7 @@ impl Default for Planner {
             on_no_fit: OnNoFit::default(),
             unschedulable_threshold: Duration::from_mins(5),
             eviction: moves::EvictionRules::default(),
+            brake: brake::BrakeRules::default(),
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     Binding, Error, Obstacle, Policy, Stored, Template, TemplateKey, WorkPlan,
     binding::{self, set_annotation},
     binding_id,
-    dependencies::{is_required_on, listed_on_work},
+    dependencies::listed_on_work,
     marked,
     moves::inherited_labels,
     overrides::Overrides,
@@ -94,12 +94,10 @@ impl<'a> Manifest<'a> {
         let pods = target.map_or(0, |target| pods_in(spec, target));
         let share = capacity::Share { workload: WorkloadId::of(&spec.resource), pods };
         let needs = listed_on_work(binding, self.policy, own.map(Arc::as_ref));
-        let revision = is_required_on(binding, name).then(|| self.template.revision());
         let mut particulars = Particulars {
             notes: vec![
                 (keys::SHARE_ANNOTATION, (pods > 0).then(|| share.to_string())),
                 (keys::DEPENDENCIES_ANNOTATION, needs),
-                (keys::TEMPLATE_REVISION_ANNOTATION, revision),
             ],
             share: (target.is_some() && !is_whole_set(spec)).then(|| Share {
                 cluster: name,

@@ -107,6 +107,19 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
     pub async fn add_and_wait(&self, keys: Vec<K>, priority: Priority) {
         let asked = self.0.state.lock().next_ticket();
         self.add_all(keys.iter().cloned(), priority);
+        self.wait_for(keys, asked).await;
+    }
+
+    /// Waits until every key that now waits or runs is done, or has had a later pass.
+    pub async fn catch_up(&self) {
+        let (keys, asked) = {
+            let mut state = self.0.state.lock();
+            (state.busy_keys(), state.next_ticket())
+        };
+        self.wait_for(keys, asked).await;
+    }
+
+    async fn wait_for(&self, keys: Vec<K>, asked: u64) {
         for key in keys {
             loop {
                 let finished = self.0.finished.notified();

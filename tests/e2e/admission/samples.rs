@@ -12,7 +12,7 @@ pub struct Sample {
 }
 
 pub fn all() -> Vec<Sample> {
-    let groups = [policies(), traffic_and_scale(), machinery()];
+    let groups = [policies(), traffic_and_scale(), machinery(), staging()];
     groups.into_iter().flatten().collect()
 }
 
@@ -25,7 +25,8 @@ pub fn sound(kind: &str) -> Value {
 #[expect(clippy::needless_pass_by_value, reason = "callers write the patch in place")]
 fn sample(group: &str, kind: &str, spec: &Value, fault: Value, field: &'static str) -> Sample {
     let version = if kind.ends_with("Binding") { 2 } else { 1 };
-    let sound = json!({"apiVersion": format!("{group}.karmada.io/v1alpha{version}"), "kind": kind,
+    let domain = if group == "flotilla" { "dev" } else { "karmada.io" };
+    let sound = json!({"apiVersion": format!("{group}.{domain}/v1alpha{version}"), "kind": kind,
         "metadata": {"name": "sample"}, "spec": spec});
     Sample { faulty: with(&sound, json!({"spec": fault})), sound, field }
 }
@@ -157,6 +158,26 @@ fn machinery() -> Vec<Sample> {
         )
     }));
     samples
+}
+
+fn staging() -> Vec<Sample> {
+    let template = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "absent"});
+    vec![
+        sample(
+            "flotilla",
+            "RolloutPolicy",
+            &json!({"resourceSelectors": [template], "stages": [{"name": "all"}]}),
+            json!({"stages": [{"name": "all"}, {"name": "none"}]}),
+            "spec.stages[0].clusterAffinity",
+        ),
+        sample(
+            "flotilla",
+            "StagedRollout",
+            &json!({"template": template}),
+            json!({"approval": {"revision": 1, "stages": ["No Name"]}}),
+            "spec.approval.stages[0]",
+        ),
+    ]
 }
 
 /// The one kind that has no spec.

@@ -16,6 +16,7 @@ mod quota;
 mod rebalancer;
 mod remedy;
 mod resource_models;
+mod rollout;
 mod scheduling;
 mod selector;
 mod taint_policy;

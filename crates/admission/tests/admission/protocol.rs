@@ -107,8 +107,10 @@ fn every_webhook_fails_closed_and_only_for_what_is_ours_or_protected() {
     {
         assert_eq!(webhook["failurePolicy"], "Fail");
         assert_eq!(webhook["sideEffects"], "None");
-        let is_ours =
-            |rule: &Value| rule["apiGroups"][0].as_str().unwrap().ends_with(".karmada.io");
+        let is_ours = |rule: &Value| {
+            let group = rule["apiGroups"][0].as_str().unwrap();
+            group.ends_with(".karmada.io") || group == "flotilla.dev"
+        };
         assert!(
             webhook["rules"].as_array().unwrap().iter().all(is_ours)
                 || webhook["objectSelector"]["matchLabels"][DELETION_PROTECTED_LABEL] == "Always"

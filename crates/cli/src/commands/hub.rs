@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use flotilla_hub::{OnNoFit, Options, Registry, Schedulers};
+use flotilla_hub::{BrakeRules, OnNoFit, Options, Registry, Schedulers};
 
 use crate::{duration, eviction::EvictionFlags, probing::ProbingFlags, target::Target};
 
@@ -35,6 +35,12 @@ pub struct Arguments {
     /// Delete nothing on members, as is wise after restoring a backup. Deletions wait on their Works
     #[arg(long)]
     hold_deletions: bool,
+    /// The most live objects that changes to policies and clusters may remove without approval, or `off`
+    #[arg(long, value_name = "NUMBER", default_value = "50", value_parser = brake_limit)]
+    deletion_brake: BrakeLimit,
+    /// The time within which such removals add up
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse)]
+    deletion_brake_window: Duration,
     /// How long a pull member's agent may be silent before its readiness is Unknown
     #[arg(long, value_name = "DURATION", default_value = "40s", value_parser = duration::parse)]
     cluster_monitor_grace_period: Duration,
@@ -50,6 +56,14 @@ enum Action {
     Keep,
     /// It is removed everywhere, as in Karmada
     Remove,
+}
+
+#[derive(Clone, Copy)]
+struct BrakeLimit(Option<usize>);
+
+fn brake_limit(text: &str) -> Result<BrakeLimit, &'static str> {
+    let limit = (text != "off").then(|| text.parse()).transpose();
+    limit.map(BrakeLimit).map_err(|_| "expected a number of objects, or off")
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
@@ -70,6 +84,10 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         unschedulable_threshold: arguments.unschedulable_threshold,
         eviction: arguments.eviction.rules(arguments.probing.probing()),
         eviction_interval: arguments.eviction.interval(),
+        brake: BrakeRules {
+            limit: arguments.deletion_brake.0,
+            window: arguments.deletion_brake_window,
+        },
         probing: arguments.probing.probing(),
         lease_duration: arguments.lease_duration,
         hold_deletions: arguments.hold_deletions,

@@ -1,6 +1,7 @@
 //! One module a command. Each has `Arguments` and `run`.
 
 mod agent;
+mod approve;
 mod cordon;
 mod diff;
 mod down;
@@ -13,6 +14,7 @@ mod join;
 mod node;
 mod promote;
 mod register;
+mod rollout;
 mod status;
 mod taint;
 mod token;
@@ -38,6 +40,8 @@ pub enum Command {
     Cordon(cordon::Arguments),
     Uncordon(uncordon::Arguments),
     Drain(drain::Arguments),
+    Rollout(rollout::Arguments),
+    Approve(approve::Arguments),
     Promote(promote::Arguments),
     Status(status::Arguments),
     Explain(explain::Arguments),
@@ -70,6 +74,8 @@ impl Command {
             Self::Cordon(arguments) => cordon::run(arguments).await,
             Self::Uncordon(arguments) => uncordon::run(arguments).await,
             Self::Drain(arguments) => drain::run(arguments).await,
+            Self::Rollout(arguments) => rollout::run(arguments).await,
+            Self::Approve(arguments) => approve::run(arguments).await,
             Self::Promote(arguments) => promote::run(arguments).await,
             Self::Status(arguments) => status::run(arguments).await,
             Self::Explain(arguments) => explain::run(arguments).await,

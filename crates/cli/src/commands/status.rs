@@ -10,7 +10,8 @@ use flotilla_api::{
         TargetCluster,
     },
 };
-use flotilla_planner::{dependencies::destinations, moves::leaving};
+use flotilla_hub::brake::held_copies;
+use flotilla_planner::{brake::held_clusters, dependencies::destinations, moves::leaving};
 use flotilla_runtime::Endpoint;
 use kube::Client;
 
@@ -65,6 +66,7 @@ fn render(clusters: &[Cluster], bindings: &[ResourceBinding]) -> String {
     let problems: Vec<String> = clusters
         .iter()
         .flat_map(|cluster| cluster_problem(cluster).into_iter().chain(cluster_taints(cluster)))
+        .chain(held_removals(clusters, bindings))
         .chain(bindings.iter().filter_map(binding_problem))
         .collect();
     if !problems.is_empty() {
@@ -151,10 +153,25 @@ fn cluster_taints(cluster: &Cluster) -> Option<String> {
     (!taints.is_empty()).then(|| format!("{} is tainted {taints}.", cluster.metadata.name()))
 }
 
+/// The brake holds many at once, so they share a line.
+fn held_removals(clusters: &[Cluster], bindings: &[ResourceBinding]) -> Option<String> {
+    let moves = bindings.iter().map(|binding| held_clusters(&binding.metadata).len());
+    let count = moves.chain(clusters.iter().filter_map(held_copies)).fold(0, usize::saturating_add);
+    (count > 0).then(|| {
+        format!(
+            "The deletion brake holds {count} removals. `flotilla approve --dry-run` lists them."
+        )
+    })
+}
+
 fn binding_problem(binding: &ResourceBinding) -> Option<String> {
-    let failed = |type_| binding.condition(type_).filter(|condition| !conditions::holds(condition));
+    let failed = |type_| {
+        let condition = binding.condition(type_).filter(|it| !conditions::holds(it));
+        condition.filter(|condition| condition.reason != keys::REMOVALS_HELD_REASON)
+    };
     let types = [
         keys::SCHEDULED_CONDITION,
+        keys::ROLLED_OUT_CONDITION,
         keys::FULLY_APPLIED_CONDITION,
         keys::DEPENDENCIES_ALLOWED_CONDITION,
         keys::STATUS_AGGREGATED_CONDITION,

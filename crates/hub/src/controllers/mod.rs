@@ -2,6 +2,7 @@
 //! whole.
 
 mod approvals;
+mod brake;
 mod capacity;
 pub(crate) mod clusters;
 pub(crate) mod kinds;
@@ -9,6 +10,7 @@ mod namespaces;
 mod policies;
 mod propagation;
 mod rebalancers;
+mod revisions;
 
 use std::{error::Error, fmt::Display, hash::Hash, sync::Arc};
 
@@ -19,6 +21,7 @@ use crate::state::Hub;
 
 pub(crate) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     tasks.spawn(approvals::start(hub));
+    tasks.spawn(brake::start(hub));
     tasks.spawn(capacity::start(hub));
     tasks.spawn(clusters::start(hub));
     tasks.spawn(kinds::start(hub));
@@ -26,6 +29,7 @@ pub(crate) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     tasks.spawn(policies::start(hub));
     tasks.spawn(propagation::start(hub));
     tasks.spawn(rebalancers::start(hub));
+    tasks.spawn(revisions::start(hub));
 }
 
 /// Works through `queue`, but only once absence from a cache means something.

@@ -61,6 +61,11 @@ pub enum Error {
     /// No cluster has the name.
     #[error("no cluster named {0} has joined")]
     NotJoined(String),
+    /// The cluster has too many copies to give up without approval.
+    #[error(
+        "the deletion brake keeps {1} objects on {0}; run `flotilla approve --cluster {0}`, and then this again"
+    )]
+    Braked(String, usize),
     /// The agent could not be removed.
     #[error(transparent)]
     Agent(#[from] flotilla_agent::Error),

@@ -50,6 +50,9 @@ pub async fn unjoin(
         wait(Instant::now() + timeout, || async {
             Ok(match read().await?.filter(|now| now.metadata.uid == cluster.metadata.uid) {
                 Some(leaving) => {
+                    if let Some(copies) = crate::brake::held_copies(&leaving) {
+                        return Err(Error::Braked(name.to_owned(), copies));
+                    }
                     *was_ready.lock() &= leaving.is_ready();
                     Poll::Pending(format!(
                         "the hub is still removing {name}; is `flotilla hub` running?"

@@ -1,6 +1,8 @@
 //! The lookups that spare controllers a scan.
 
-use flotilla_api::{Metadata, conditions, keys, policy::OverridePolicy, work::Work};
+use flotilla_api::{
+    Metadata, conditions, keys, policy::OverridePolicy, rollout::StoredRevision, work::Work,
+};
 use flotilla_planner::{
     Binding, GroupKind, Policy, TemplateKey, binding_of, claimant,
     dependencies::{dependencies_of, name_of},
@@ -122,7 +124,8 @@ pub const WAITING_BINDINGS: Index<Binding> = Index {
     name: "waiting",
     values: |binding| {
         let lacks_room = binding.condition(keys::SCHEDULED_CONDITION).is_some_and(|condition| {
-            !conditions::holds(condition) && condition.reason != keys::NO_CLUSTER_FIT_REASON
+            let is_otherwise = [keys::NO_CLUSTER_FIT_REASON, keys::REMOVALS_HELD_REASON];
+            !conditions::holds(condition) && !is_otherwise.contains(&condition.reason.as_str())
         });
         let mut tasks = binding.spec.graceful_eviction_tasks.iter();
         let cannot_leave = (binding.condition(keys::MOVED_CONDITION))
@@ -152,6 +155,20 @@ pub const WORKS_BY_OWNER: Index<Work> = Index {
         work.metadata.owner_references.iter().flatten().map(|owner| owner.uid.clone()).collect()
     },
 };
+
+/// By the key of their rollout, which may be gone.
+pub(crate) const REVISIONS_BY_ROLLOUT: Index<StoredRevision> = Index {
+    name: "rollout",
+    values: |revision| {
+        let rollout =
+            revision.rollout().map(|(namespace, name)| ObjectKey::namespaced(namespace, name));
+        rollout.iter().map(ToString::to_string).collect()
+    },
+};
+
+pub(super) fn of_revisions() -> Vec<Index<StoredRevision>> {
+    vec![REVISIONS_BY_ROLLOUT]
+}
 
 pub(super) fn of_policies() -> Vec<Index<Policy>> {
     vec![POLICIES_BY_SCOPE, POLICIES_BY_TYPE, POLICIES_BY_CLASS, POLICIES_BY_OVERRIDE]

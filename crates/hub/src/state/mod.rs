@@ -10,18 +10,24 @@ use flotilla_api::{
     RawJson,
     capacity::ClusterCapacity,
     cluster::Cluster,
+    keys,
+    names::HUB_NAMESPACE,
     policy::{ClusterOverridePolicy, ClusterPropagationPolicy, ClusterTaintPolicy, OverridePolicy},
     rebalancer::WorkloadRebalancer,
     remedy::Remedy,
+    rollout::{RolloutPolicy, StagedRollout, StoredRevision},
     work::{ClusterResourceBinding, Work},
 };
 use flotilla_interpretation::Interpretation;
 use flotilla_member::Probing;
-use flotilla_planner::{Binding, Planner, Policy, TemplateKey, WorkPlan};
+use flotilla_planner::{Binding, Planner, Policy, TemplateKey, WorkPlan, brake::Brake};
 use flotilla_runtime::{
     Edit, Endpoint, Metrics, ObjectKey, Queue, Recorder, RequestError, Selection, Store,
 };
-use k8s_openapi::api::{core::v1::Namespace, scheduling::v1::PriorityClass};
+use k8s_openapi::api::{
+    core::v1::{Namespace, Secret},
+    scheduling::v1::PriorityClass,
+};
 use kube::Client;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -53,11 +59,17 @@ pub(crate) struct Hub {
     pub(crate) overrides: Twin<OverridePolicy>,
     pub(crate) bindings: Twin<Binding>,
     pub(crate) works: Store<Work>,
+    pub(crate) rollout_policies: Store<RolloutPolicy>,
+    pub(crate) rollouts: Store<StagedRollout>,
+    pub(crate) revisions: Store<StoredRevision>,
     pub(crate) templates: Templates,
     /// The propagation controller's queue, which several controllers feed.
     pub(crate) propagation: Queue<TemplateKey>,
     /// The capacity controller's queue, which every change to the ledger may feed.
     pub(crate) freed_room: Queue<&'static str>,
+    pub(crate) brake: Mutex<Brake>,
+    /// The brake controller's queue, which passes feed when their removals are pending.
+    pub(crate) pending_removals: Queue<&'static str>,
 }
 
 impl Hub {
@@ -92,9 +104,14 @@ impl Hub {
             overrides: Twin::new::<ClusterOverridePolicy>(&client, indexes::of_overrides),
             bindings: Twin::new::<ClusterResourceBinding>(&client, indexes::of_bindings),
             works: Store::new(Endpoint::of::<Work>(&client), indexes::of_works()),
+            rollout_policies: Store::new(Endpoint::of::<RolloutPolicy>(&client), Vec::new()),
+            rollouts: Store::new(Endpoint::of::<StagedRollout>(&client), Vec::new()),
+            revisions: Store::new(Endpoint::of::<Secret>(&client), indexes::of_revisions()),
             templates: Templates::new(&client),
             propagation: Queue::default(),
             freed_room: Queue::default(),
+            brake: Mutex::new(Brake::new(options.brake)),
+            pending_removals: Queue::default(),
             client,
             term,
         }
@@ -112,6 +129,13 @@ impl Hub {
         tasks.spawn(self.templates.definitions.follow(Selection::default()));
         tasks.spawn(self.namespaces.follow(Selection::default()));
         tasks.spawn(self.works.follow(Selection::default()));
+        tasks.spawn(self.rollout_policies.follow(Selection::default()));
+        tasks.spawn(self.rollouts.follow(Selection::default()));
+        tasks.spawn(self.revisions.follow(Selection {
+            namespace: Some(HUB_NAMESPACE.to_owned()),
+            labels: Some(keys::REVISION_LABEL.to_owned()),
+            fields: None,
+        }));
         self.policies.follow(tasks);
         self.overrides.follow(tasks);
         self.bindings.follow(tasks);
@@ -130,6 +154,9 @@ impl Hub {
             self.templates.definitions.synced(),
             self.namespaces.synced(),
             self.works.synced(),
+            self.rollout_policies.synced(),
+            self.rollouts.synced(),
+            self.revisions.synced(),
             self.policies.synced(),
             self.overrides.synced(),
             self.bindings.synced()

@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Metadata, RawJson, names, policy::OverridePolicy, work::Work};
+use flotilla_api::{
+    Metadata, RawJson, names,
+    policy::OverridePolicy,
+    rollout::{Revision, RolloutPolicy, StagedRollout},
+    work::Work,
+};
 use flotilla_interpreter::Dependency;
 use flotilla_planner::{
     Binding, GroupKind, Policy, Stored, Template, TemplateKey, dependencies::name_of,
@@ -100,6 +105,19 @@ impl Stored for Hub {
             };
             keys.iter().filter_map(|key| watched.get(key).ok()?).collect()
         })
+    }
+
+    fn rollout_policies(&self, namespace: &str) -> Vec<Arc<RolloutPolicy>> {
+        self.rollout_policies.list(Some(namespace))
+    }
+
+    fn rollout(&self, namespace: &str, name: &str) -> Option<Arc<StagedRollout>> {
+        self.rollouts.get(&ObjectKey::namespaced(namespace, name))
+    }
+
+    fn revision(&self, rollout: &StagedRollout, number: i64) -> Option<Arc<Revision>> {
+        let key = ObjectKey::namespaced(names::HUB_NAMESPACE, &rollout.revision_name(number));
+        Some(self.revisions.get(&key)?.revision.clone())
     }
 }
 

@@ -77,7 +77,11 @@ fn copies(statuses: &[Value]) -> Copies<'static> {
         health: ResourceHealth::Healthy,
         failure: None,
     };
-    Copies { each: CLUSTERS.into_iter().zip(statuses).map(copy).collect(), unscheduled: None }
+    Copies {
+        each: CLUSTERS.into_iter().zip(statuses).map(copy).collect(),
+        unscheduled: None,
+        halted: None,
+    }
 }
 
 /// Stores the aggregated status on the template, and checks that a later pass would not write.

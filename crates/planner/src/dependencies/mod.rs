@@ -18,11 +18,12 @@ pub(crate) use self::{
     users::{attach, awaited_overrides, is_required_on},
 };
 use crate::{
-    Binding, Error, GroupKind, Policy, Template,
+    Binding, Error, GroupKind, Policy, Stored, Template,
     binding::{add_finalizer, annotate},
     claim::is_claimable,
     moves::{recall, remember},
     namespace::is_reserved,
+    rollout::Staged,
 };
 
 /// The annotation of refused dependencies names this many at most.
@@ -100,6 +101,36 @@ fn needs(
     }
     remember(binding, keys::CUSTOM_DEPENDENCIES_ANNOTATION, &legacies);
     Ok(found)
+}
+
+/// Adds what the earlier revisions of a staged template refer to, while clusters may run them.
+pub(crate) fn declare_staged(binding: &mut Binding, policy: &Policy, stored: &dyn Stored) {
+    let Some(staged) = Staged::of(binding, stored) else {
+        return;
+    };
+    let mut listed = dependencies_of(&binding.metadata);
+    let declared = listed.len();
+    for need in staged.needs() {
+        if !listed.contains(&need) && objection(&need, policy).is_none() {
+            listed.push(need);
+        }
+    }
+    if listed.len() > declared {
+        annotate(binding, keys::DEPENDENCIES_ANNOTATION, serde_json::to_string(&listed).ok());
+    }
+}
+
+/// The templates that one of `user`'s dependencies stands for, unless their kind has yet to be read.
+pub(crate) fn existing(
+    dependency: &Dependency,
+    user: &Template,
+    stored: &dyn Stored,
+) -> Option<Vec<Template>> {
+    let mut found = stored.possible_dependencies(dependency)?;
+    found.retain(|one| {
+        refers_to(dependency, one) && one.key != user.key && !one.metadata.is_deleting()
+    });
+    Some(found)
 }
 
 /// What a binding's Work lists. A copy keeps what an earlier policy gave it from beyond the reach

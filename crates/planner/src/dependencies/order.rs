@@ -5,8 +5,8 @@ use std::sync::Arc;
 use flotilla_api::{Metadata, conditions, keys, work::Work};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{dependencies_of, describe, refers_to};
-use crate::{Binding, Snapshot, Template, binding_id, cluster_of, is_stalled};
+use super::{dependencies_of, describe, existing};
+use crate::{Binding, Snapshot, Template, binding_id, cluster_of, is_stalled, rollout::Staged};
 
 /// A member that refuses a dependency has this long to change its mind, as it will if the namespace
 /// is still on its way.
@@ -31,53 +31,57 @@ pub(crate) struct Wait {
 }
 
 /// How far a workload's dependencies have come.
-pub(crate) struct Gate(Vec<Progress>);
+pub(crate) struct Gate<'a> {
+    all: Vec<Progress>,
+    staged: Option<Staged<'a>>,
+}
 
 #[derive(Default)]
 struct Progress {
     name: String,
+    template: Option<Template>,
     revision: String,
     binding: Option<Arc<Binding>>,
     works: Vec<Arc<Work>>,
 }
 
-impl Gate {
-    pub(crate) fn new(user: &Binding, Snapshot { template, stored, .. }: Snapshot<'_>) -> Self {
-        let progress = |dependency: &Template| {
+impl<'a> Gate<'a> {
+    pub(crate) fn new(user: &Binding, Snapshot { template, stored, .. }: Snapshot<'a>) -> Self {
+        let progress = |dependency: Template| {
             let binding = stored.binding_for(&dependency.key);
             Progress {
                 name: dependency.key.to_string(),
                 revision: dependency.revision(),
                 works: binding.iter().flat_map(|one| stored.works_of(binding_id(one))).collect(),
                 binding,
+                template: Some(dependency),
             }
         };
         let mut all = Vec::new();
         for dependency in dependencies_of(&user.metadata) {
-            let Some(mut found) = stored.possible_dependencies(&dependency) else {
+            let Some(found) = existing(&dependency, template, stored) else {
                 all.push(Progress { name: describe(&dependency), ..Progress::default() });
                 continue;
             };
-            found.retain(|one| {
-                refers_to(&dependency, one)
-                    && one.key != template.key
-                    && !one.metadata.is_deleting()
-            });
-            all.extend(found.iter().map(progress));
+            all.extend(found.into_iter().map(progress));
         }
-        Self(all)
+        Self { all, staged: Staged::of(user, stored) }
     }
 
     /// What the workload must wait for on this cluster. One with a limit comes first.
     pub(crate) fn wait_on(&self, cluster: &str, clock: Clock) -> Option<Wait> {
-        (self.0.iter().filter_map(|progress| progress.wait_on(cluster, clock)))
+        let staged = self.staged.as_ref();
+        (self.all.iter().filter_map(|progress| progress.wait_on(cluster, staged, clock)))
             .filter(|wait| wait.until.is_none_or(|until| clock.now < until))
             .min_by_key(|wait| wait.until.unwrap_or(Timestamp::MAX))
     }
 }
 
 impl Progress {
-    fn wait_on(&self, cluster: &str, clock: Clock) -> Option<Wait> {
+    fn wait_on(&self, cluster: &str, staged: Option<&Staged<'_>>, clock: Clock) -> Option<Wait> {
+        if staged.zip(self.template.as_ref()).is_some_and(|(it, own)| !it.may_need(cluster, own)) {
+            return None;
+        }
         let after = |start: Timestamp, patience| start.checked_add(patience).unwrap_or(start);
         let limit = after(clock.waiting_since, HUB_PATIENCE);
         let work = self.works.iter().find(|work| {
@@ -85,6 +89,7 @@ impl Progress {
                 && !work.metadata.is_deleting()
                 && work.metadata.annotation(keys::TEMPLATE_REVISION_ANNOTATION)
                     == Some(&self.revision)
+                && staged.is_none_or(|staged| staged.has_shaped(work, cluster))
         });
         let until = match work {
             None if self.has_failed_on(cluster) => return None,

@@ -11,7 +11,7 @@ use flotilla_api::{
 use super::{can_follow, dependencies_of, refers_to};
 use crate::{
     Binding, Snapshot, Stored, Template, TemplateKey, binding::annotate, binding_id, binding_of,
-    claimant, cluster_of, is_member, missing_overrides, policy_name,
+    claimant, cluster_of, is_member, missing_overrides, policy_name, rollout::Staged,
 };
 
 /// One user's need for the template.
@@ -130,9 +130,13 @@ fn present_needs(Snapshot { template, stored, .. }: Snapshot<'_>) -> Needs {
     let users = stored.possible_users(&template.key);
     (users.iter().filter(|user| is_user(user)))
         .map(|user| {
+            let mut clusters = user.spec.clusters.clone();
+            if let Some(staged) = Staged::of(user, stored) {
+                clusters.retain(|target| staged.may_need(&target.name, template));
+            }
             let need = Need {
                 binding_id: binding_id(user).to_owned(),
-                clusters: user.spec.clusters.clone(),
+                clusters,
                 overwrites: overwrites(user),
                 preserves: user.spec.preserve_resources_on_deletion == Some(true),
             };

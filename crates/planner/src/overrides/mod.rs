@@ -59,6 +59,30 @@ impl<'a> Overrides<'a> {
         self.cluster_wide.is_empty() && self.namespaced.is_empty()
     }
 
+    /// The policies that may apply on some cluster.
+    pub(crate) fn policies(mut self) -> Vec<&'a OverridePolicy> {
+        let rules = self.cluster_wide.iter().flat_map(|policy| {
+            let listed = policy.spec.override_rules.iter().map(|rule| &rule.overriders);
+            listed.chain(&policy.spec.overriders)
+        });
+        let (mut renames, mut relabels) = (false, false);
+        for rule in rules {
+            let touches = |field: &str| {
+                let mut paths = rule.plaintext.iter().map(|change| change.path.as_str());
+                paths.any(|path| field.starts_with(path) || path.starts_with(field))
+            };
+            renames |= touches("/metadata/name");
+            relabels |= touches("/metadata/labels") || !rule.labels_overrider.is_empty();
+        }
+        self.candidates.retain(|policy| {
+            let mut selectors = policy.spec.resource_selectors.iter();
+            renames
+                || self.namespaced.contains(policy)
+                || (relabels && selectors.any(|selector| selector.label_selector.is_some()))
+        });
+        [self.cluster_wide, self.candidates].concat()
+    }
+
     /// `manifest` as `cluster` gets it, and the rules that made it so.
     ///
     /// The result has the template's group, kind and scope, a name, and only strings for labels and

@@ -6,6 +6,7 @@ mod failback;
 mod handover;
 mod notice;
 mod preemption;
+mod removals;
 mod stability;
 
 use std::sync::Arc;
@@ -22,8 +23,11 @@ use flotilla_scheduler::{
 use jiff::Timestamp;
 
 pub use self::notice::Notice;
+pub(crate) use self::removals::release;
 use crate::{
-    Binding, Draft, Planner, Snapshot, binding, binding_id, cluster_of, is_member,
+    Binding, Draft, Planner, Snapshot, binding, binding_id,
+    brake::Removal,
+    cluster_of, is_member,
     moves::{self, Delay, Departure},
 };
 
@@ -61,6 +65,8 @@ pub struct Placed {
     pub notices: Vec<Notice>,
     /// The clusters that it has yet to leave.
     pub departures: Vec<Departure>,
+    /// What it removes that the [brake](crate::brake) may hold, or what the brake is holding.
+    pub removals: Vec<Removal>,
     /// When the mere passing of time may change it.
     pub recheck_at: Option<Timestamp>,
 }
@@ -82,6 +88,8 @@ pub enum Scheduling {
         /// The scheduler's view of each cluster under that term.
         verdicts: Vec<ClusterVerdict>,
     },
+    /// Its placement would remove copies, and the [brake](crate::brake) holds that.
+    Held,
     /// Its scheduling is suspended.
     Suspended,
     /// It belongs to a scheduler that is not one of ours.
@@ -98,23 +106,9 @@ impl Planner {
         snapshot: Snapshot<'_>,
         circumstances: Circumstances<'_>,
     ) -> Placed {
-        let mut placer = Placer {
-            planner: self,
-            works: snapshot.stored.works_of(binding_id(&draft.binding)),
-            draft,
-            snapshot,
-            circumstances,
-            running: Vec::new(),
-            barred: Vec::new(),
-            notices: Vec::new(),
-            departures: Vec::new(),
-            recheck_at: None,
-        };
-        let scheduling = placer.place();
-        let recheck_at = placer.recheck_at.into_iter().chain(placer.end_of_hold()).min();
-        let Placer { draft: Draft { mut binding, .. }, notices, departures, .. } = placer;
-        binding::note_template_version(&mut binding, snapshot);
-        Placed { binding, scheduling, notices, departures, recheck_at }
+        let mut placed = Placer::new(self, draft, snapshot, circumstances, false).finish();
+        binding::note_template_version(&mut placed.binding, snapshot);
+        placed
     }
 }
 
@@ -124,6 +118,9 @@ struct Placer<'a> {
     draft: Draft,
     snapshot: Snapshot<'a>,
     circumstances: Circumstances<'a>,
+    /// Whether removals are undone rather than reported.
+    is_braked: bool,
+    removals: Vec<Removal>,
     works: Vec<Arc<Work>>,
     /// The stored clusters, each with the replicas that it has been told to run.
     running: Vec<TargetCluster>,
@@ -142,6 +139,37 @@ struct Checkpoint {
 }
 
 impl<'a> Placer<'a> {
+    fn new(
+        planner: &'a Planner,
+        draft: Draft,
+        snapshot: Snapshot<'a>,
+        circumstances: Circumstances<'a>,
+        is_braked: bool,
+    ) -> Self {
+        Self {
+            planner,
+            works: snapshot.stored.works_of(binding_id(&draft.binding)),
+            draft,
+            snapshot,
+            circumstances,
+            is_braked,
+            removals: Vec::new(),
+            running: Vec::new(),
+            barred: Vec::new(),
+            notices: Vec::new(),
+            departures: Vec::new(),
+            recheck_at: None,
+        }
+    }
+
+    fn finish(mut self) -> Placed {
+        let scheduling = self.place();
+        let recheck_at = self.recheck_at.into_iter().chain(self.end_of_hold()).min();
+        let Self { draft: Draft { mut binding, .. }, notices, departures, removals, .. } = self;
+        release(&mut binding);
+        Placed { binding, scheduling, notices, departures, removals, recheck_at }
+    }
+
     fn place(&mut self) -> Scheduling {
         drop_departed(&mut self.draft.binding, self.snapshot.clusters);
         self.follow_up_preemptions();
@@ -160,9 +188,16 @@ impl<'a> Placer<'a> {
         } else if let Some(scheduler) = self.planner.schedulers.get(spec.scheduler_name.as_deref())
         {
             let aside = self.set_revocable_tasks_aside();
+            let (undo, has_new_rules) =
+                (self.is_braked.then(|| self.checkpoint()), self.has_new_rules());
             let moved =
                 if due.is_empty() { self.fail_back(scheduler) } else { self.evict(scheduler, due) };
             let scheduling = moved.unwrap_or_else(|| self.choose(scheduler));
+            self.removals = self.removals(&before, has_new_rules, &scheduling);
+            let is_failover = self.notices.iter().any(|it| matches!(it, Notice::Evicted { .. }));
+            if let Some(undo) = undo.filter(|_| !self.removals.is_empty() && !is_failover) {
+                self.restore(undo);
+            }
             self.hand_over(&before, aside);
             scheduling
         } else {

@@ -9,11 +9,13 @@ use crate::Binding;
 impl Placer<'_> {
     /// Whether the binding was last placed by its present rules, and nobody has asked for more.
     pub(super) fn is_undisturbed(&self) -> bool {
-        let binding = &self.draft.binding;
-        self.has_same_placement()
-            && binding.metadata.annotation(keys::REPLICA_BOUNDS_ANNOTATION)
-                == self.draft.bounds_text.as_deref()
-            && !binding.is_reschedule_due()
+        !self.has_new_rules() && !self.draft.binding.is_reschedule_due()
+    }
+
+    /// Whether the binding's rules differ from those that it was last placed by.
+    pub(super) fn has_new_rules(&self) -> bool {
+        let bounds = self.draft.binding.metadata.annotation(keys::REPLICA_BOUNDS_ANNOTATION);
+        !self.has_same_placement() || bounds != self.draft.bounds_text.as_deref()
     }
 
     pub(super) fn has_same_placement(&self) -> bool {

@@ -17,11 +17,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde_json::Value;
 
 use self::warnings::{
-    Staleness, abridged, record_aggregation, record_departures, record_refusals, record_staleness,
+    Staleness, abridged, record_aggregation, record_departures, record_refusals, record_rollout,
+    record_staleness,
 };
 use crate::{
-    Binding, Obstacle, Placed, Planner, Scheduling, Snapshot, binding::has_own_clusters, claimant,
-    dependencies::destinations, moves,
+    Binding, Obstacle, Placed, Planner, Scheduling, Snapshot, binding::has_own_clusters,
+    brake::held_clusters, claimant, dependencies::destinations, moves, rollout::Staged,
 };
 
 /// What became of the Work for one cluster.
@@ -58,6 +59,8 @@ enum Stage<'a> {
     Queued(&'a str),
     /// For another cluster, as this explains.
     Deferred(&'a str),
+    /// It has what it should, which is this earlier revision.
+    Behind(i64),
     Suspended,
     Failed(&'a str),
 }
@@ -67,7 +70,7 @@ impl Planner {
     pub fn report(
         &self,
         interpreter: &Interpreter,
-        Snapshot { template, clusters, .. }: Snapshot<'_>,
+        Snapshot { template, clusters, stored: hub, .. }: Snapshot<'_>,
         binding: &Binding,
         Placed { scheduling, departures, .. }: &Placed,
         deliveries: &[Delivery],
@@ -83,6 +86,8 @@ impl Planner {
         } else {
             Stage::Waiting
         };
+        let staging = Staged::of(binding, hub);
+        let rollout = staging.as_ref().map(|it| &it.status);
         let mut stages = Vec::new();
         let mut each = Vec::new();
         let mut staleness = Vec::new();
@@ -101,11 +106,17 @@ impl Planner {
             // A copy that is on its way out counts while it is known to be serving.
             let is_serving = outage.is_none() && item.health == Some(ResourceHealth::Healthy);
             if copy.task.is_none_or(|task| is_serving && task.suppress_deletion.is_none()) {
+                let is_pending = staging.as_ref().is_some_and(|it| it.is_pending_on(cluster));
+                let reported = item.status.as_ref().map(flotilla_api::RawJson::to_value);
                 each.push(CopyStatus {
                     cluster,
                     replicas: copy.replicas,
-                    applied: stage == Stage::Applied,
-                    status: item.status.as_ref().map(flotilla_api::RawJson::to_value),
+                    applied: stage == Stage::Applied && !is_pending,
+                    status: if is_pending {
+                        reported.map(without_updated_counts)
+                    } else {
+                        reported
+                    },
                     health: item.health.unwrap_or(ResourceHealth::Unknown),
                     failure: if let Stage::Failed(cause) = stage { Some(cause) } else { None },
                 });
@@ -114,6 +125,12 @@ impl Planner {
                 item.health = Some(ResourceHealth::Unknown);
             }
             staleness.extend(work.and_then(|work| Staleness::of(work, outage)));
+            let stage = match rollout.map(|it| (it.revision_on(cluster), it.revision)) {
+                Some((own, latest)) if own != latest && stage == Stage::Applied => {
+                    Stage::Behind(own)
+                }
+                _ => stage,
+            };
             stages.extend(copy.task.is_none().then_some((cluster, stage)));
             status.aggregated_status.push(item);
         }
@@ -122,6 +139,7 @@ impl Planner {
         record_staleness(&mut status, &staleness, now);
         record_refusals(&mut status, binding, now);
         warnings::record_drift(&mut status, crate::drift::summaries(deliveries), now);
+        record_rollout(&mut status, rollout, now);
 
         let unscheduled = conditions::find(&status.conditions, keys::SCHEDULED_CONDITION)
             .filter(|condition| !conditions::holds(condition))
@@ -133,7 +151,9 @@ impl Planner {
             && unscheduled.is_none()
             && !binding.is_reschedule_due()
             && status.scheduler_observing_affinity_name == stored.scheduler_observing_affinity_name;
-        let aggregate = interpreter.aggregate(&template.object, &Copies { each, unscheduled }, now);
+        let halted = rollout.filter(|it| it.phase.has_failed()).map(|it| it.message.as_str());
+        let copies = Copies { each, unscheduled, halted };
+        let aggregate = interpreter.aggregate(&template.object, &copies, now);
         let (template, aggregation_error) = match aggregate {
             Ok(aggregate) => (aggregate.filter(|aggregate| aggregate != template.status()), None),
             Err(error) => (None, Some(error)),
@@ -142,6 +162,14 @@ impl Planner {
         let can_wait = can_wait && aggregation_error.is_none() && !is_stalled(binding);
         Report { binding: status, template, aggregation_error, can_wait }
     }
+}
+
+/// Clients judge a rollout by these counts, which a copy gives for whatever revision it has.
+fn without_updated_counts(mut status: Value) -> Value {
+    if let Value::Object(fields) = &mut status {
+        fields.retain(|name, _| !["updatedReplicas", "updatedNumberScheduled"].contains(&&**name));
+    }
+    status
 }
 
 /// One of a binding's copies.
@@ -199,7 +227,19 @@ fn record_scheduling(
         conditions::new(keys::SCHEDULED_CONDITION, holds, reason, message, now)
     };
     let condition = match scheduling {
-        Scheduling::Suspended | Scheduling::Foreign | Scheduling::Released => return,
+        Scheduling::Suspended | Scheduling::Foreign | Scheduling::Released => {
+            return status.conditions.retain(|it| it.reason != keys::REMOVALS_HELD_REASON);
+        }
+        Scheduling::Held => {
+            let clusters =
+                abridged(held_clusters(&binding.metadata).into_iter().map(str::to_owned));
+            let message = format!(
+                "The deletion brake keeps it on {}, since a change to a policy or cluster would \
+                 remove many objects. Run `flotilla approve`, or revert the change.",
+                clusters.join(", ")
+            );
+            scheduled(false, keys::REMOVALS_HELD_REASON, &message)
+        }
         Scheduling::Placed { term, .. } => {
             let was_placed =
                 binding.condition(keys::SCHEDULED_CONDITION).is_some_and(conditions::holds);
@@ -274,6 +314,7 @@ fn fully_applied(
     outstanding.sort_by_key(|(_, stage)| !matches!(stage, Stage::Failed(_)));
     let mut lines = abridged(outstanding.iter().map(|(cluster, stage)| match stage {
         Stage::Failed(why) | Stage::Deferred(why) => format!("{cluster}: {why}"),
+        Stage::Behind(number) => format!("{cluster}: its rollout keeps it at revision {number}"),
         Stage::Suspended => format!("{cluster}: the policy suspends dispatching"),
         Stage::Queued(name) => format!("{cluster}: waiting for its dependency {name}"),
         Stage::Waiting | Stage::Applied => format!("{cluster}: no answer yet"),

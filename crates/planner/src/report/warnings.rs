@@ -2,6 +2,7 @@
 
 use flotilla_api::{
     Metadata, conditions, keys,
+    rollout::{Phase, StagedRolloutStatus},
     work::{ResourceBindingStatus, Work},
 };
 use jiff::Timestamp;
@@ -79,6 +80,17 @@ pub(super) fn record_drift(status: &mut ResourceBindingStatus, lines: Vec<String
     let message = abridged(lines.into_iter()).join("; ");
     let cause = (!message.is_empty()).then_some((keys::DRIFTED_REASON, message));
     record(status, keys::IN_SYNC_CONDITION, cause, now);
+}
+
+pub(super) fn record_rollout(
+    status: &mut ResourceBindingStatus,
+    rollout: Option<&StagedRolloutStatus>,
+    now: Timestamp,
+) {
+    let rollout = rollout.filter(|rollout| rollout.phase != Phase::Complete);
+    let reason = rollout.map(|rollout| rollout.phase.to_string());
+    let cause = reason.as_deref().zip(rollout.map(|rollout| rollout.message.clone()));
+    record(status, keys::ROLLED_OUT_CONDITION, cause, now);
 }
 
 /// The first few of a line for each cluster, and a count of the rest.

@@ -2,6 +2,7 @@
 
 mod activation;
 mod arrival;
+mod braking;
 mod claims;
 mod dependencies;
 mod drift;
@@ -10,6 +11,7 @@ mod overriding;
 mod placements;
 mod priorities;
 mod rebalancing;
+mod rollouts;
 mod works;
 
 use flotilla_api::capacity::{CapacityReport, WorkloadId};
@@ -85,6 +87,12 @@ struct Hub {
     templates: Vec<Template>,
     /// The clusters that take no Work.
     refusing: Vec<&'static str>,
+    rollout_policies: Vec<Arc<RolloutPolicy>>,
+    rollouts: Vec<Arc<StagedRollout>>,
+    /// By the name of their Secret.
+    revisions: Vec<(String, Arc<Revision>)>,
+    /// Whether the brake holds every removal.
+    is_braking: bool,
     answers: Vec<Answer>,
     now: Timestamp,
     turn: Timestamp,
@@ -146,6 +154,19 @@ impl Stored for Hub {
     fn possible_dependencies(&self, _: &Dependency) -> Option<Vec<Template>> {
         Some(self.templates.clone())
     }
+
+    fn rollout_policies(&self, _: &str) -> Vec<Arc<RolloutPolicy>> {
+        self.rollout_policies.clone()
+    }
+
+    fn rollout(&self, _: &str, name: &str) -> Option<Arc<StagedRollout>> {
+        self.rollouts.iter().find(|rollout| rollout.metadata.name() == name).cloned()
+    }
+
+    fn revision(&self, rollout: &StagedRollout, number: i64) -> Option<Arc<Revision>> {
+        let wanted = rollout.revision_name(number);
+        self.revisions.iter().find(|(name, _)| *name == wanted).map(|(_, it)| it.clone())
+    }
 }
 
 impl Hub {
@@ -179,13 +200,24 @@ impl Hub {
 
     /// `None` if the template should have no binding.
     fn try_plan(&self, template: &Template, policy: Option<&Policy>) -> Option<Plan> {
+        let clock = Clock { now: self.now, waiting_since: Timestamp::UNIX_EPOCH };
+        self.with_placed(template, policy, |placed, snapshot| {
+            render(&self.interpreter, placed, snapshot, policy, clock).unwrap()
+        })
+    }
+
+    fn with_placed<T>(
+        &self,
+        template: &Template,
+        policy: Option<&Policy>,
+        finish: impl Fn(Placed, Snapshot<'_>) -> T,
+    ) -> Option<T> {
         let binding = self.binding_for(&template.key);
         let (binding, clusters) = (binding.as_deref(), Vec::from_iter(&self.clusters));
         let is_dormant = policy.is_some_and(|policy| is_dormant(template, binding, policy));
         let snapshot =
             Snapshot { template, binding, is_dormant, clusters: &clusters, stored: self };
-        let clock = Clock { now: self.now, waiting_since: Timestamp::UNIX_EPOCH };
-        let finish = |placed| render(&self.interpreter, placed, snapshot, policy, clock).unwrap();
+        let finish = |placed| finish(placed, snapshot);
         let Some(policy) = policy.filter(|_| snapshot.has_rules()) else {
             return unplaced(snapshot, policy).unwrap().map(finish);
         };
@@ -204,7 +236,10 @@ impl Hub {
             turn: self.turn,
         };
         let draft = self.planner.draft(&self.interpreter, snapshot, policy).unwrap();
-        let placed = self.planner.place(draft, snapshot, circumstances);
+        let mut placed = self.planner.place(draft.clone(), snapshot, circumstances);
+        if self.is_braking && !placed.removals.is_empty() {
+            placed = self.planner.hold(draft, &placed.removals, snapshot, circumstances);
+        }
         Some(finish(placed))
     }
 

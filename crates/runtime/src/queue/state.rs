@@ -121,6 +121,10 @@ impl<K: Clone + Hash + Ord> State<K> {
         busy.is_none_or(|last_pass| last_pass > Some(ticket))
     }
 
+    pub(super) fn busy_keys(&self) -> Vec<K> {
+        self.waiting.keys().chain(self.running.keys()).cloned().collect()
+    }
+
     pub(super) fn asked_at(&self, key: &K) -> Option<Instant> {
         self.running.get(key).map(|pass| pass.asked_at)
     }

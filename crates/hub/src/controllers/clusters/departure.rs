@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use flotilla_api::{Metadata, cluster::Cluster, keys, names, work::Work};
+use flotilla_planner::brake::{approved_at, held_by_departure};
 use flotilla_runtime::{Edit, Next, ObjectKey, RequestError};
 use futures::{StreamExt, TryStreamExt};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Deserialize;
+use serde_json::json;
 
 use crate::{controllers::namespaces::namespace_of, state::Hub};
 
@@ -20,9 +22,25 @@ const DEADLINE: SignedDuration = SignedDuration::from_mins(5);
 pub(super) async fn proceed(hub: &Hub, cluster: &Cluster) -> Result<Next, RequestError> {
     let namespace = names::execution_namespace(cluster.metadata.name());
     let works = hub.works.list(Some(&namespace));
+    let held = held_by_departure(hub.planner.brake, cluster, &works).filter(|_| cluster.is_ready());
+    let held = held.map(|copies| copies.to_string());
+    if cluster.metadata.annotation(keys::HELD_REMOVALS_ANNOTATION) != held.as_deref() {
+        let patch = json!({"metadata": {"annotations": {keys::HELD_REMOVALS_ANNOTATION: held}}});
+        let edit = Edit::Merge(cluster.metadata.version(), patch);
+        // The write brings the next pass.
+        return hub
+            .clusters
+            .edit(&ObjectKey::of(&cluster.metadata), edit)
+            .await
+            .map(|_| Next::Idle);
+    }
+    if held.is_some() {
+        return Ok(Next::After(super::RETRY));
+    }
     if !works.is_empty() {
-        let overdue = (cluster.metadata.deletion_timestamp.as_ref())
-            .is_some_and(|began| Timestamp::now().duration_since(began.0) > DEADLINE);
+        let deleted_at = cluster.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        let overdue = (deleted_at.max(approved_at(cluster)))
+            .is_some_and(|began| Timestamp::now().duration_since(began) > DEADLINE);
         let abandon = overdue || !cluster.is_ready();
         futures::stream::iter(works)
             .map(Ok)

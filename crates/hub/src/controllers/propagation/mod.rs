@@ -6,6 +6,7 @@
 mod events;
 mod placement;
 mod removal;
+mod rollout;
 mod status;
 mod triggers;
 mod turns;
@@ -66,6 +67,8 @@ struct Controller {
     turns: Mutex<turns::Turns>,
     /// The templates whose last pass left room that fitted to higher priorities.
     stood_back: Mutex<HashSet<TemplateKey>>,
+    /// When this leader will have had time to look at every cluster and copy for itself.
+    informed_at: Timestamp,
 }
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
@@ -76,13 +79,14 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     // What the last leader recorded of clusters and copies may have stopped being true long ago.
     let looking_afresh =
         hub.probing.success_threshold.saturating_add(hub.planner.eviction.recovery);
-    let first_turn = Timestamp::now().saturating_add(looking_afresh).unwrap_or(Timestamp::MAX);
+    let informed_at = Timestamp::now().saturating_add(looking_afresh).unwrap_or(Timestamp::MAX);
     let controller = Arc::new(Controller {
         hub: hub.clone(),
         pacing: Mutex::default(),
         waits: Mutex::default(),
         stood_back: Mutex::default(),
-        turns: Mutex::new(turns::Turns::new(hub.eviction_interval, first_turn)),
+        turns: Mutex::new(turns::Turns::new(hub.eviction_interval, informed_at)),
+        informed_at,
     });
     super::run(
         hub.clone(),
@@ -115,6 +119,7 @@ impl Controller {
             self.turns.lock().release(&key);
             self.stood_back.lock().remove(&key);
             self.hub.extenders.forget(&key);
+            self.hub.brake.lock().withdraw(&key);
             return Ok(Next::Idle);
         };
 
@@ -171,18 +176,25 @@ impl Controller {
         };
         let (placed, promise, again) = if let Some(policy) = policy.filter(|_| snapshot.has_rules())
         {
-            let (placed, promise, again) =
-                placement::place(hub, &self.turns, snapshot, policy).await?;
+            let Some((placed, promise, again)) =
+                placement::place(hub, &self.turns, snapshot, policy).await?
+            else {
+                return Ok(Next::Idle);
+            };
             if let Some(later) = self.stand_back(snapshot, &placed) {
                 return Ok(later);
             }
             (placed, Some(promise), again)
         } else if let Some(placed) = unplaced(snapshot, policy)? {
+            hub.brake.lock().withdraw(template.key());
             (placed, None, Next::Idle)
         } else {
             if let Some(binding) = stored {
                 removal::dismiss(hub, &template, binding).await?;
             }
+            return Ok(Next::Idle);
+        };
+        let Some(timer) = self.advance_rollout(&placed, snapshot, policy).await? else {
             return Ok(Next::Idle);
         };
         let (plan, recheck) = self.render(placed, snapshot, policy).await?;
@@ -196,7 +208,7 @@ impl Controller {
             return delivered.map(|()| Next::Idle);
         }
         let next = self.report(kind, snapshot, &binding, &plan.placed, &deliveries).await;
-        delivered.and(next).map(|next| next.min(again).min(recheck))
+        delivered.and(next).map(|next| next.min(again).min(recheck).min(timer))
     }
 
     /// `None` if somebody's webhook has suspended the binding on its way in. The write brings the

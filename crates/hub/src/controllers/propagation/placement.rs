@@ -4,15 +4,19 @@ use std::{sync::Arc, time::Duration};
 
 use flotilla_api::{conditions, keys};
 use flotilla_planner::{
-    Circumstances, Notice, Placed, Policy, Scheduling, Snapshot, TemplateKey, claim, moves::Delay,
+    Circumstances, Notice, Placed, Policy, Scheduling, Snapshot, TemplateKey,
+    brake::{Ruling, held_clusters},
+    claim,
+    moves::Delay,
     priority,
 };
-use flotilla_runtime::Next;
+use flotilla_runtime::{Next, Priority};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::{Controller, Error, object_key, turns::Turns};
 use crate::{
+    controllers::brake::PENDING,
     extenders::ASK_AGAIN,
     state::{
         Hub, Promise,
@@ -32,7 +36,9 @@ impl Controller {
             return None;
         }
         let scheduled = snapshot.binding?.condition(keys::SCHEDULED_CONDITION)?;
-        if conditions::holds(scheduled) || !matches!(placed.scheduling, Scheduling::Placed { .. }) {
+        let was_parked =
+            !conditions::holds(scheduled) && scheduled.reason != keys::REMOVALS_HELD_REASON;
+        if !was_parked || !matches!(placed.scheduling, Scheduling::Placed { .. }) {
             return None;
         }
         let parked = self.hub.bindings.find(&WAITING_BINDINGS, "");
@@ -42,22 +48,29 @@ impl Controller {
     }
 }
 
-/// Gives the placed binding, the promise that holds its room, and when to place it again.
+/// Gives the placed binding, the promise that holds its room, and when to place it again. There is
+/// none until the brake has ruled on its removals, which brings the next pass.
 pub(super) async fn place<'a>(
     hub: &'a Hub,
     turns: &Mutex<Turns>,
     snapshot: Snapshot<'_>,
     policy: &Policy,
-) -> Result<(Placed, Promise<'a>, Next), Error> {
+) -> Result<Option<(Placed, Promise<'a>, Next)>, Error> {
     let draft = hub.interpretation.run(|rules| hub.planner.draft(rules, snapshot, policy)).await?;
     let extenders = hub.planner.extenders(&draft);
     let answers = hub.extenders.ask(extenders, &draft.binding, snapshot.clusters).await;
     let now = Timestamp::now();
+    let mut ruling = Ruling::Allowed;
     let (placed, promise) = hub.promise(|ledger| {
         let (key, mut turns) = (snapshot.template.key(), turns.lock());
         let circumstances =
             Circumstances { ledger, answers: &answers, now, turn: turns.of(key, now) };
-        let placed = hub.planner.place(draft, snapshot, circumstances);
+        let was_held = !held_clusters(&draft.binding.metadata).is_empty();
+        let mut placed = hub.planner.place(draft.clone(), snapshot, circumstances);
+        ruling = hub.brake.lock().ask(key, &placed.removals, was_held, now);
+        if ruling != Ruling::Allowed {
+            placed = hub.planner.hold(draft, &placed.removals, snapshot, circumstances);
+        }
         let is_waiting = placed.departures.iter().any(|one| one.delay == Delay::Throttled);
         if is_waiting || placed.notices.iter().any(Notice::takes_turn) {
             turns.book(key, now);
@@ -67,13 +80,17 @@ pub(super) async fn place<'a>(
         }
         placed
     });
+    if ruling == Ruling::Pending {
+        hub.pending_removals.add(PENDING, Priority::Edit);
+        return Ok(None);
+    }
 
     let is_placed = matches!(placed.scheduling, Scheduling::Placed { .. });
     let must_ask =
         !answers.is_empty() && hub.extenders.conclude(snapshot.template.key(), is_placed);
     let recheck = placed.recheck_at.map(|at| now.duration_until(at).unsigned_abs());
     let again = must_ask.then_some(ASK_AGAIN).into_iter().chain(recheck).min();
-    Ok((placed, promise, again.map_or(Next::Idle, Next::After)))
+    Ok(Some((placed, promise, again.map_or(Next::Idle, Next::After))))
 }
 
 /// A template's place in the queue. One that has no binding yet is looked at only if a policy with

@@ -64,6 +64,11 @@ pub(super) async fn delete_works(
             let edit = Edit::Set(work.metadata.uid(), vec![field]);
             hub.works.edit(&ObjectKey::of(&work.metadata), edit).await?;
         }
+        // The clusters controller empties a cluster that is leaving, once the brake allows.
+        let cluster = hub.clusters.get(&ObjectKey::global(cluster_of(work)));
+        if cluster.is_some_and(|cluster| cluster.metadata.is_deleting()) {
+            return Ok(());
+        }
         hub.works.delete(&work.metadata).await
     });
     try_join_all(deletions).await.map(drop).map_err(Error::cannot("delete a Work"))

@@ -108,11 +108,14 @@ pub(crate) fn aggregate(template: &Value, copies: &Copies<'_>, now: Timestamp) -
         Some(proportion.apply(total.into(), round_up)).filter(|total| *total > 0)
     };
     let wanted = template["spec"]["replicas"].as_i64().unwrap_or(1);
-    let observed = copies.unscheduled.is_none() && sums_are_truthful(&each, wanted);
+    // Clients read a failure only from the status of a generation that has been observed.
+    let observed = copies.halted.is_some()
+        || (copies.unscheduled.is_none() && sums_are_truthful(&each, wanted));
+    let obstacle = copies.halted.map(|why| (DEADLINE_EXCEEDED, why)).or(copies.unscheduled);
     // Until a copy has conditions there is nothing to say, and saying so would cost a write.
     let silent = !each.is_empty() && each.iter().all(|copy| copy.status.conditions.is_none());
-    let conditions = (!silent || copies.unscheduled.is_some()).then(|| {
-        [available(&each, wanted), progressing(&each, copies.unscheduled)]
+    let conditions = (!silent || obstacle.is_some()).then(|| {
+        [available(&each, wanted), progressing(&each, obstacle)]
             .map(|condition| dated(condition, &previous, now))
             .to_vec()
     });
@@ -152,8 +155,8 @@ fn available(each: &[Progress<'_>], wanted: i64) -> DeploymentCondition {
     }
 }
 
-fn progressing(each: &[Progress<'_>], unscheduled: Option<(&str, &str)>) -> DeploymentCondition {
-    if let Some((reason, message)) = unscheduled {
+fn progressing(each: &[Progress<'_>], obstacle: Option<(&str, &str)>) -> DeploymentCondition {
+    if let Some((reason, message)) = obstacle {
         condition(PROGRESSING, false, reason, message.to_owned())
     } else if let Some(clusters) = clusters_where(each, Progress::is_stalled) {
         condition(

@@ -45,7 +45,8 @@ pub(super) fn aggregate(
         .each
         .iter()
         .filter(|copy| !is_current(copy) || !is_finished(template, reported(copy), share(copy)));
-    let waiting = match (copies.unscheduled, name_clusters(unfinished.map(|copy| copy.cluster))) {
+    let obstacle = copies.halted.map(|why| ("RolloutFailed", why)).or(copies.unscheduled);
+    let waiting = match (obstacle, name_clusters(unfinished.map(|copy| copy.cluster))) {
         (Some((reason, message)), _) => Some((reason, message.to_owned())),
         (None, Some(clusters)) => Some(("RollingOut", format!("Rolling out on {clusters}."))),
         _ if copies.each.is_empty() && template["spec"]["replicas"] != 0 => {

@@ -30,12 +30,7 @@ pub(super) fn binding_changed(hub: &Hub, change: &Change<Binding>) {
         )
     });
     if needs_changed {
-        for dependency in change.states().flat_map(|user| dependencies_of(&user.metadata)) {
-            // A kind that has yet to be read gets a pass for every template once it is.
-            let found = hub.possible_dependencies(&dependency).unwrap_or_default();
-            let needed = found.iter().filter(|template| refers_to(&dependency, template));
-            hub.propagation.add_all(needed.map(|one| one.key().clone()), Priority::Edit);
-        }
+        change.states().for_each(|user| wake_needed(hub, user));
     }
     let failures_changed = change.affects(|binding| {
         let copies = binding.status.iter().flat_map(|status| &status.aggregated_status);
@@ -49,8 +44,12 @@ pub(super) fn binding_changed(hub: &Hub, change: &Change<Binding>) {
 
 pub(super) fn work_changed(hub: &Hub, change: &Change<Work>) {
     let has_progressed = change.affects(|work| {
-        let notes = [keys::DEPENDENCIES_ANNOTATION, keys::TEMPLATE_REVISION_ANNOTATION]
-            .map(|key| work.metadata.annotation(key));
+        let notes = [
+            keys::DEPENDENCIES_ANNOTATION,
+            keys::TEMPLATE_REVISION_ANNOTATION,
+            keys::REVISIONS_ANNOTATION,
+        ]
+        .map(|key| work.metadata.annotation(key));
         (work.metadata.generation, work.outcome().map(conditions::holds), notes)
     });
     let is_relevant = has_progressed || change.affects(|work| work.copy().map(|copy| copy.health));
@@ -60,6 +59,16 @@ pub(super) fn work_changed(hub: &Hub, change: &Change<Work>) {
     wake_dependencies(hub, &key);
     if let Some(binding) = hub.bindings.get(&key).filter(|_| has_progressed) {
         wake_users(hub, &binding);
+    }
+}
+
+/// What a binding lists as its dependencies, whether or not they follow it yet.
+pub(super) fn wake_needed(hub: &Hub, user: &Binding) {
+    for dependency in dependencies_of(&user.metadata) {
+        // A kind that has yet to be read gets a pass for every template once it is.
+        let found = hub.possible_dependencies(&dependency).unwrap_or_default();
+        let needed = found.iter().filter(|template| refers_to(&dependency, template));
+        hub.propagation.add_all(needed.map(|one| one.key().clone()), Priority::Edit);
     }
 }
 

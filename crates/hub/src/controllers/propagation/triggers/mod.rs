@@ -2,6 +2,7 @@
 
 mod dependencies;
 mod overrides;
+mod rollouts;
 
 use std::sync::Arc;
 
@@ -27,6 +28,9 @@ pub(super) fn subscribe(hub: &Arc<Hub>) -> Subscription {
     hub.namespaces.subscribe(listener(hub, overrides::namespace_changed));
     hub.bindings.subscribe(listener(hub, dependencies::binding_changed));
     hub.works.subscribe(listener(hub, dependencies::work_changed));
+    hub.rollout_policies.subscribe(listener(hub, rollouts::policy_changed));
+    hub.rollouts.subscribe(listener(hub, rollouts::rollout_changed));
+    hub.revisions.subscribe(listener(hub, rollouts::revision_changed));
     let queue = hub.propagation.clone();
     hub.bindings.subscribe(move |change| {
         // A failure's own report would cut its back-off short.

@@ -4,7 +4,9 @@ use flotilla_api::{Metadata, RawJson, keys, policy::OverridePolicy};
 use flotilla_planner::overrides::concerns;
 use flotilla_runtime::{Change, Priority};
 
-use super::{dependencies::wake_dependencies_under, template_of, wake_selected};
+use super::{
+    dependencies::wake_dependencies_under, rollouts::wake_staged_users, template_of, wake_selected,
+};
 use crate::state::{
     Hub,
     indexes::{OVERRIDES_BY_SCOPE, POLICIES_BY_OVERRIDE},
@@ -25,11 +27,15 @@ pub(super) fn policy_changed(hub: &Hub, change: &Change<OverridePolicy>) {
     }
     let scopes: Vec<String> = change.states().flat_map(OVERRIDES_BY_SCOPE.values).collect();
     let bindings = hub.bindings.within(change.key.namespace.as_deref());
-    let concerned = bindings.iter().map(|binding| template_of(binding)).filter(|key| {
-        change.states().any(|policy| concerns(policy, key))
-            && hub.override_scopes(key).iter().any(|scope| scopes.contains(scope))
-    });
-    hub.propagation.add_all(concerned, Priority::Edit);
+    for binding in bindings {
+        let key = template_of(&binding);
+        if change.states().any(|policy| concerns(policy, &key))
+            && hub.override_scopes(&key).iter().any(|scope| scopes.contains(scope))
+        {
+            hub.propagation.add(key, Priority::Edit);
+            wake_staged_users(hub, &binding);
+        }
+    }
 }
 
 /// The namespaces that it accepts copies from, or did.

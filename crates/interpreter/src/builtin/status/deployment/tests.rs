@@ -30,7 +30,7 @@ fn with<'a>(mut copy: CopyStatus<'a>, field: &str, value: Value) -> CopyStatus<'
 }
 
 fn sum(template: &Value, each: Vec<CopyStatus<'_>>) -> DeploymentStatus {
-    aggregate(template, &Copies { each, unscheduled: None }, Timestamp::UNIX_EPOCH)
+    aggregate(template, &Copies { each, unscheduled: None, halted: None }, Timestamp::UNIX_EPOCH)
 }
 
 fn reason(status: &DeploymentStatus, type_: &str) -> String {
@@ -80,8 +80,11 @@ fn a_stalled_copy_fails_the_rollout_and_is_named() {
 
 #[test]
 fn a_deployment_with_nowhere_to_run_says_why() {
-    let copies =
-        Copies { each: Vec::new(), unscheduled: Some(("NoClusterFit", "no cluster fits")) };
+    let copies = Copies {
+        halted: None,
+        each: Vec::new(),
+        unscheduled: Some(("NoClusterFit", "no cluster fits")),
+    };
     let status = aggregate(&template(2), &copies, Timestamp::UNIX_EPOCH);
     assert_eq!((status.observed_generation, status.ready_replicas), (Some(6), None));
     assert_eq!(reason(&status, AVAILABLE), "MinimumReplicasUnavailable");
@@ -90,7 +93,7 @@ fn a_deployment_with_nowhere_to_run_says_why() {
 
 #[test]
 fn time_alone_changes_nothing() {
-    let copies = Copies { each: vec![copy("a", 2, 1)], unscheduled: None };
+    let copies = Copies { each: vec![copy("a", 2, 1)], unscheduled: None, halted: None };
     let mut template = template(2);
     let first = aggregate(&template, &copies, Timestamp::UNIX_EPOCH);
     template["status"] = json!(first);

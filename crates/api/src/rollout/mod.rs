@@ -1,0 +1,9 @@
+//! Sending changes out stage by stage: `flotilla.dev/v1alpha1`.
+
+mod policy;
+mod progress;
+mod revision;
+
+pub use policy::*;
+pub use progress::*;
+pub use revision::*;

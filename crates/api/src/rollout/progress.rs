@@ -1,0 +1,222 @@
+//! How far one template's change has come.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    resource::{is_default, resource},
+    work::ObjectReference,
+};
+
+resource! {
+    /// The revision of one template that each cluster runs. The hub makes one for every template
+    /// that a RolloutPolicy selects, and names it as it names the binding.
+    StagedRollout {
+        group: "flotilla.dev",
+        version: "v1alpha1",
+        plural: "stagedrollouts",
+        scope: NamespaceResourceScope,
+        spec: StagedRolloutSpec,
+        status: StagedRolloutStatus,
+    }
+}
+
+/// A template, and what people have asked of its rollout.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StagedRolloutSpec {
+    /// The template.
+    pub template: ObjectReference,
+    /// No further cluster is updated, and no deadline runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+    /// The stages that may begin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    /// Something to do once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Request>,
+}
+
+/// Leave for one revision to enter some stages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Approval {
+    /// The revision. No later one inherits the approval.
+    pub revision: i64,
+    /// The names of the stages.
+    pub stages: Vec<String>,
+}
+
+/// Asks to go back, or to try again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    /// It is carried out when this differs from `status.handledRequest`.
+    pub id: i64,
+    /// What `status.revision` must still be.
+    pub revision: i64,
+    /// The completed revision to return to. If unset, a failed rollout is tried again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo_to: Option<i64>,
+}
+
+/// The revision on each cluster, and what happens next.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StagedRolloutStatus {
+    /// The generation that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Likewise, of the template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template_generation: Option<i64>,
+    /// The `id` of the last request.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handled_request: i64,
+    /// The name of the RolloutPolicy.
+    pub policy: String,
+    /// Where the rollout stands.
+    pub phase: Phase,
+    /// The same, for people.
+    pub message: String,
+    /// The revision that the template, its overrides and its dependencies now amount to.
+    pub revision: i64,
+    /// The revision to fall back to: the last that passed every stage, or the target of an undo.
+    pub stable_revision: i64,
+    /// The stage that `revision` is in, or failed in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
+    /// The policy's stages, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageProgress>,
+    /// The clusters that the template is placed on, by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<ClusterProgress>,
+    /// The revisions that are kept, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<HistoryEntry>,
+}
+
+/// Where a rollout stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    /// Clusters are updating, or a stage is soaking.
+    Progressing,
+    /// The next stage needs approval.
+    AwaitingApproval,
+    /// Somebody has paused it.
+    Paused,
+    /// It has failed, and every cluster keeps what it has.
+    Halted,
+    /// It has failed or been undone, and every cluster is sent the stable revision.
+    RolledBack,
+    /// Every cluster is sent the latest revision.
+    #[default]
+    Complete,
+}
+
+/// How far one stage has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StageProgress {
+    /// The stage.
+    pub name: String,
+    /// The last revision that passed it, which a cluster gets on joining it.
+    pub revision: i64,
+    /// Whether the latest revision has been sent to any of its clusters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub begun: bool,
+}
+
+/// How far one cluster has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterProgress {
+    /// The cluster.
+    pub name: String,
+    /// Its stage.
+    pub stage: String,
+    /// The revision that it is sent.
+    pub revision: i64,
+    /// Since when it has been expected to pass the health gate, while it does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaited_since: Option<Time>,
+    /// When it began to soak.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub healthy_since: Option<Time>,
+    /// The sum of its Works' generations when it last passed the gate. A lapse that follows a
+    /// change to them, such as scaling, is no relapse.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub healthy_generation: i64,
+    /// How often its soak has had to start again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub relapses: i32,
+}
+
+/// One revision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryEntry {
+    /// Its number.
+    pub revision: i64,
+    /// When it was made.
+    pub created_at: Time,
+    /// The objects in which it differs from the one before.
+    pub change: String,
+    /// Whether it has ever passed every stage. Only such a revision can be returned to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub completed: bool,
+}
+
+impl Phase {
+    /// Whether the rollout will not finish unless somebody resumes it or makes another change.
+    pub fn has_failed(self) -> bool {
+        matches!(self, Self::Halted | Self::RolledBack)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl StagedRolloutSpec {
+    /// Whether `revision` may enter `stage`.
+    pub fn approves(&self, revision: i64, stage: &str) -> bool {
+        let approval = self.approval.as_ref().filter(|approval| approval.revision == revision);
+        approval.is_some_and(|approval| approval.stages.iter().any(|name| name == stage))
+    }
+}
+
+impl StagedRolloutStatus {
+    /// The revision that a cluster is sent.
+    pub fn revision_on(&self, cluster: &str) -> i64 {
+        let progress = self.clusters.iter().find(|progress| progress.name == cluster);
+        progress.map_or(self.stable_revision, |progress| progress.revision)
+    }
+
+    /// The revisions that a cluster runs, or would on joining or falling back, each once.
+    pub fn revisions_in_use(&self) -> Vec<i64> {
+        let mut numbers = vec![self.revision, self.stable_revision];
+        numbers.extend(self.stages.iter().map(|stage| stage.revision));
+        numbers.extend(self.clusters.iter().map(|cluster| cluster.revision));
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers
+    }
+
+    /// Whether a revision is in the history, and has passed every stage.
+    pub fn has_completed(&self, revision: i64) -> bool {
+        self.history.iter().any(|entry| entry.revision == revision && entry.completed)
+    }
+
+    /// The number of the next revision. None is used twice.
+    pub fn next_revision(&self) -> i64 {
+        self.history.last().map_or(0, |entry| entry.revision).saturating_add(1)
+    }
+}

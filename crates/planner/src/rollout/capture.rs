@@ -1,0 +1,148 @@
+//! From the hub's objects to a revision, and back.
+
+use std::sync::Arc;
+
+use flotilla_api::{
+    Metadata, RawJson, keys,
+    policy::OverridePolicy,
+    rollout::{Captured, Revision},
+};
+use flotilla_interpreter::Interpreter;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use serde_json::{Value, json};
+
+use crate::{
+    Binding, Error, Snapshot, Stored, Template,
+    binding::set_annotation,
+    dependencies::{dependencies_of, existing, name_of, refers_to},
+    marked,
+    overrides::Overrides,
+};
+
+/// kubectl's copy of the whole object, replicas included.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The present state of a template under its drafted binding, unless some dependency's kind has yet
+/// to be read.
+pub(super) fn revision(
+    interpreter: &Interpreter,
+    binding: &Binding,
+    Snapshot { template, stored, .. }: Snapshot<'_>,
+    latest: Option<&Revision>,
+    now: Timestamp,
+) -> Result<Option<Revision>, Error> {
+    let capture = |object: &Template| -> Result<Captured, Error> {
+        let present = Captured {
+            key: object.key.to_string(),
+            object: content(interpreter, object)?,
+            overrides: overrides(object, stored),
+            generation: object.metadata.generation,
+            since: MicroTime(now),
+        };
+        let earlier = latest.and_then(|latest| latest.find(&present.key));
+        Ok(earlier.filter(|earlier| earlier.is_same(&present)).cloned().unwrap_or(present))
+    };
+    let needs = dependencies_of(&binding.metadata);
+    let mut dependencies = Vec::new();
+    for need in &needs {
+        let Some(found) = existing(need, template, stored) else {
+            return Ok(None);
+        };
+        for dependency in &found {
+            dependencies.push(capture(dependency)?);
+        }
+        // Or deleting a dependency and creating it anew would skip the stages.
+        if found.is_empty() && name_of(need).is_some() {
+            let is_meant = |earlier: &&Captured| {
+                Template::new(earlier.object.to_value(), Vec::new())
+                    .is_ok_and(|earlier| refers_to(need, &earlier))
+            };
+            dependencies
+                .extend(latest.and_then(|it| it.dependencies.iter().find(is_meant)).cloned());
+        }
+    }
+    dependencies.sort_by(|a, b| a.key.cmp(&b.key));
+    dependencies.dedup_by(|a, b| a.key == b.key);
+    let follows = binding.metadata.annotation(keys::DEPENDENCIES_ANNOTATION).is_some();
+    Ok(Some(Revision {
+        template: capture(template)?,
+        needs: follows.then_some(needs),
+        dependencies,
+    }))
+}
+
+/// What the template's author wrote, with no replicas.
+pub(super) fn content(interpreter: &Interpreter, template: &Template) -> Result<RawJson, Error> {
+    let mut own = marked(&template.metadata, None);
+    set_annotation(&mut own, LAST_APPLIED, None);
+    let ObjectMeta { name, namespace, labels, annotations, .. } = own;
+    let metadata = ObjectMeta { name, namespace, labels, annotations, ..ObjectMeta::default() };
+    let mut object = template.object.clone();
+    if let Value::Object(fields) = &mut object {
+        fields.remove("status");
+        fields.insert("metadata".to_owned(), json!(metadata));
+    }
+    if replicas(interpreter, template)?.is_some() {
+        interpreter.revise_replicas(&mut object, 0)?;
+    }
+    Ok(RawJson::new(&object))
+}
+
+/// The template as it was captured, with the identity and the replicas that it has now.
+pub(super) fn restore(
+    interpreter: &Interpreter,
+    captured: &Captured,
+    present: &Template,
+    generation: Option<i64>,
+) -> Result<Template, Error> {
+    let mut object = captured.object.to_value();
+    if let Some(count) = replicas(interpreter, present)? {
+        interpreter.revise_replicas(&mut object, count)?;
+    }
+    let mut template = Template::new(object, present.api_versions.clone())
+        .map_err(|_| Error::RevisionUnreadable)?;
+    template.metadata.uid.clone_from(&present.metadata.uid);
+    template.metadata.generation = generation;
+    Ok(template)
+}
+
+fn replicas(interpreter: &Interpreter, template: &Template) -> Result<Option<i32>, Error> {
+    let workload = interpreter.workload(&template.object)?;
+    Ok(workload.filter(|workload| workload.components.is_empty()).map(|it| it.replicas))
+}
+
+fn overrides(template: &Template, stored: &dyn Stored) -> Vec<OverridePolicy> {
+    let possible = stored.possible_overrides(&template.key);
+    let possible: Vec<&OverridePolicy> = possible.iter().map(Arc::as_ref).collect();
+    let mut selected = Overrides::select(template, &possible).policies();
+    selected.sort_by_key(|policy| (&policy.metadata.namespace, &policy.metadata.name));
+    let essence = |OverridePolicy { metadata, spec }: &OverridePolicy| {
+        let (name, namespace) = (metadata.name.clone(), metadata.namespace.clone());
+        let mut kept = ObjectMeta { name, namespace, ..ObjectMeta::default() };
+        let key = keys::CLUSTER_VALUES_ANNOTATION;
+        set_annotation(&mut kept, key, metadata.annotation(key).map(str::to_owned));
+        OverridePolicy { metadata: kept, spec: spec.clone() }
+    };
+    selected.into_iter().map(essence).collect()
+}
+
+/// The objects in which `new` differs from `old`, in words.
+pub(super) fn describe_change(old: &Revision, new: &Revision) -> String {
+    const NAMED: usize = 3;
+    let mut changed: Vec<String> = (new.objects())
+        .filter_map(|now| match old.find(&now.key) {
+            Some(before) if before.is_same(now) => None,
+            Some(before) if before.object == now.object => {
+                Some(format!("overrides of {}", now.key))
+            }
+            _ => Some(now.key.clone()),
+        })
+        .collect();
+    if changed.is_empty() {
+        return "the list of dependencies".to_owned();
+    }
+    let more = changed.split_off(NAMED.min(changed.len())).len();
+    changed.extend((more > 0).then(|| format!("and {more} more")));
+    changed.join(", ")
+}

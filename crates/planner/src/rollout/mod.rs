@@ -1,0 +1,161 @@
+//! Sending a change to one stage of clusters after another.
+//!
+//! [`advance`] records each change as a revision, and decides in the StagedRollout's status which
+//! revision every cluster runs. Once that is stored, [`render`](crate::render) makes the Works of the
+//! template and of its dependencies from those revisions, and never from the objects as they are now.
+
+mod capture;
+mod gate;
+mod pins;
+mod progress;
+mod staged;
+mod steering;
+
+use std::{cmp::Reverse, sync::Arc};
+
+use flotilla_api::{
+    Metadata,
+    cluster::Cluster,
+    rollout::{
+        MAX_REVISION_BYTES, Revision, RolloutPolicy, RolloutPolicySpec, StagedRollout,
+        StagedRolloutSpec, StagedRolloutStatus,
+    },
+    work::ObjectReference,
+};
+use flotilla_interpreter::Interpreter;
+use flotilla_scheduler::matches_affinity;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use self::progress::Progress;
+pub use self::steering::{Command, Refusal, steer};
+pub(crate) use self::{pins::Pins, staged::Staged};
+use crate::{
+    Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, Template, claim,
+    missing_overrides,
+};
+
+/// The times that a rollout is judged by.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// The present.
+    pub now: Timestamp,
+    /// Before this, what the Works say may be older than the hub. No deadline or soak ends then.
+    pub informed_at: Timestamp,
+}
+
+/// What to write next. After any write, ask again.
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// Nothing, until this time at the latest.
+    Stay(Option<Timestamp>),
+    /// The template has no StagedRollout yet.
+    Create(Box<StagedRollout>),
+    /// Nothing stages the template, or this rollout is of an earlier one with its name.
+    Delete(Arc<StagedRollout>),
+    /// The rollout has moved on.
+    Record {
+        /// The rollout as stored.
+        rollout: Arc<StagedRollout>,
+        /// The content of `status.revision`, if that is new. It must be stored first.
+        revision: Option<Box<Revision>>,
+        /// The new status.
+        status: Box<StagedRolloutStatus>,
+    },
+}
+
+/// The RolloutPolicy that stages a template: that of the narrowest selector, then the smallest name.
+pub fn policy_for(template: &Template, stored: &dyn Stored) -> Option<Arc<RolloutPolicy>> {
+    let policies = stored.rollout_policies(template.key.namespace.as_deref()?).into_iter();
+    let matching = policies.filter_map(|policy| {
+        let selectors = policy.spec.resource_selectors.iter();
+        let narrowness = selectors.filter_map(|one| claim::select(one, template).ok()).max()?;
+        Some(((Reverse(narrowness), policy.metadata.name.clone()), policy))
+    });
+    matching.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, policy)| policy)
+}
+
+/// The index of a cluster's stage.
+pub fn stage_of(rules: &RolloutPolicySpec, cluster: &Cluster) -> usize {
+    let first = rules.stages.iter().position(|stage| {
+        stage.cluster_affinity.as_ref().is_none_or(|affinity| matches_affinity(affinity, cluster))
+    });
+    first.unwrap_or(rules.stages.len().saturating_sub(1))
+}
+
+/// Takes a placed template's rollout one write further. `policy` is its propagation policy.
+pub fn advance(
+    interpreter: &Interpreter,
+    Placed { binding, scheduling, .. }: &Placed,
+    snapshot: Snapshot<'_>,
+    policy: Option<&Policy>,
+    clock: Clock,
+) -> Result<Step, Error> {
+    let (template, stored) = (snapshot.template, snapshot.stored);
+    let (rollout, rules) = match (staged::rollout_of(binding, stored), policy_for(template, stored))
+    {
+        (Some(rollout), Some(rules)) if staged::is_about(&rollout, binding) => {
+            (Some(rollout), rules)
+        }
+        (Some(rollout), _) if rollout.metadata.is_deleting() => return Ok(Step::Stay(None)),
+        (Some(rollout), _) => return Ok(Step::Delete(rollout)),
+        (None, Some(rules)) => (None, rules),
+        (None, None) => return Ok(Step::Stay(None)),
+    };
+    // With no policy the copies are frozen. The rollout waits, so that the next policy skips no stage.
+    let Some(policy) = policy.filter(|_| *scheduling != Scheduling::Released) else {
+        return Ok(Step::Stay(None));
+    };
+    let Some(rollout) = rollout else {
+        return Ok(Step::Create(Box::new(fresh(binding, template))));
+    };
+
+    let mut status = rollout.status.clone().unwrap_or_default();
+    let latest = stored.revision(&rollout, status.revision);
+    let mut present = None;
+    if missing_overrides(policy, stored).is_empty() {
+        present = capture::revision(interpreter, binding, snapshot, latest.as_deref(), clock.now)?;
+    }
+    if present.is_some() {
+        status.template_generation = template.metadata.generation;
+    } else if rollout.status.is_none() {
+        return Ok(Step::Stay(None));
+    }
+    status.observed_generation = rollout.metadata.generation;
+    rules.metadata.name().clone_into(&mut status.policy);
+
+    let stable = stored.revision(&rollout, status.stable_revision);
+    let mut progress = Progress::new(status, &rollout.spec, &rules.spec, clock);
+    let mut revision = None;
+    if let Some(present) = present
+        && progress.take_change(&present, latest.as_deref(), stable.as_deref())
+    {
+        match present.encode().len() {
+            size if size > MAX_REVISION_BYTES => return Err(Error::RevisionTooLarge(size)),
+            _ => revision = Some(Box::new(present)),
+        }
+    }
+    let sites = gate::sites(binding, snapshot, &rules.spec, progress.target());
+    let (status, recheck_at) = progress.run(&sites);
+    Ok(if rollout.status.as_ref() == Some(&status) {
+        Step::Stay(recheck_at)
+    } else {
+        Step::Record { rollout, revision, status: Box::new(status) }
+    })
+}
+
+fn fresh(binding: &Binding, template: &Template) -> StagedRollout {
+    StagedRollout {
+        metadata: ObjectMeta {
+            name: binding.metadata.name.clone(),
+            namespace: binding.metadata.namespace.clone(),
+            owner_references: Some(vec![template.owner_reference()]),
+            ..ObjectMeta::default()
+        },
+        spec: StagedRolloutSpec {
+            template: ObjectReference { resource_version: None, ..binding.spec.resource.clone() },
+            ..StagedRolloutSpec::default()
+        },
+        status: None,
+    }
+}

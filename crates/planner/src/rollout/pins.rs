@@ -1,0 +1,109 @@
+//! The content that rollouts choose for one template on each cluster.
+//!
+//! A cluster has one copy of an object, however many staged workloads there need it. If their
+//! revisions disagree, the oldest content stays: no rollout can carry a change past another's stages.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use flotilla_api::{RawJson, keys, policy::OverridePolicy, rollout::Captured, work::Work};
+use flotilla_interpreter::Interpreter;
+
+use super::{
+    Staged, capture,
+    staged::{Mark, mark_on},
+};
+use crate::{Binding, Error, Snapshot, Template};
+
+/// The rollouts that have a say in a template's Works, each with the clusters where it has.
+pub(crate) struct Pins<'a> {
+    interpreter: &'a Interpreter,
+    template: &'a Template,
+    /// The template's [content](capture::content), if any rollout has a say.
+    content: Option<RawJson>,
+    rollouts: Vec<(Staged<'a>, Vec<&'a str>)>,
+}
+
+/// What one cluster is sent.
+#[derive(Default)]
+pub(crate) struct Edition {
+    /// In place of the template and its overrides as they are now.
+    pub(crate) source: Option<(Template, Vec<Arc<OverridePolicy>>)>,
+    /// The value of the Work's [`keys::REVISIONS_ANNOTATION`].
+    pub(crate) marks: Option<String>,
+    /// Why it cannot be made, if it cannot.
+    pub(crate) fault: Option<String>,
+}
+
+impl<'a> Pins<'a> {
+    pub(crate) fn new(
+        interpreter: &'a Interpreter,
+        binding: &'a Binding,
+        Snapshot { template, stored, .. }: Snapshot<'a>,
+    ) -> Result<Self, Error> {
+        let own = Staged::of(binding, stored).map(|staged| (staged, &binding.spec.clusters));
+        let users = binding.spec.required_by.iter().filter_map(|user| {
+            let bound = stored.binding(user.namespace.as_deref(), &user.name)?;
+            Some((Staged::of(&bound, stored)?, &user.clusters))
+        });
+        let rollouts: Vec<_> = (own.into_iter().chain(users))
+            .map(|(staged, targets)| (staged, targets.iter().map(|it| &*it.name).collect()))
+            .collect();
+        let content =
+            (!rollouts.is_empty()).then(|| capture::content(interpreter, template)).transpose()?;
+        Ok(Self { interpreter, template, content, rollouts })
+    }
+
+    /// `current` is the Work that the cluster has.
+    pub(crate) fn edition(&self, cluster: &str, current: Option<&Work>) -> Result<Edition, Error> {
+        let mut revisions = Vec::new();
+        for (staged, _) in self.rollouts.iter().filter(|(_, names)| names.contains(&cluster)) {
+            let Some(revision) = staged.revision_on(cluster) else {
+                let (number, id) = (staged.status.revision_on(cluster), &staged.id);
+                let fault = format!(
+                    "revision {number} of the rollout {id} is gone, so the copy stays as it is \
+                     until a later one reaches it"
+                );
+                return Ok(Edition { fault: Some(fault), ..Edition::default() });
+            };
+            revisions.push((staged, revision));
+        }
+        if revisions.is_empty() {
+            return Ok(Edition::default());
+        }
+        let key = self.template.key.to_string();
+        let oldest = (revisions.iter())
+            .filter_map(|(staged, revision)| Some((*staged, revision.find(&key)?)))
+            .min_by_key(|(_, captured)| &captured.since);
+
+        let mut marks = BTreeMap::<&str, Mark>::new();
+        for (staged, revision) in &revisions {
+            let overruled =
+                oldest.zip(revision.find(&key)).filter(|((_, sent), own)| !own.is_same(sent));
+            let holder = overruled.map(|((holder, _), _)| holder.id.clone());
+            marks.insert(&staged.id, (staged.status.revision_on(cluster), holder));
+        }
+        let source = oldest.map(|(staged, captured)| -> Result<_, Error> {
+            let unchanged = current
+                .filter(|work| mark_on(work, &staged.id).as_ref() == marks.get(staged.id.as_str()));
+            let generation = self.generation(captured, unchanged);
+            let template = capture::restore(self.interpreter, captured, self.template, generation)?;
+            Ok((template, captured.overrides.iter().cloned().map(Arc::new).collect()))
+        });
+        let source = source.transpose()?;
+        Ok(Edition { source, marks: serde_json::to_string(&marks).ok(), fault: None })
+    }
+
+    /// The generation that a copy says it comes from. One that is left behind keeps the last that it
+    /// was told, or a change on its way to other clusters would be a write here.
+    fn generation(&self, captured: &Captured, unchanged: Option<&Work>) -> Option<i64> {
+        if self.content.as_ref() == Some(&captured.object) {
+            return self.template.metadata.generation;
+        }
+        let told = unchanged.and_then(|work| {
+            let manifest = work.manifests().first()?.to_value();
+            let annotations = &manifest["metadata"]["annotations"];
+            annotations[keys::TEMPLATE_GENERATION_ANNOTATION].as_str()?.parse().ok()
+        });
+        told.or(captured.generation)
+    }
+}

@@ -1,0 +1,349 @@
+//! The rules by which a revision moves from stage to stage.
+
+use flotilla_api::rollout::{
+    ClusterProgress, FailureAction, HistoryEntry, Phase, Revision, RolloutPolicySpec, Stage,
+    StageProgress, StagedRolloutSpec, StagedRolloutStatus,
+};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::{Clock, capture::describe_change, gate::Site};
+use crate::moves::{later, seconds};
+
+/// A copy that turns unhealthy this often during its soak has failed.
+const MOST_RELAPSES: i32 = 3;
+
+/// A rollout's status in the making. Once [aligned](Self::align), its `stages` match the policy's by
+/// index, and its `clusters` the sites.
+pub(super) struct Progress<'a> {
+    status: StagedRolloutStatus,
+    asked: &'a StagedRolloutSpec,
+    rules: &'a RolloutPolicySpec,
+    clock: Clock,
+    recheck_at: Option<Timestamp>,
+}
+
+impl<'a> Progress<'a> {
+    pub(super) fn new(
+        status: StagedRolloutStatus,
+        asked: &'a StagedRolloutSpec,
+        rules: &'a RolloutPolicySpec,
+        clock: Clock,
+    ) -> Self {
+        Self { status, asked, rules, clock, recheck_at: None }
+    }
+
+    pub(super) fn target(&self) -> i64 {
+        self.status.revision
+    }
+
+    /// Takes in the present state of the hub's objects. Returns whether that is a new revision.
+    pub(super) fn take_change(
+        &mut self,
+        present: &Revision,
+        latest: Option<&Revision>,
+        stable: Option<&Revision>,
+    ) -> bool {
+        if latest.is_some_and(|latest| latest.is_same(present)) {
+            return false;
+        }
+        if stable.is_some_and(|stable| stable.is_same(present)) {
+            self.complete(self.status.stable_revision);
+            return false;
+        }
+        // There is nothing to protect from a first revision, nor from a dependency that was missing.
+        let is_immediate = self.status.history.is_empty()
+            || (self.status.phase == Phase::Complete
+                && latest.is_some_and(|latest| latest.is_within(present)));
+        let revision = self.status.next_revision();
+        let change = latest
+            .map_or_else(|| present.template.key.clone(), |old| describe_change(old, present));
+        let created_at = Time(self.clock.now);
+        self.status.history.push(HistoryEntry { revision, created_at, change, completed: false });
+        if is_immediate {
+            self.complete(revision);
+        } else {
+            self.status.revision = revision;
+            self.begin();
+        }
+        true
+    }
+
+    /// Gives the new status, and when the mere passing of time may change it.
+    pub(super) fn run(mut self, sites: &[Site]) -> (StagedRolloutStatus, Option<Timestamp>) {
+        self.take_request();
+        self.align(sites);
+        if self.status.phase != Phase::Complete && !self.status.phase.has_failed() {
+            if self.asked.paused {
+                self.pause();
+            } else if let Err(cause) = self.watch(sites).and_then(|()| self.proceed(sites)) {
+                self.fail(&cause);
+            }
+        }
+        self.trim_history();
+        (self.status, self.recheck_at)
+    }
+
+    fn take_request(&mut self) {
+        let handled = self.status.handled_request;
+        let Some(request) = self.asked.request.as_ref().filter(|it| it.id != handled) else {
+            return;
+        };
+        self.status.handled_request = request.id;
+        let target = self.target();
+        match request.undo_to {
+            _ if request.revision != target => {}
+            Some(number) if !self.status.has_completed(number) => {}
+            Some(number) if number == target => self.complete(number),
+            Some(number) => {
+                self.settle_on(number);
+                self.status.stage = None;
+                let message = format!("Revision {target} was undone: every cluster gets {number}.");
+                self.say(Phase::RolledBack, message);
+            }
+            None if self.status.phase.has_failed() => self.begin(),
+            None => {}
+        }
+    }
+
+    /// Follows edits to the policy and to the placement.
+    fn align(&mut self, sites: &[Site]) {
+        let status = &mut self.status;
+        let (target, stable) = (status.revision, status.stable_revision);
+        let stages = self.rules.stages.iter().map(|Stage { name, .. }| {
+            let known = status.stages.iter().find(|known| known.name == *name).cloned();
+            known.unwrap_or(StageProgress { name: name.clone(), revision: stable, begun: false })
+        });
+        status.stages = stages.collect();
+        let clusters = sites.iter().map(|site| {
+            let stage = status.stages.get(site.stage).cloned().unwrap_or_default();
+            let known = status.clusters.iter().find(|known| known.name == site.name);
+            match known.filter(|known| known.revision == target || stage.revision != target) {
+                Some(known) => ClusterProgress { stage: stage.name, ..known.clone() },
+                None => sent(site.name.clone(), stage.name, stage.revision),
+            }
+        });
+        status.clusters = clusters.collect();
+    }
+
+    /// Times every cluster that has been sent the latest revision, and fails if one is overdue.
+    fn watch(&mut self, sites: &[Site]) -> Result<(), String> {
+        let (target, stamp) = (self.target(), self.stamp());
+        let mut overdue = Vec::new();
+        for (cluster, site) in self.status.clusters.iter_mut().zip(sites) {
+            let (Some(rules), Some(stage)) =
+                (self.rules.stages.get(site.stage), self.status.stages.get(site.stage))
+            else {
+                continue;
+            };
+            let has_passed = stage.revision == target;
+            let was_tried = cluster.healthy_since.is_some();
+            if cluster.revision != target || (has_passed && (site.is_out_of_reach || !was_tried)) {
+                cluster.awaited_since = None;
+                continue;
+            }
+            let Some(complaint) = &site.complaint else {
+                cluster.healthy_since.get_or_insert_with(|| stamp.clone());
+                (cluster.awaited_since, cluster.healthy_generation) = (None, site.generation);
+                continue;
+            };
+            if was_tried && !has_passed && cluster.healthy_generation == site.generation {
+                cluster.healthy_since = None;
+                cluster.relapses = cluster.relapses.saturating_add(1);
+            }
+            let (name, allowed) = (&site.name, rules.deadline());
+            if cluster.relapses >= MOST_RELAPSES {
+                return Err(format!(
+                    "{name} lapsed {MOST_RELAPSES} times while soaking: {complaint}"
+                ));
+            }
+            let since = cluster.awaited_since.get_or_insert_with(|| stamp.clone());
+            let cause = format!("after {allowed} s on {name}, {complaint}");
+            overdue.push((later(since.0, seconds(allowed)), cause));
+        }
+        match overdue.into_iter().min() {
+            Some((limit, cause)) if self.has_come(limit) => Err(cause),
+            _ => Ok(()),
+        }
+    }
+
+    /// Passes the stages that are done, and sends the revision to the clusters whose turn it is.
+    fn proceed(&mut self, sites: &[Site]) -> Result<(), String> {
+        let target = self.target();
+        for (index, stage) in self.rules.stages.iter().enumerate() {
+            if self.status.stages[index].revision == target {
+                continue;
+            }
+            self.status.stage = Some(stage.name.clone());
+            let is_ahead = |site: &Site| site.stage >= index;
+            if stage.requires_approval
+                && !self.status.stages[index].begun
+                && !self.asked.approves(target, &stage.name)
+                && sites.iter().any(is_ahead)
+            {
+                let message = format!("Revision {target} needs approval for stage {}.", stage.name);
+                self.say(Phase::AwaitingApproval, message);
+                return Ok(());
+            }
+            self.send(index, stage, sites);
+            if let Some(wait) = self.wait_of(index, stage, sites)? {
+                let message = format!("Revision {target} is in stage {}, {wait}.", stage.name);
+                self.say(Phase::Progressing, message);
+                return Ok(());
+            }
+            self.status.stages[index].revision = target;
+            self.align(sites);
+        }
+        self.complete(target);
+        Ok(())
+    }
+
+    fn send(&mut self, index: usize, stage: &Stage, sites: &[Site]) {
+        let (target, stamp) = (self.target(), self.stamp());
+        let clusters = || self.status.clusters.iter().zip(sites);
+        let awaited = || clusters().filter(|(cluster, _)| cluster.awaited_since.is_some());
+        if awaited().any(|(_, site)| site.stage != index) {
+            return;
+        }
+        let most = stage.max_concurrent.and_then(|most| usize::try_from(most).ok());
+        let room = most.unwrap_or(usize::MAX).saturating_sub(awaited().count());
+        let due = self.status.clusters.iter_mut().zip(sites).filter(|(cluster, site)| {
+            site.stage == index && cluster.revision != target && !site.is_out_of_reach
+        });
+        for (cluster, _) in due.take(room) {
+            (cluster.revision, cluster.awaited_since) = (target, Some(stamp.clone()));
+            self.status.stages[index].begun = true;
+        }
+    }
+
+    /// What keeps a stage from passing. A cluster that is out of reach at its turn is left for later,
+    /// as long as another one vouches for the revision.
+    fn wait_of(
+        &mut self,
+        index: usize,
+        stage: &Stage,
+        sites: &[Site],
+    ) -> Result<Option<String>, String> {
+        let clusters = || self.status.clusters.iter().zip(sites);
+        if let Some((_, site)) = clusters().find(|(cluster, _)| cluster.awaited_since.is_some()) {
+            let complaint = site.complaint.as_deref().unwrap_or_default();
+            return Ok(Some(format!("waiting for {}: {complaint}", site.name)));
+        }
+        let own = || clusters().filter(|(_, site)| site.stage == index).map(|(cluster, _)| cluster);
+        let soaking_since = own().filter_map(|cluster| cluster.healthy_since.as_ref()).max();
+        let Some(&Time(since)) = soaking_since else {
+            return match own().next() {
+                Some(_) => Ok(Some("waiting until one of its clusters can take it".to_owned())),
+                // The revision itself may be why the workload has failed over.
+                None if self.status.stages[index].begun => {
+                    Err("the workload left the stage's clusters before they passed".to_owned())
+                }
+                None => Ok(None),
+            };
+        };
+        let Some(soak) = stage.soak_seconds.filter(|soak| *soak > 0) else {
+            return Ok(None);
+        };
+        let end = later(since, seconds(soak));
+        Ok((!self.has_come(end)).then(|| format!("soaking until {end}")))
+    }
+
+    fn begin(&mut self) {
+        self.status.phase = Phase::Progressing;
+        self.status.stage = None;
+        for stage in &mut self.status.stages {
+            stage.begun = false;
+        }
+        for cluster in &mut self.status.clusters {
+            *cluster = sent(cluster.name.clone(), cluster.stage.clone(), cluster.revision);
+        }
+    }
+
+    /// Deadlines start again when it resumes. So does the soak of a stage that has yet to pass,
+    /// since nobody has been watching.
+    fn pause(&mut self) {
+        let StagedRolloutStatus { clusters, stages, revision, .. } = &mut self.status;
+        for cluster in clusters {
+            cluster.awaited_since = None;
+            if stages.iter().any(|stage| stage.name == cluster.stage && stage.revision != *revision)
+            {
+                cluster.healthy_since = None;
+            }
+        }
+        self.say(Phase::Paused, format!("Revision {} is paused.", self.target()));
+    }
+
+    fn fail(&mut self, cause: &str) {
+        let (target, stable) = (self.target(), self.status.stable_revision);
+        let stage = self.status.stage.as_ref().map(|name| format!(" in stage {name}"));
+        let failed = format!("Revision {target} failed{}: {cause}.", stage.unwrap_or_default());
+        self.recheck_at = None;
+        match self.rules.on_failure.unwrap_or_default() {
+            FailureAction::Halt => self.say(Phase::Halted, failed),
+            FailureAction::Rollback => {
+                self.settle_on(stable);
+                self.say(Phase::RolledBack, format!("{failed} Every cluster gets {stable} again."));
+            }
+        }
+    }
+
+    fn complete(&mut self, revision: i64) {
+        self.settle_on(revision);
+        (self.status.revision, self.status.stage) = (revision, None);
+        for entry in self.status.history.iter_mut().filter(|entry| entry.revision == revision) {
+            entry.completed = true;
+        }
+        self.say(Phase::Complete, format!("Revision {revision} is rolled out."));
+    }
+
+    /// Sends one revision to every cluster at once.
+    fn settle_on(&mut self, revision: i64) {
+        self.status.stable_revision = revision;
+        for stage in &mut self.status.stages {
+            (stage.revision, stage.begun) = (revision, false);
+        }
+        for cluster in &mut self.status.clusters {
+            *cluster = sent(cluster.name.clone(), cluster.stage.clone(), revision);
+        }
+    }
+
+    /// Drops the oldest, but first those that could never be returned to. The newest stays, since
+    /// numbering goes on from it.
+    fn trim_history(&mut self) {
+        let mut kept = self.status.revisions_in_use();
+        let history = &mut self.status.history;
+        kept.extend(history.last().map(|entry| entry.revision));
+        let mut spare: Vec<(bool, i64)> = (history.iter())
+            .filter(|entry| !kept.contains(&entry.revision))
+            .map(|entry| (entry.completed, entry.revision))
+            .collect();
+        spare.sort_unstable();
+        spare.truncate(history.len().saturating_sub(self.rules.kept_revisions()));
+        history.retain(|entry| !spare.contains(&(entry.completed, entry.revision)));
+    }
+
+    fn say(&mut self, phase: Phase, message: String) {
+        (self.status.phase, self.status.message) = (phase, message);
+    }
+
+    /// Whether a deadline or a soak has ended. If not, there is another plan when it does.
+    fn has_come(&mut self, time: Timestamp) -> bool {
+        let time = time.max(self.clock.informed_at);
+        if self.clock.now < time {
+            self.recheck_at = Some(self.recheck_at.map_or(time, |earlier| earlier.min(time)));
+        }
+        time <= self.clock.now
+    }
+
+    /// Stored times are whole seconds. Rounding up never cuts a deadline or a soak short.
+    fn stamp(&self) -> Time {
+        let now = self.clock.now;
+        let second = now.as_second() + i64::from(now.subsec_nanosecond() > 0);
+        Time(Timestamp::from_second(second).unwrap_or(now))
+    }
+}
+
+/// A cluster that is sent a revision, and that nobody waits for.
+fn sent(name: String, stage: String, revision: i64) -> ClusterProgress {
+    ClusterProgress { name, stage, revision, ..ClusterProgress::default() }
+}

@@ -1,0 +1,83 @@
+//! What the other steps of a plan read from a stored rollout.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use flotilla_api::{
+    Metadata, keys,
+    rollout::{Phase, Revision, StagedRollout, StagedRolloutStatus},
+    work::Work,
+};
+use flotilla_interpreter::Dependency;
+
+use crate::{Binding, Stored, Template, dependencies::refers_to};
+
+/// A binding's rollout, once it has a first revision.
+pub(crate) struct Staged<'a> {
+    /// Names the rollout on Works.
+    pub(super) id: String,
+    rollout: Arc<StagedRollout>,
+    pub(crate) status: StagedRolloutStatus,
+    stored: &'a dyn Stored,
+}
+
+/// The revision of one rollout that a Work was made for. If the Work has older content for the sake
+/// of another rollout, that one's name follows.
+pub(super) type Mark = (i64, Option<String>);
+
+impl<'a> Staged<'a> {
+    pub(crate) fn of(binding: &Binding, stored: &'a dyn Stored) -> Option<Self> {
+        let rollout = rollout_of(binding, stored).filter(|rollout| is_about(rollout, binding))?;
+        Some(Self { id: id_of(binding), status: rollout.status.clone()?, rollout, stored })
+    }
+
+    pub(super) fn revision_on(&self, cluster: &str) -> Option<Arc<Revision>> {
+        self.stored.revision(&self.rollout, self.status.revision_on(cluster))
+    }
+
+    /// Whether the revision on `cluster` may refer to this dependency.
+    pub(crate) fn may_need(&self, cluster: &str, dependency: &Template) -> bool {
+        let revision = self.revision_on(cluster);
+        let needs = revision.as_ref().and_then(|revision| revision.needs.as_ref());
+        needs.is_none_or(|needs| needs.iter().any(|need| refers_to(need, dependency)))
+    }
+
+    /// What any revision in use refers to.
+    pub(crate) fn needs(&self) -> Vec<Dependency> {
+        (self.status.revisions_in_use().into_iter())
+            .filter_map(|number| self.stored.revision(&self.rollout, number)?.needs.clone())
+            .flatten()
+            .collect()
+    }
+
+    /// Whether a Work was made for the revision that `cluster` should have now.
+    pub(crate) fn has_shaped(&self, work: &Work, cluster: &str) -> bool {
+        mark_on(work, &self.id)
+            .is_some_and(|(number, _)| number == self.status.revision_on(cluster))
+    }
+
+    /// Whether the latest revision has yet to pass the stage of `cluster`.
+    pub(crate) fn is_pending_on(&self, cluster: &str) -> bool {
+        let status = &self.status;
+        let stage = (status.clusters.iter().find(|progress| progress.name == cluster))
+            .and_then(|progress| status.stages.iter().find(|stage| stage.name == progress.stage));
+        status.phase != Phase::Complete && stage.is_some_and(|it| it.revision != status.revision)
+    }
+}
+
+pub(super) fn rollout_of(binding: &Binding, stored: &dyn Stored) -> Option<Arc<StagedRollout>> {
+    stored.rollout(binding.metadata.namespace.as_deref()?, binding.metadata.name())
+}
+
+pub(super) fn is_about(rollout: &StagedRollout, binding: &Binding) -> bool {
+    rollout.spec.template.uid == binding.spec.resource.uid
+}
+
+pub(super) fn id_of(binding: &Binding) -> String {
+    let metadata = &binding.metadata;
+    format!("{}/{}", metadata.namespace.as_deref().unwrap_or_default(), metadata.name())
+}
+
+pub(super) fn mark_on(work: &Work, id: &str) -> Option<Mark> {
+    let text = work.metadata.annotation(keys::REVISIONS_ANNOTATION)?;
+    serde_json::from_str::<BTreeMap<String, Mark>>(text).ok()?.remove(id)
+}

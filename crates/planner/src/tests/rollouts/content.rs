@@ -1,0 +1,122 @@
+use super::*;
+
+fn mounting(config: &str) -> Value {
+    json!({"spec": {"template": {"spec": {"volumes": [{"name": "v", "configMap": {"name": config}}]}}}})
+}
+
+fn config(name: &str, value: &str) -> Template {
+    template(&json!({"apiVersion": "v1", "kind": "ConfigMap", "spec": null, "data": {"key": value},
+        "metadata": {"name": name, "uid": name}}))
+}
+
+fn labelling(kind: &str, name: &str) -> Arc<OverridePolicy> {
+    let version = if kind == "ConfigMap" { "v1" } else { "apps/v1" };
+    let rule =
+        json!({"overriders": {"labelsOverrider": [{"operator": "add", "value": {"mark": "x"}}]}});
+    serde_json::from_value(json!({"metadata": {"name": name, "namespace": "default"}, "spec": {
+        "resourceSelectors": [{"apiVersion": version, "kind": kind, "name": name}], "overrideRules": [rule]}}))
+    .unwrap()
+}
+
+impl Fleet {
+    fn configured() -> Self {
+        let mut fleet = Self::new(&approved_after_canary());
+        fleet.edit("1", &mounting("settings"));
+        fleet.approve();
+        assert_eq!(fleet.configure("1"), "1 1 1", "a missing dependency needs no approval");
+        fleet
+    }
+
+    fn configure(&mut self, value: &str) -> String {
+        self.hub.templates = vec![config("settings", value)];
+        self.wait(1);
+        self.values("settings", "/data/key")
+    }
+}
+
+#[test]
+fn a_dependency_changes_stage_by_stage_even_if_it_is_created_anew() {
+    let mut fleet = Fleet::configured();
+    assert_eq!(fleet.configure("2"), "2 1 1");
+    assert_eq!(fleet.status().history.last().unwrap().change, "ConfigMap default/settings");
+    fleet.ask(Command::Undo(None)).unwrap();
+    assert_eq!(fleet.configure("2"), "1 1 1");
+    assert_eq!((fleet.configure("1"), fleet.status().phase), ("1 1 1".into(), Phase::Complete));
+
+    fleet.hub.templates.clear();
+    fleet.wait(1);
+    assert_eq!(fleet.configure("3"), "3 1 1");
+    fleet.approve();
+    assert_eq!(fleet.configure("3"), "3 3 3");
+}
+
+#[test]
+fn overrides_of_the_template_and_of_its_dependencies_are_staged_and_others_are_no_change() {
+    let mut fleet = Fleet::configured();
+    fleet.hub.overrides.push(labelling("Deployment", "other"));
+    fleet.wait(1);
+    assert_eq!(fleet.status().phase, Phase::Complete);
+    for (kind, name) in [("Deployment", "web"), ("ConfigMap", "settings")] {
+        fleet.hub.overrides.push(labelling(kind, name));
+        fleet.wait(1);
+        assert_eq!(fleet.values(name, "/metadata/labels/mark"), "x - -");
+        fleet.approve();
+        assert_eq!(fleet.values(name, "/metadata/labels/mark"), "x x x");
+    }
+}
+
+#[test]
+fn each_cluster_has_the_dependencies_of_its_own_revision() {
+    let mut fleet = Fleet::configured();
+    fleet.hub.templates.push(config("successor", "2"));
+    fleet.edit("2", &mounting("successor"));
+    assert_eq!(fleet.place_on(&["a", "b", "c", "d"]), "2 1 1 1");
+    let copies = |fleet: &Fleet| ["settings", "successor"].map(|it| fleet.values(it, "/data/key"));
+    assert_eq!(copies(&fleet), ["1 1 1 1", "2"], "the canary keeps what an undo would need");
+    fleet.approve();
+    assert_eq!(copies(&fleet)[1], "2 2 2 2");
+    assert!(fleet.hub.try_plan(&config("settings", "1"), None).is_none());
+}
+
+#[test]
+fn a_shared_dependency_waits_for_its_slowest_user() {
+    let mut fleet = Fleet::configured();
+    fleet.workloads.push(running("api", "1", &mounting("settings")));
+    fleet.wait(1);
+    fleet.configure("2");
+    fleet.approve();
+    assert_eq!(fleet.configure("2"), "2 1 1");
+    assert!(
+        fleet.status().message.ends_with("is held back by the rollout default/api-deployment.")
+    );
+    fleet.hub.rollouts.reverse();
+    fleet.approve();
+    assert_eq!(fleet.configure("2"), "2 2 2");
+    assert!(
+        fleet.hub.rollouts.iter().all(|it| it.status.as_ref().unwrap().phase == Phase::Complete)
+    );
+}
+
+#[test]
+fn a_lost_revision_never_lets_the_latest_through() {
+    let mut fleet = Fleet::new(&approved_after_canary());
+    fleet.release("2");
+    fleet.hub.revisions.clear();
+    assert_eq!(fleet.wait(1), "2 1 1");
+    assert!(
+        message(&fleet.hub.bindings[0], "FullyApplied").contains("b: revision 1 of the rollout")
+    );
+    assert_eq!(fleet.approve(), "2 2 2");
+}
+
+#[test]
+fn a_change_too_large_to_record_is_an_error() {
+    let mut fleet = Fleet::configured();
+    fleet.hub.templates = vec![config("settings", &"x".repeat(1 << 20))];
+    let (hub, policy) = (&fleet.hub, fleet.policy.as_ref());
+    let clock = rollout::Clock { now: hub.now, informed_at: hub.now };
+    let step = hub.with_placed(&fleet.workloads[0], policy, |placed, snapshot| {
+        advance(&hub.interpreter, &placed, snapshot, policy, clock)
+    });
+    assert!(matches!(step, Some(Err(Error::RevisionTooLarge(_)))));
+}

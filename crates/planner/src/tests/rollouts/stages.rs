@@ -1,0 +1,165 @@
+use super::*;
+
+fn rolling_back(rules: Value) -> Value {
+    merged(rules, &json!({"onFailure": "Rollback"}))
+}
+
+#[test]
+fn a_bad_revision_stops_at_the_canary_and_no_other_manifest_changes() {
+    let mut fleet =
+        Fleet::new(&rolling_back(two_stages(&json!({"deadlineSeconds": 60}), &json!({}))));
+    fleet.edit("1", &json!({"spec": {"replicas": 3}}));
+    let others = |fleet: &Fleet| merged(fleet.hub.manifests("Deployment"), &json!({"a": null}));
+    let before = others(&fleet);
+    assert_eq!(fleet.edit("bad", &json!({"spec": {"replicas": 3}})), "bad 1 1");
+    assert_eq!((fleet.wait(59), others(&fleet)), ("bad 1 1".into(), before.clone()));
+    assert_eq!((fleet.wait(1), others(&fleet)), ("1 1 1".into(), before));
+    assert_eq!(
+        message(&fleet.hub.bindings[0], keys::ROLLED_OUT_CONDITION),
+        "Revision 2 failed in stage canary: after 60 s on a, the copy is not healthy. Every cluster gets 1 again."
+    );
+    assert_eq!(fleet.ask(Command::Undo(None)), Err(Refusal::AlreadyUndone(1)));
+    assert_eq!(fleet.ask(Command::Resume).unwrap(), "bad 1 1");
+    assert_eq!((fleet.release("1"), fleet.status().phase), ("1 1 1".into(), Phase::Complete));
+    assert_eq!((fleet.release("2"), fleet.status().revision), ("2 2 2".into(), 3));
+}
+
+#[test]
+fn a_stage_updates_only_so_many_at_once_and_a_halt_leaves_all_as_it_is() {
+    let mut fleet = Fleet::new(&two_stages(&json!({}), &json!({"maxConcurrent": 1})));
+    fleet.ill = vec!["b"];
+    assert_eq!(fleet.release("2"), "2 2 1");
+    assert_eq!((fleet.wait(600), fleet.status().phase), ("2 2 1".into(), Phase::Halted));
+    fleet.ill.clear();
+    assert_eq!(fleet.wait(600), "2 2 1");
+    assert_eq!(fleet.ask(Command::Resume).unwrap(), "2 2 2");
+}
+
+#[test]
+fn the_applied_gate_ignores_health_but_not_a_refusal() {
+    let mut fleet = Fleet::new(&two_stages(&json!({"healthGate": "Applied"}), &json!({})));
+    fleet.ill = vec!["a"];
+    assert_eq!(fleet.release("2"), "2 2 2");
+    fleet.hub.refusing = vec!["a"];
+    assert_eq!(fleet.release("3"), "3 2 2");
+}
+
+#[test]
+fn a_soak_starts_again_after_a_relapse_but_not_after_scaling() {
+    let mut fleet = Fleet::new(&two_stages(&json!({"soakSeconds": 100}), &json!({})));
+    fleet.release("2");
+    fleet.ill = vec!["a"];
+    fleet.wait(50);
+    fleet.ill.clear();
+    fleet.wait(0);
+    assert_eq!(fleet.wait(99), "2 1 1");
+
+    fleet.ill = vec!["a"];
+    fleet.edit("2", &json!({"spec": {"replicas": 5}}));
+    assert_eq!(fleet.values("web", "/spec/replicas"), "5 5 5");
+    assert_eq!(fleet.wait(1), "2 1 1");
+    fleet.ill.clear();
+    assert_eq!((fleet.wait(0), fleet.status().revision), ("2 2 2".into(), 2));
+}
+
+#[test]
+fn a_copy_that_keeps_relapsing_fails() {
+    let mut fleet = Fleet::new(&two_stages(&json!({"soakSeconds": 100}), &json!({})));
+    fleet.release("2");
+    for _ in 0..3 {
+        assert_eq!(fleet.status().phase, Phase::Progressing);
+        for ill in [vec!["a"], vec![]] {
+            fleet.ill = ill;
+            fleet.wait(0);
+            fleet.wait(10);
+        }
+    }
+    assert_eq!(fleet.status().phase, Phase::Halted);
+}
+
+#[test]
+fn an_approval_is_for_one_revision_and_a_newer_one_starts_from_the_first_stage() {
+    let mut fleet = Fleet::new(&approved_after_canary());
+    fleet.ill = vec!["a"];
+    fleet.release("2");
+    let early = |revision| Command::Approve { stage: Some("rest".into()), revision };
+    assert_eq!(fleet.ask(early(None)).unwrap(), "2 1 1");
+    fleet.release("3");
+    fleet.ill.clear();
+    assert_eq!((fleet.wait(0), fleet.status().phase), ("3 1 1".into(), Phase::AwaitingApproval));
+    assert_eq!(fleet.ask(early(Some(2))), Err(Refusal::Superseded { asked: 2, latest: 3 }));
+    assert_eq!(fleet.approve(), "3 3 3");
+}
+
+#[test]
+fn a_canary_that_sickens_after_passing_stops_the_later_stages() {
+    let mut fleet = Fleet::new(&rolling_back(approved_after_canary()));
+    fleet.release("2");
+    fleet.ill = vec!["a"];
+    fleet.wait(0);
+    assert_eq!(fleet.approve(), "2 1 1");
+    assert_eq!(fleet.wait(600), "1 1 1");
+}
+
+#[test]
+fn a_cluster_that_joins_gets_the_revision_of_its_stage() {
+    let mut fleet = Fleet::new(&two_stages(&on(&["a", "d"]), &json!({"requiresApproval": true})));
+    fleet.place_on(&["a", "b"]);
+    assert_eq!(fleet.release("2"), "2 1");
+    assert_eq!(fleet.place_on(&["a", "b", "c", "d"]), "2 1 1 2");
+}
+
+#[test]
+fn a_canary_that_is_gone_or_down_vouches_for_nothing() {
+    let mut fleet = Fleet::new(&two_stages(&json!({}), &json!({})));
+    fleet.release("bad");
+    assert_eq!((fleet.place_on(&["b", "c"]), fleet.status().phase), ("1 1".into(), Phase::Halted));
+
+    fleet.place_on(&["a", "b", "c"]);
+    fleet.set_ready(0, false);
+    fleet.set_ready(2, false);
+    fleet.release("2");
+    assert_eq!((fleet.wait(6000), fleet.status().phase), ("1 1 1".into(), Phase::Progressing));
+    fleet.set_ready(0, true);
+    assert_eq!((fleet.wait(0), fleet.status().phase), ("2 2 2".into(), Phase::Complete));
+}
+
+#[test]
+fn no_deadline_runs_while_paused_or_before_a_new_leader_has_looked() {
+    let mut fleet = Fleet::new(&rolling_back(approved_after_canary()));
+    fleet.release("bad");
+    fleet.ask(Command::Pause).unwrap();
+    assert_eq!(fleet.wait(6000), "bad 1 1");
+    fleet.ask(Command::Resume).unwrap();
+    fleet.informed_at = fleet.hub.now + SignedDuration::from_secs(700);
+    assert_eq!([fleet.wait(699), fleet.wait(1)], ["bad 1 1", "1 1 1"]);
+    fleet.ask(Command::Pause).unwrap();
+    assert_eq!(fleet.release("2"), "1 1 1");
+}
+
+#[test]
+fn undo_returns_only_to_revisions_that_passed_and_history_is_bounded() {
+    let rules = merged(two_stages(&json!({}), &json!({})), &json!({"historyLimit": 3}));
+    let mut fleet = Fleet::new(&rules);
+    assert_eq!(fleet.ask(Command::Undo(None)), Err(Refusal::NoEarlier));
+    for image in ["2", "3", "bad", "5"] {
+        fleet.release(image);
+    }
+    assert_eq!(fleet.status().history.iter().map(|it| it.revision).collect::<Vec<_>>(), [2, 3, 5]);
+    assert_eq!(fleet.ask(Command::Undo(Some(4))), Err(Refusal::NotCompleted(4)));
+    assert_eq!(fleet.ask(Command::Undo(None)).unwrap(), "3 3 3");
+    assert_eq!(fleet.edit("5", &json!({"spec": {"replicas": 4}})), "3 3 3");
+    assert_eq!(fleet.values("web", "/spec/replicas"), "4 4 4");
+    assert_eq!(fleet.ask(Command::Undo(Some(2))).unwrap(), "2 2 2");
+    assert_eq!(fleet.ask(Command::Resume).unwrap(), "5 5 5");
+}
+
+#[test]
+fn replacing_the_propagation_policy_skips_no_stage_and_dropping_the_stages_does() {
+    let mut fleet = Fleet::new(&approved_after_canary());
+    fleet.policy = None;
+    assert_eq!(fleet.release("2"), "1 1 1");
+    assert_eq!(fleet.place_on(&["a", "b", "c"]), "2 1 1");
+    fleet.hub.rollout_policies.clear();
+    assert_eq!((fleet.wait(0), fleet.hub.rollouts.len()), ("2 2 2".into(), 0));
+}
