@@ -39,6 +39,7 @@ fn an_edit_that_would_remove_a_hundred_objects_waits_and_a_revert_cancels_it() {
     s.hub.apply(&[&one]);
     eventually(100, || held(&s));
     assert_contains(&succeeds(&mut s.fleet.flotilla(&["status"])), "brake holds 100 removals");
+    assert_eq!(s.fleet.metric("flotilla_held_removals").unwrap(), "100");
     s.hub.apply(&[&both]);
     eventually(0, || held(&s));
     assert_contains(&succeeds(&mut s.fleet.flotilla(&["approve"])), "holds nothing");

@@ -37,6 +37,15 @@ pub fn held_copies(cluster: &Cluster) -> Option<usize> {
     count.filter(|_| approved_at(cluster).is_none())
 }
 
+/// How many copies the brake keeps, dependencies aside.
+pub fn count_held<'a>(
+    clusters: impl IntoIterator<Item = &'a Cluster>,
+    bindings: impl IntoIterator<Item = &'a Binding>,
+) -> usize {
+    let moves = bindings.into_iter().map(|binding| held_clusters(&binding.metadata).len());
+    moves.chain(clusters.into_iter().filter_map(held_copies)).fold(0, usize::saturating_add)
+}
+
 /// What is held in one namespace, or else anywhere.
 pub async fn held(hub: &Client, namespace: Option<&str>) -> Result<Vec<Held>, RequestError> {
     let mut bindings: Vec<Binding> = Endpoint::of::<Binding>(hub).list(namespace).await?;

@@ -14,7 +14,10 @@ use prometheus_client::metrics::{
 };
 use tokio::time::Instant;
 
-use crate::state::{Hub, indexes::binding_key};
+use crate::{
+    brake::count_held,
+    state::{Hub, indexes::binding_key},
+};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -26,6 +29,8 @@ pub(crate) struct Series {
     cluster_taints: Family<Labels, Gauge>,
     works: Family<Labels, Gauge>,
     undecodable: Family<Labels, Gauge>,
+    rollouts: Family<Labels, Gauge>,
+    held_removals: Gauge,
     latency: Histogram,
     /// Held while the gauges are filled and read, which two scrapes must not do at once.
     scraping: Mutex<()>,
@@ -43,6 +48,8 @@ impl Series {
             cluster_taints: gauges("cluster_taints", "A member's taints"),
             works: gauges("works", "A member's Works"),
             undecodable: gauges("undecodable_objects", "Objects that the hub cannot read"),
+            rollouts: gauges("rollouts", "Staged rollouts"),
+            held_removals: gauge("held_removals", "Removals that the deletion brake holds"),
             latency: metrics.register(
                 "propagation_duration_seconds",
                 "Time from seeing a change until a member has it",
@@ -85,7 +92,13 @@ impl Series {
         let synced = leading.filter(|hub| hub.is_synced());
         self.leader.set(leading.is_some().into());
         self.synced.set(synced.is_some().into());
-        for family in [&self.cluster_ready, &self.cluster_taints, &self.works, &self.undecodable] {
+        for family in [
+            &self.cluster_ready,
+            &self.cluster_taints,
+            &self.works,
+            &self.undecodable,
+            &self.rollouts,
+        ] {
             family.clear();
         }
         for cluster in clusters {
@@ -111,6 +124,14 @@ impl Series {
         for object in leading.map(Hub::undecodable).unwrap_or_default() {
             self.undecodable.get_or_create(&vec![("kind", object.kind)]).inc();
         }
+        for rollout in synced.map(|hub| hub.rollouts.list(None)).unwrap_or_default() {
+            if let Some(status) = &rollout.status {
+                self.rollouts.get_or_create(&vec![("phase", status.phase.to_string())]).inc();
+            }
+        }
+        let bindings = synced.map(|hub| hub.bindings.list()).unwrap_or_default();
+        let held = count_held(clusters.iter().map(Arc::as_ref), bindings.iter().map(Arc::as_ref));
+        self.held_removals.set(held.try_into().unwrap_or(i64::MAX));
         metrics.encode()
     }
 }

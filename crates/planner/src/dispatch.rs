@@ -170,8 +170,8 @@ impl<'a> Source<'a> {
     ) -> Result<WorkPlan, Error> {
         let (binding, name) = (self.binding, cluster.metadata.name());
         let edition = self.pins.edition(name, own.map(Arc::as_ref))?;
-        if let Some(cause) = edition.fault {
-            return Ok(WorkPlan::held(name, own.cloned(), Some(Obstacle::Fault(cause))));
+        if edition.obstacle.is_some() {
+            return Ok(WorkPlan::held(name, own.cloned(), edition.obstacle));
         }
         let mut plan = match &edition.source {
             Some((template, overrides)) => {

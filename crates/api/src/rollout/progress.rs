@@ -165,7 +165,7 @@ pub struct HistoryEntry {
     pub revision: i64,
     /// When it was made.
     pub created_at: Time,
-    /// The objects in which it differs from the one before.
+    /// The fields and dependencies in which it differs from the one before.
     pub change: String,
     /// Whether it has ever passed every stage. Only such a revision can be returned to.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -10,8 +10,8 @@ use flotilla_api::{
         TargetCluster,
     },
 };
-use flotilla_hub::brake::held_copies;
-use flotilla_planner::{brake::held_clusters, dependencies::destinations, moves::leaving};
+use flotilla_hub::brake::count_held;
+use flotilla_planner::{dependencies::destinations, moves::leaving};
 use flotilla_runtime::Endpoint;
 use kube::Client;
 
@@ -155,8 +155,7 @@ fn cluster_taints(cluster: &Cluster) -> Option<String> {
 
 /// The brake holds many at once, so they share a line.
 fn held_removals(clusters: &[Cluster], bindings: &[ResourceBinding]) -> Option<String> {
-    let moves = bindings.iter().map(|binding| held_clusters(&binding.metadata).len());
-    let count = moves.chain(clusters.iter().filter_map(held_copies)).fold(0, usize::saturating_add);
+    let count = count_held(clusters, bindings);
     (count > 0).then(|| {
         format!(
             "The deletion brake holds {count} removals. `flotilla approve --dry-run` lists them."

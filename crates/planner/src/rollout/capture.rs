@@ -126,23 +126,3 @@ fn overrides(template: &Template, stored: &dyn Stored) -> Vec<OverridePolicy> {
     };
     selected.into_iter().map(essence).collect()
 }
-
-/// The objects in which `new` differs from `old`, in words.
-pub(super) fn describe_change(old: &Revision, new: &Revision) -> String {
-    const NAMED: usize = 3;
-    let mut changed: Vec<String> = (new.objects())
-        .filter_map(|now| match old.find(&now.key) {
-            Some(before) if before.is_same(now) => None,
-            Some(before) if before.object == now.object => {
-                Some(format!("overrides of {}", now.key))
-            }
-            _ => Some(now.key.clone()),
-        })
-        .collect();
-    if changed.is_empty() {
-        return "the list of dependencies".to_owned();
-    }
-    let more = changed.split_off(NAMED.min(changed.len())).len();
-    changed.extend((more > 0).then(|| format!("and {more} more")));
-    changed.join(", ")
-}

@@ -39,7 +39,8 @@ pub(super) fn sites(
     rules: &RolloutPolicySpec,
     target: i64,
 ) -> Vec<Site> {
-    let (id, own) = (id_of(binding), stored.works_of(binding_id(binding)));
+    let id = id_of(binding.metadata.namespace.as_deref(), binding.metadata.name());
+    let own = stored.works_of(binding_id(binding));
     let dependencies: Vec<(String, Vec<Arc<Work>>)> = (dependencies_of(&binding.metadata).iter())
         .flat_map(|need| existing(need, template, stored).unwrap_or_default())
         .map(|dependency| {

@@ -5,6 +5,7 @@
 //! template and of its dependencies from those revisions, and never from the objects as they are now.
 
 mod capture;
+mod change;
 mod gate;
 mod pins;
 mod progress;
@@ -107,6 +108,9 @@ pub fn advance(
         return Ok(Step::Stay(None));
     };
     let Some(rollout) = rollout else {
+        if staged::is_ending(template, stored) {
+            return Ok(Step::Stay(None));
+        }
         return Ok(Step::Create(Box::new(fresh(binding, template))));
     };
 

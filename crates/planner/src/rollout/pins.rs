@@ -5,19 +5,26 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use flotilla_api::{RawJson, keys, policy::OverridePolicy, rollout::Captured, work::Work};
+use flotilla_api::{
+    Metadata, RawJson, keys,
+    policy::OverridePolicy,
+    rollout::Captured,
+    work::{BindingSnapshot, Work},
+};
 use flotilla_interpreter::Interpreter;
 
 use super::{
     Staged, capture,
-    staged::{Mark, mark_on},
+    staged::{Mark, id_of, is_ending, mark_on},
 };
-use crate::{Binding, Error, Snapshot, Template};
+use crate::{Binding, Error, Obstacle, Snapshot, Stored, Template};
 
 /// The rollouts that have a say in a template's Works, each with the clusters where it has.
 pub(crate) struct Pins<'a> {
     interpreter: &'a Interpreter,
+    binding: &'a Binding,
     template: &'a Template,
+    stored: &'a dyn Stored,
     /// The template's [content](capture::content), if any rollout has a say.
     content: Option<RawJson>,
     rollouts: Vec<(Staged<'a>, Vec<&'a str>)>,
@@ -30,8 +37,8 @@ pub(crate) struct Edition {
     pub(crate) source: Option<(Template, Vec<Arc<OverridePolicy>>)>,
     /// The value of the Work's [`keys::REVISIONS_ANNOTATION`].
     pub(crate) marks: Option<String>,
-    /// Why it cannot be made, if it cannot.
-    pub(crate) fault: Option<String>,
+    /// Why the cluster keeps what it has instead.
+    pub(crate) obstacle: Option<Obstacle>,
 }
 
 impl<'a> Pins<'a> {
@@ -50,11 +57,15 @@ impl<'a> Pins<'a> {
             .collect();
         let content =
             (!rollouts.is_empty()).then(|| capture::content(interpreter, template)).transpose()?;
-        Ok(Self { interpreter, template, content, rollouts })
+        Ok(Self { interpreter, binding, template, stored, content, rollouts })
     }
 
     /// `current` is the Work that the cluster has.
     pub(crate) fn edition(&self, cluster: &str, current: Option<&Work>) -> Result<Edition, Error> {
+        if current.is_some_and(|work| self.outlives_rollout(work, cluster)) {
+            let why = "it stays as it is while a staged workload is deleted".to_owned();
+            return Ok(Edition { obstacle: Some(Obstacle::Order(why)), ..Edition::default() });
+        }
         let mut revisions = Vec::new();
         for (staged, _) in self.rollouts.iter().filter(|(_, names)| names.contains(&cluster)) {
             let Some(revision) = staged.revision_on(cluster) else {
@@ -63,7 +74,10 @@ impl<'a> Pins<'a> {
                     "revision {number} of the rollout {id} is gone, so the copy stays as it is \
                      until a later one reaches it"
                 );
-                return Ok(Edition { fault: Some(fault), ..Edition::default() });
+                return Ok(Edition {
+                    obstacle: Some(Obstacle::Fault(fault)),
+                    ..Edition::default()
+                });
             };
             revisions.push((staged, revision));
         }
@@ -90,7 +104,24 @@ impl<'a> Pins<'a> {
             Ok((template, captured.overrides.iter().cloned().map(Arc::new).collect()))
         });
         let source = source.transpose()?;
-        Ok(Edition { source, marks: serde_json::to_string(&marks).ok(), fault: None })
+        Ok(Edition { source, marks: serde_json::to_string(&marks).ok(), obstacle: None })
+    }
+
+    /// A rollout is deleted along with its workload, in no order. That must not release its change
+    /// to copies that are preserved, or that other workloads need.
+    fn outlives_rollout(&self, work: &Work, cluster: &str) -> bool {
+        let is_leaving = |user: &BindingSnapshot| {
+            let namespace = user.namespace.as_deref();
+            user.clusters.iter().any(|target| target.name == cluster)
+                && mark_on(work, &id_of(namespace, &user.name)).is_some()
+                && self
+                    .stored
+                    .binding(namespace, &user.name)
+                    .is_none_or(|it| it.metadata.is_deleting())
+        };
+        work.metadata.annotation(keys::REVISIONS_ANNOTATION).is_some()
+            && (is_ending(self.template, self.stored)
+                || self.binding.spec.required_by.iter().any(is_leaving))
     }
 
     /// The generation that a copy says it comes from. One that is left behind keeps the last that it

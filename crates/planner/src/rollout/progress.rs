@@ -7,7 +7,7 @@ use flotilla_api::rollout::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Clock, capture::describe_change, gate::Site};
+use super::{Clock, change, gate::Site};
 use crate::moves::{later, seconds};
 
 /// A copy that turns unhealthy this often during its soak has failed.
@@ -56,8 +56,8 @@ impl<'a> Progress<'a> {
             || (self.status.phase == Phase::Complete
                 && latest.is_some_and(|latest| latest.is_within(present)));
         let revision = self.status.next_revision();
-        let change = latest
-            .map_or_else(|| present.template.key.clone(), |old| describe_change(old, present));
+        let change =
+            latest.map_or_else(|| "everything".to_owned(), |old| change::describe(old, present));
         let created_at = Time(self.clock.now);
         self.status.history.push(HistoryEntry { revision, created_at, change, completed: false });
         if is_immediate {
@@ -244,8 +244,8 @@ impl<'a> Progress<'a> {
         let Some(soak) = stage.soak_seconds.filter(|soak| *soak > 0) else {
             return Ok(None);
         };
-        let end = later(since, seconds(soak));
-        Ok((!self.has_come(end)).then(|| format!("soaking until {end}")))
+        let end = later(since, seconds(soak)).max(self.clock.informed_at);
+        Ok((!self.has_come(end)).then(|| format!("soaking until {end:.0}")))
     }
 
     fn begin(&mut self) {

@@ -27,7 +27,8 @@ pub(super) type Mark = (i64, Option<String>);
 impl<'a> Staged<'a> {
     pub(crate) fn of(binding: &Binding, stored: &'a dyn Stored) -> Option<Self> {
         let rollout = rollout_of(binding, stored).filter(|rollout| is_about(rollout, binding))?;
-        Some(Self { id: id_of(binding), status: rollout.status.clone()?, rollout, stored })
+        let id = id_of(binding.metadata.namespace.as_deref(), binding.metadata.name());
+        Some(Self { id, status: rollout.status.clone()?, rollout, stored })
     }
 
     pub(super) fn revision_on(&self, cluster: &str) -> Option<Arc<Revision>> {
@@ -72,9 +73,15 @@ pub(super) fn is_about(rollout: &StagedRollout, binding: &Binding) -> bool {
     rollout.spec.template.uid == binding.spec.resource.uid
 }
 
-pub(super) fn id_of(binding: &Binding) -> String {
-    let metadata = &binding.metadata;
-    format!("{}/{}", metadata.namespace.as_deref().unwrap_or_default(), metadata.name())
+/// Whether the template or its namespace is being deleted.
+pub(super) fn is_ending(template: &Template, stored: &dyn Stored) -> bool {
+    let namespace = template.key.namespace.as_deref().and_then(|name| stored.namespace(name));
+    template.metadata.is_deleting() || namespace.is_some_and(|it| it.is_deleting())
+}
+
+/// What Works call the rollout of the binding with this name.
+pub(super) fn id_of(namespace: Option<&str>, name: &str) -> String {
+    format!("{}/{name}", namespace.unwrap_or_default())
 }
 
 pub(super) fn mark_on(work: &Work, id: &str) -> Option<Mark> {

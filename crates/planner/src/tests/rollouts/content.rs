@@ -120,3 +120,31 @@ fn a_change_too_large_to_record_is_an_error() {
     });
     assert!(matches!(step, Some(Err(Error::RevisionTooLarge(_)))));
 }
+
+#[test]
+fn history_names_what_changed_and_no_value() {
+    let mut fleet = Fleet::configured();
+    fleet.hub.overrides.push(labelling("Deployment", "web"));
+    fleet.hub.templates = vec![config("settings", "2")];
+    fleet.edit(
+        "2",
+        &merged(mounting("settings"), &json!({"spec": {"replicas": 9, "paused": true}})),
+    );
+    let change = &fleet.status().history.last().unwrap().change;
+    assert_eq!(change, "image, overrides, paused; ConfigMap default/settings");
+}
+
+#[test]
+fn deleting_a_workload_releases_no_change_even_if_its_rollout_goes_first() {
+    let mut fleet = Fleet::configured();
+    fleet.configure("2");
+    fleet.edit("2", &mounting("settings"));
+    fleet.hub.rollouts.clear();
+    let time = k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(fleet.hub.now);
+    fleet.workloads[0].metadata.deletion_timestamp = Some(time.clone());
+    let mut bindings = fleet.hub.bindings.iter_mut();
+    let web = bindings.find(|binding| binding.spec.resource.name == "web").unwrap();
+    Arc::make_mut(web).metadata.deletion_timestamp = Some(time);
+    assert_eq!((fleet.wait(1), fleet.configure("2")), ("2 1 1".into(), "2 1 1".into()));
+    assert!(fleet.hub.rollouts.is_empty());
+}

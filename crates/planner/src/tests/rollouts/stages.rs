@@ -1,3 +1,5 @@
+use proptest::prelude::*;
+
 use super::*;
 
 fn rolling_back(rules: Value) -> Value {
@@ -162,4 +164,49 @@ fn replacing_the_propagation_policy_skips_no_stage_and_dropping_the_stages_does(
     assert_eq!(fleet.place_on(&["a", "b", "c"]), "2 1 1");
     fleet.hub.rollout_policies.clear();
     assert_eq!((fleet.wait(0), fleet.hub.rollouts.len()), ("2 2 2".into(), 0));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(24))]
+
+    #[test]
+    fn production_runs_only_what_was_approved_after_a_healthy_canary(
+        rolls_back: bool,
+        steps in prop::collection::vec((0..10, 0..4_usize), 1..16),
+    ) {
+        let rest = json!({"requiresApproval": true, "maxConcurrent": 1});
+        let rules = two_stages(&json!({"soakSeconds": 5}), &rest);
+        let mut fleet = Fleet::new(&if rolls_back { rolling_back(rules) } else { rules });
+        let (mut image, mut approved) = ("1", vec!["1"]);
+        for (action, choice) in steps {
+            let command = match action {
+                0 | 1 => {
+                    image = ["1", "2", "3", "bad"][choice];
+                    fleet.edit(image, &json!({"spec": {"replicas": choice + 1}}));
+                    continue;
+                }
+                2 => {
+                    fleet.place_on([&["a", "b"][..], &["a", "c", "d"], &["a", "b", "c"], &["a", "d"]][choice]);
+                    continue;
+                }
+                3 => Command::Pause,
+                4 => Command::Resume,
+                5 => Command::Undo(None),
+                _ => {
+                    fleet.wait([1, 5, 5, 600][choice]);
+                    Command::Approve { stage: None, revision: None }
+                }
+            };
+            if fleet.ask(command).is_ok() && action > 5 {
+                approved.push(image);
+            }
+            let images = fleet.wait(0);
+            prop_assert!(!approved.contains(&"bad"));
+            prop_assert!(images.split(' ').skip(1).all(|it| approved.contains(&it)), "{images}");
+        }
+        fleet.ask(Command::Resume).ok();
+        fleet.release("last");
+        fleet.wait(5);
+        prop_assert!(fleet.approve().split(' ').all(|it| it == "last"));
+    }
 }
