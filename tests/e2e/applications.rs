@@ -117,6 +117,7 @@ fn a_chart_is_installed_upgraded_rolled_back_and_uninstalled() {
     expect_everywhere(SECRETS, "credentials", "/data/password", json!("Zmlyc3Q="));
     expect_everywhere(COUPONS, "summer", "/spec/percent", json!(10));
     assert_eq!(lasting(), uids);
+    s.assert_no_drift();
     assert_contains(&s.hub.kubectl("get secrets"), "sh.helm.release.v1.shop.v4");
     assert_eq!(s.fleet.writes("sh.helm.release"), [""; 0]);
 

@@ -26,6 +26,7 @@ fn members_assign_their_own_addresses_and_job_selectors() {
         });
     }
     assert_eq!(s.copies("v1/services", "web", "/spec/clusterIP"), address);
+    s.assert_no_drift();
 }
 
 #[test]
@@ -94,6 +95,7 @@ fn an_object_that_server_side_apply_refuses_is_written_whole() {
             s.copies(DEPLOYMENTS, "web", "/spec/template/spec/containers/0/env")
         });
     }
+    s.assert_no_drift();
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod applications;
 mod brake;
 mod containers;
 mod custom_resources;
+mod dashboard;
 mod dependencies;
 mod drift;
 mod failover;

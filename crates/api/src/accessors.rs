@@ -6,7 +6,10 @@ use crate::{
     RawJson,
     cluster::Cluster,
     conditions, keys,
-    work::{ManifestStatus, ResourceBinding, ResourceBindingSpec, Work},
+    work::{
+        AggregatedStatusItem, ManifestStatus, ResourceBinding, ResourceBindingSpec, ResourceHealth,
+        Work,
+    },
 };
 
 /// Reads [`ObjectMeta`]'s optional fields, taking absent for empty as Kubernetes does.
@@ -107,6 +110,16 @@ impl ResourceBindingSpec {
     /// Whether schedulers must leave it alone.
     pub fn is_scheduling_suspended(&self) -> bool {
         self.suspension.as_ref().is_some_and(|suspension| suspension.scheduling == Some(true))
+    }
+}
+
+impl AggregatedStatusItem {
+    /// How many of the copy's `share` of replicas are ready. A kind that reports no count is as ready
+    /// as it is healthy.
+    pub fn ready_replicas(&self, share: i32) -> i64 {
+        let counted = self.status.as_ref().and_then(|it| it.to_value()["readyReplicas"].as_i64());
+        let is_healthy = self.health == Some(ResourceHealth::Healthy);
+        counted.unwrap_or(if is_healthy { share.into() } else { 0 })
     }
 }
 

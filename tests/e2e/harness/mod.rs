@@ -8,6 +8,7 @@
 //!
 //! A test begins with a [`Scenario`]. The proxies log the hub's writes and inject [`Fault`]s.
 
+pub mod browser;
 mod cluster;
 pub mod containers;
 mod fleet;

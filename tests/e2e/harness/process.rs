@@ -53,6 +53,16 @@ impl Tether {
         Self::shell(script, words, log.into())
     }
 
+    /// Runs any program until then, and kills it with all that it has started. Both of its outputs
+    /// go to `log`.
+    pub fn program(command: &Command, log: &Path) -> Self {
+        let words: Vec<&OsStr> =
+            [command.get_program()].into_iter().chain(command.get_args()).collect();
+        // The shell leads a process group of its own.
+        let script = r#"shift; "$@" >&2 & read -r _; kill -9 -$$"#;
+        Self::shell(script, &words, File::create(log).unwrap().into())
+    }
+
     /// Sends a signal such as `TERM` to a [`process`](Self::process).
     pub fn signal(&mut self, name: &str) {
         writeln!(self.0.stdin.as_ref().unwrap(), "{name}").unwrap();

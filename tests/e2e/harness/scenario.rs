@@ -137,6 +137,12 @@ impl Scenario {
         MEMBERS.into_iter().flat_map(of).filter(is_ours).collect()
     }
 
+    /// Checks that nothing which the members have done to this namespace's copies counts as drift.
+    #[track_caller]
+    pub fn assert_no_drift(&self) {
+        super::succeeds(&mut self.fleet.flotilla(&["diff", "-n", self.namespace]));
+    }
+
     /// The deletions in this namespace that have reached any member.
     pub fn deletions(&self) -> Vec<String> {
         let writes =

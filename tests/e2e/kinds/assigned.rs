@@ -75,6 +75,7 @@ fn addresses_and_volumes_are_each_members_own_and_reach_the_template() {
     ] {
         assert_eq!(s.fleet.member_proxies[0].writes(object).len(), 2, "{object}");
     }
+    s.assert_no_drift();
 }
 
 #[test]
@@ -115,6 +116,7 @@ fn a_members_tokens_are_its_own_and_are_not_fought_over() {
     );
     assert_eq!(s.fleet.member_proxies[0].writes("own-tokens/serviceaccounts/robot").len(), 2);
     assert_eq!(s.fleet.member_proxies[0].writes(issued[0].as_str().unwrap()), [""; 0]);
+    s.assert_no_drift();
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod agent;
 mod approve;
 mod cordon;
+mod dashboard;
 mod diff;
 mod down;
 mod drain;
@@ -46,6 +47,7 @@ pub enum Command {
     Status(status::Arguments),
     Explain(explain::Arguments),
     Diff(diff::Arguments),
+    Dashboard(dashboard::Arguments),
     Validate(validate::Arguments),
     Interpret(interpret::Arguments),
     Node(Box<node::Arguments>),
@@ -79,6 +81,7 @@ impl Command {
             Self::Promote(arguments) => promote::run(arguments).await,
             Self::Status(arguments) => status::run(arguments).await,
             Self::Explain(arguments) => explain::run(arguments).await,
+            Self::Dashboard(arguments) => dashboard::run(arguments).await,
             Self::Validate(arguments) => validate::run(&arguments),
             Self::Interpret(arguments) => interpret::run(&arguments),
             Self::Node(arguments) => node::run(*arguments).await,

@@ -5,10 +5,7 @@ use flotilla_api::{
     Metadata,
     cluster::Cluster,
     conditions, keys,
-    work::{
-        AggregatedStatusItem, ClusterResourceBinding, ResourceBinding, ResourceHealth,
-        TargetCluster,
-    },
+    work::{ClusterResourceBinding, ResourceBinding, TargetCluster},
 };
 use flotilla_hub::brake::count_held;
 use flotilla_planner::{dependencies::destinations, moves::leaving};
@@ -105,7 +102,7 @@ fn binding_row(binding: &ResourceBinding, clusters: &[Cluster]) -> [String; 5] {
         let mut items = binding.status.iter().flat_map(|status| &status.aggregated_status);
         let item = items.find(|item| item.cluster_name == target.name);
         if spec.replicas.is_some() {
-            (item.map_or(0, |item| ready_replicas(item, target)), target.replicas.into())
+            (item.map_or(0, |item| item.ready_replicas(target.replicas)), target.replicas.into())
         } else {
             (item.is_some_and(|item| item.applied == Some(true)).into(), 1)
         }
@@ -133,13 +130,6 @@ fn binding_row(binding: &ResourceBinding, clusters: &[Cluster]) -> [String; 5] {
         format!("{ready}/{wanted}{}", if spec.replicas.is_some() { "" } else { " copies" }),
         if shares.is_empty() { "<none>".to_owned() } else { shares.join(", ") },
     ]
-}
-
-/// A kind that reports no count is as ready as it is healthy.
-fn ready_replicas(item: &AggregatedStatusItem, share: &TargetCluster) -> i64 {
-    let counted = item.status.as_ref().and_then(|it| it.to_value()["readyReplicas"].as_i64());
-    let is_healthy = item.health == Some(ResourceHealth::Healthy);
-    counted.unwrap_or(if is_healthy { share.replicas.into() } else { 0 })
 }
 
 fn cluster_problem(cluster: &Cluster) -> Option<String> {

@@ -2,6 +2,8 @@
 
 mod findings;
 
+use std::io::{IsTerminal, stdout};
+
 use anyhow::{Context, Result, bail};
 use flotilla_api::{
     Metadata,
@@ -16,7 +18,7 @@ use kube::Client;
 use self::findings::{Findings, Scope};
 use crate::{
     object::{ObjectName, namespace_name},
-    output::one_line,
+    output::{one_line, say},
     page::{BAD, DIM, Format, GOOD, PLAIN, Page, WARNING},
     target::Target,
 };
@@ -74,6 +76,14 @@ pub async fn run(arguments: Arguments) -> Result<bool> {
     arguments.output.print(&findings, lay_out)?;
     if matches!(arguments.output, Format::Text) {
         findings.caveats().for_each(|caveat| eprintln!("Warning: {}", one_line(&caveat)));
+        if findings.copies == 0 {
+            eprintln!(
+                "Warning: nothing here has a copy to compare; check the namespace, or use -A"
+            );
+        } else if findings.drifted.is_empty() && stdout().is_terminal() {
+            let checked = findings.copies - findings.unchecked.len();
+            say(format_args!("No drift. Copies checked: {checked}."));
+        }
     }
     Ok(!findings.drifted.is_empty())
 }

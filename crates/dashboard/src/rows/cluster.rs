@@ -1,0 +1,80 @@
+use std::collections::BTreeMap;
+
+use flotilla_api::{
+    Metadata,
+    cluster::{Cluster, ClusterSyncMode},
+    conditions, keys,
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use lifted::quantity::scheduling_units;
+use serde::{Deserialize, Serialize};
+
+/// A cluster's health and capacity.
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(from = "Cluster", rename_all = "camelCase")]
+pub(crate) struct ClusterRow {
+    name: String,
+    /// `None` until it has been probed.
+    ready: Option<bool>,
+    /// Why it is not ready.
+    problem: Option<String>,
+    leaving: bool,
+    /// How many copies the deletion brake keeps on it while it is leaving.
+    held_removals: Option<String>,
+    mode: ClusterSyncMode,
+    version: Option<String>,
+    simulated: bool,
+    ready_nodes: i32,
+    nodes: i32,
+    taints: Vec<String>,
+    /// In millicores.
+    cpu: Usage,
+    /// In bytes.
+    memory: Usage,
+    pods: Usage,
+}
+
+#[derive(PartialEq, Serialize)]
+struct Usage {
+    requested: i64,
+    allocatable: i64,
+}
+
+impl From<Cluster> for ClusterRow {
+    fn from(cluster: Cluster) -> Self {
+        let ready = cluster.readiness().map(conditions::holds);
+        let problem =
+            cluster.readiness().filter(|_| cluster.is_down()).map(|it| it.message.clone());
+        let (metadata, status) = (cluster.metadata, cluster.status.unwrap_or_default());
+        let nodes = status.node_summary.unwrap_or_default();
+        let summary = status.resource_summary.unwrap_or_default();
+        let usage = |resource: &str| {
+            let amount = |list: &BTreeMap<String, Quantity>| {
+                let amount = list.get(resource).and_then(|amount| amount.0.parse().ok());
+                amount.map_or(0, |amount| scheduling_units(resource, amount))
+            };
+            Usage {
+                requested: amount(&summary.allocated),
+                allocatable: amount(&summary.allocatable),
+            }
+        };
+        Self {
+            name: metadata.name().to_owned(),
+            ready,
+            problem,
+            leaving: metadata.is_deleting(),
+            held_removals: metadata.annotation(keys::HELD_REMOVALS_ANNOTATION).map(str::to_owned),
+            mode: cluster.spec.sync_mode,
+            version: status.kubernetes_version,
+            simulated: conditions::find(&status.conditions, keys::SIMULATED_CONDITION).is_some(),
+            ready_nodes: nodes.ready_num.unwrap_or_default(),
+            nodes: nodes.total_num.unwrap_or_default(),
+            taints: (cluster.spec.taints.iter())
+                .map(|it| format!("{}:{}", it.key, it.effect))
+                .collect(),
+            cpu: usage("cpu"),
+            memory: usage("memory"),
+            pods: usage("pods"),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The watches that fill the board.
+
+use std::time::Duration;
+
+use flotilla_api::{
+    cluster::Cluster,
+    rollout::StagedRollout,
+    work::{ClusterResourceBinding, ResourceBinding},
+};
+use flotilla_runtime::{Endpoint, RequestError, Selection, Store, with_causes, within};
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject, ListParams},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    board::{Access, Board, Source},
+    rows::{ClusterRow, RolloutRow, WorkloadRow},
+};
+
+/// A watch that has fallen silent looks like a quiet one, so the hub is also asked this often.
+const PROBE_PERIOD: Duration = Duration::from_secs(3);
+const PROBE_DEADLINE: Duration = Duration::from_secs(10);
+
+/// Never finishes.
+pub(crate) async fn follow_all(hub: &Client, namespace: Option<&str>, board: &Board) {
+    let feed = |source, resource, namespace| Feed { hub, board, source, resource, namespace };
+    let cluster_scoped = async {
+        if namespace.is_none() {
+            let resource = erased::<ClusterResourceBinding>();
+            feed(Source::ClusterWorkloads, resource, None).run::<WorkloadRow>().await;
+        }
+    };
+    tokio::join!(
+        feed(Source::Clusters, erased::<Cluster>(), None).run::<ClusterRow>(),
+        feed(Source::Workloads, erased::<ResourceBinding>(), namespace).run::<WorkloadRow>(),
+        feed(Source::Rollouts, erased::<StagedRollout>(), namespace).run::<RolloutRow>(),
+        cluster_scoped,
+    );
+}
+
+fn erased<K: Resource<DynamicType = ()>>() -> ApiResource {
+    ApiResource::erase::<K>(&())
+}
+
+struct Feed<'a> {
+    hub: &'a Client,
+    board: &'a Board,
+    source: Source,
+    resource: ApiResource,
+    namespace: Option<&'a str>,
+}
+
+impl Feed<'_> {
+    /// Watches whenever the user may, so that rights which are granted or revoked take effect.
+    async fn run<Row>(self)
+    where
+        Row: DeserializeOwned + Serialize + PartialEq + Send + Sync + 'static,
+    {
+        loop {
+            let mut access = self.probe().await;
+            if access == Access::Live {
+                let endpoint = Endpoint::new(self.hub.clone(), self.resource.clone());
+                let store = Store::<Row>::new(endpoint, Vec::new());
+                let (board, source) = (self.board.clone(), self.source);
+                store.subscribe(move |change| {
+                    if change.old != change.new {
+                        board.set_row(source, &change.key.to_string(), change.new.as_deref());
+                    }
+                });
+                let namespace = self.namespace.map(str::to_owned);
+                access = tokio::select! {
+                    () = store.follow(Selection { namespace, ..Selection::default() }) => continue,
+                    refusal = self.until_refused(&store) => refusal,
+                };
+                self.board.clear(self.source);
+            }
+            self.board.set_access(self.source, &access);
+            tokio::time::sleep(PROBE_PERIOD).await;
+        }
+    }
+
+    async fn until_refused<Row: DeserializeOwned + Send + Sync + 'static>(
+        &self,
+        store: &Store<Row>,
+    ) -> Access {
+        self.board.set_access(self.source, &Access::Loading);
+        let mut access = store.listed().await.map_or_else(Access::Unreachable, |()| Access::Live);
+        while matches!(access, Access::Live | Access::Unreachable(_)) {
+            self.board.set_access(self.source, &access);
+            tokio::time::sleep(PROBE_PERIOD).await;
+            access = match (self.probe().await, store.listed().await) {
+                (Access::Live, Err(cause)) => Access::Unreachable(cause),
+                (probed, _) => probed,
+            };
+        }
+        access
+    }
+
+    async fn probe(&self) -> Access {
+        let api: Api<DynamicObject> = match self.namespace {
+            Some(namespace) => Api::namespaced_with(self.hub.clone(), namespace, &self.resource),
+            None => Api::all_with(self.hub.clone(), &self.resource),
+        };
+        let listed =
+            within(PROBE_DEADLINE, api.list_metadata(&ListParams::default().limit(1))).await;
+        listed.map_or_else(|error| refusal(&error), |_| Access::Live)
+    }
+}
+
+fn refusal(error: &RequestError) -> Access {
+    match error.status().map(|status| status.code) {
+        Some(401) => Access::Unauthorized(with_causes(error)),
+        Some(403) => Access::Forbidden(with_causes(error)),
+        Some(404) => Access::Missing,
+        _ => Access::Unreachable(with_causes(error)),
+    }
+}
