@@ -124,7 +124,8 @@ pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestam
             finding.drift.clone().unwrap_or_else(|| drift::reported(work, &finding.id))
         });
         // The generation is a record of delivery, so it moves only with a whole one.
-        if errors.is_empty() || drift::was_delivered(work) {
+        let is_whole = errors.iter().all(|error| matches!(error, Error::Fight(_)));
+        if is_whole || drift::was_delivered(work) {
             DriftReport::new(differences.collect()).record(&mut conditions, generation, now);
         }
     }
@@ -251,6 +252,18 @@ mod tests {
         let entry = &status.manifest_statuses[0];
         assert_eq!(entry.status.as_ref().unwrap().to_value(), json!({"ready": 2}));
         assert_eq!(entry.health, Some(ResourceHealth::Unknown));
+    }
+
+    #[test]
+    fn drift_is_reported_during_a_fight_but_not_before_a_delivery() {
+        let report_with = |error| {
+            let drift = Some(vec![drift::deletion(&id())]);
+            let finding =
+                Finding { id: id(), presence: Presence::Absent, error: Some(error), drift };
+            DriftReport::of(&after(Work::default(), finding, 0))
+        };
+        assert_eq!(report_with(Error::Fight(id())).unwrap().count(), 1);
+        assert_eq!(report_with(Error::Foreign(id())), None);
     }
 
     #[test]
