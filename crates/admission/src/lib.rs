@@ -29,7 +29,7 @@ use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
 pub use advice::Warning;
 pub use configuration::webhook_configurations;
 pub use kind::Verdict;
-pub use offline::check;
+pub use offline::{check, fill_defaults};
 pub use routes::routes;
 
 /// What the hub knows, for the checks that look beyond one object.

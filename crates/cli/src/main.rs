@@ -3,6 +3,8 @@
 mod commands;
 mod duration;
 mod eviction;
+mod input;
+mod key_file;
 mod logging;
 mod object;
 mod output;

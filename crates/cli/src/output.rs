@@ -9,3 +9,8 @@ pub fn say(line: impl Display) {
 pub fn one_line(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
+
+/// Such as `2 objects`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

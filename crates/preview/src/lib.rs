@@ -3,13 +3,22 @@
 //! A `World` is a copy of the hub's objects, over which the hub's own planner runs with the hub's
 //! own settings. The results are data, for a terminal or a page to show. None holds a Secret's value.
 
+mod apply;
 mod error;
 pub mod explain;
+mod marks;
 mod name;
+pub mod plan;
 mod read;
 mod rules;
+mod secrets;
+mod simulation;
+mod snapshot;
 mod world;
 
+pub use apply::{DefaultNamespace, Input};
 pub use error::Error;
 pub use explain::{Explanation, explain};
 pub use name::Name;
+pub use secrets::Seal;
+pub use snapshot::Snapshot;

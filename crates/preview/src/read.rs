@@ -1,11 +1,31 @@
 //! Filling a world from a live hub, with the user's own credentials.
 
-use flotilla_api::cluster::Cluster;
-use flotilla_hub::Settings;
-use flotilla_planner::GroupKind;
+use flotilla_api::{
+    Metadata,
+    capacity::ClusterCapacity,
+    cluster::Cluster,
+    config::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration},
+    names::HUB_NAMESPACE,
+    policy::{ClusterOverridePolicy, ClusterPropagationPolicy, ClusterTaintPolicy, OverridePolicy},
+    rebalancer::WorkloadRebalancer,
+    rollout::{RolloutPolicy, StagedRollout, StoredRevision},
+    work::{ClusterResourceBinding, Work},
+};
+use flotilla_hub::{
+    Settings,
+    shared::{choose_versions, indexes},
+};
+use flotilla_planner::{Binding, GroupKind, Policy};
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey, RequestError, ServedKind};
 use futures::{StreamExt, stream};
-use k8s_openapi::Resource;
+use k8s_openapi::{
+    Resource,
+    api::{
+        core::v1::{Namespace, Secret},
+        scheduling::v1::PriorityClass,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use kube::Client;
 
 use crate::{
@@ -35,6 +55,19 @@ pub(crate) enum Scope {
 impl Query {
     pub(crate) fn all<K: Resource>() -> Self {
         Self::of::<K>(Scope::Within(None))
+    }
+
+    /// What bears on the templates of every namespace.
+    pub(crate) fn fleet_wide() -> Vec<Self> {
+        vec![
+            Self::all::<Cluster>(),
+            Self::all::<ClusterCapacity>(),
+            Self::all::<ClusterPropagationPolicy>(),
+            Self::all::<ClusterOverridePolicy>(),
+            Self::all::<PriorityClass>(),
+            Self::all::<ResourceInterpreterCustomization>(),
+            Self::all::<ResourceInterpreterWebhookConfiguration>(),
+        ]
     }
 
     pub(crate) fn of<K: Resource>(scope: Scope) -> Self {
@@ -69,6 +102,48 @@ impl World {
         Ok(world)
     }
 
+    /// All that the hub plans by, short of the templates.
+    pub(crate) async fn of_hub(client: &Client, catalog: &Catalog) -> Result<Self, Error> {
+        let mut world = Self::open(client, catalog).await?;
+        let mut queries = vec![
+            Query::all::<Work>(),
+            Query::all::<Binding>(),
+            Query::all::<ClusterResourceBinding>(),
+            Query::all::<Policy>(),
+            Query::all::<OverridePolicy>(),
+            Query::all::<ClusterTaintPolicy>(),
+            Query::all::<WorkloadRebalancer>(),
+            Query::all::<RolloutPolicy>(),
+            Query::all::<StagedRollout>(),
+            Query::all::<Namespace>(),
+            Query::all::<CustomResourceDefinition>(),
+        ];
+        queries.extend(Query::fleet_wide());
+        world.require(client, queries).await?;
+        if world.rollouts.all().next().is_some() {
+            let secrets = Endpoint::of::<Secret>(client).list::<Secret>(Some(HUB_NAMESPACE)).await;
+            let secrets =
+                secrets.map_err(|it| Error::Read("the rollouts' revisions".to_owned(), it))?;
+            let revisions = secrets.into_iter().filter_map(|it| StoredRevision::try_from(it).ok());
+            world.revisions =
+                revisions.map(|it| (it.metadata.name().to_owned(), it.revision)).collect();
+        }
+        Ok(world)
+    }
+
+    /// The templates that the hub would watch and this world lacks, in the hub's choice of version.
+    pub(crate) fn unread_kinds(&self) -> Vec<Query> {
+        let selected = self.policies.values(&indexes::POLICIES_BY_TYPE);
+        let bound = self.bindings.values(&indexes::BINDINGS_BY_TYPE);
+        let watched = choose_versions(&self.catalog, &selected, &bound).into_iter();
+        let query = |(kind, served): (GroupKind, &ServedKind)| Query {
+            kind,
+            api_version: Some(served.resource.api_version.clone()),
+            scope: Scope::Within(None),
+        };
+        watched.filter(|(kind, _)| !self.is_whole(kind)).map(query).collect()
+    }
+
     /// Adds what the queries find. A kind that the hub does not serve has no objects.
     pub(crate) async fn read(
         &mut self,
@@ -86,10 +161,13 @@ impl World {
         }
         let mut answers = stream::iter(requests).buffer_unordered(CONCURRENCY);
         let mut refusals = Vec::new();
-        while let Some((endpoint, answer)) = answers.next().await {
+        while let Some((endpoint, scope, answer)) = answers.next().await {
             let resource = endpoint.resource();
             let failed = |error| Error::Read(format!("the hub's {}", resource.plural), error);
             match answer {
+                Ok(items) if matches!(scope, Scope::Within(None)) => {
+                    self.add_whole(&resource.api_version, &resource.kind, items);
+                }
                 Ok(items) => self.add(&resource.api_version, &resource.kind, items),
                 Err(error) if is_forbidden(&error) => {
                     let kind = GroupKind::new(&resource.api_version, &resource.kind);
@@ -112,7 +190,10 @@ impl World {
     }
 }
 
-async fn fetch(endpoint: Endpoint, scope: Scope) -> (Endpoint, Result<Vec<Item>, RequestError>) {
+async fn fetch(
+    endpoint: Endpoint,
+    scope: Scope,
+) -> (Endpoint, Scope, Result<Vec<Item>, RequestError>) {
     let items = match &scope {
         Scope::Within(namespace) => endpoint.list(namespace.as_deref()).await,
         Scope::One(key) => match endpoint.get(key).await {
@@ -121,7 +202,7 @@ async fn fetch(endpoint: Endpoint, scope: Scope) -> (Endpoint, Result<Vec<Item>,
             found => found.map(Vec::from_iter),
         },
     };
-    (endpoint, items)
+    (endpoint, scope, items)
 }
 
 pub(crate) fn is_forbidden(error: &RequestError) -> bool {

@@ -9,7 +9,8 @@ use flotilla_hub::shared::Extenders;
 use flotilla_interpretation::{Definition, Interpretation};
 use flotilla_interpreter::{Answer as Reply, Answers, Interpreter};
 use flotilla_planner::{
-    Circumstances, Error as PlanError, Placed, Planner, Policy, Snapshot, unplaced,
+    Circumstances, Error as PlanError, Placed, Planner, Policy, Snapshot, brake::held_clusters,
+    unplaced,
 };
 use flotilla_scheduler::{Answer, Extender, Ledger};
 use jiff::Timestamp;
@@ -61,7 +62,8 @@ impl Rules {
         }
     }
 
-    /// The binding that the hub would store, if any. Evictions do not wait for their turn.
+    /// The binding that the hub would store, if any. Evictions do not wait for their turn, and the
+    /// deletion brake holds only what it holds already.
     pub(crate) async fn place(
         &self,
         snapshot: Snapshot<'_>,
@@ -78,7 +80,15 @@ impl Rules {
             answers.push(self.ask(extender, &draft.binding, snapshot).await);
         }
         let circumstances = Circumstances { ledger, answers: &answers, now, turn: now };
-        Ok(Some(self.planner.place(draft, snapshot, circumstances)))
+        let held = (!held_clusters(&draft.binding.metadata).is_empty()).then(|| draft.clone());
+        let placed = self.planner.place(draft, snapshot, circumstances);
+        Ok(Some(
+            match held.filter(|_| !placed.removals.is_empty() && self.planner.brake.limit.is_some())
+            {
+                Some(draft) => self.planner.hold(draft, &placed.removals, snapshot, circumstances),
+                None => placed,
+            },
+        ))
     }
 
     async fn ask(

@@ -1,15 +1,9 @@
 use serde_json::{Value, json};
 
-use super::{PASSWORD, secret, setting};
+use super::{IMAGE, PASSWORD, explain, secret, setting};
 use crate::harness::{
     Scenario, assert_contains, eventually, fails, flotilla, objects::*, succeeds,
 };
-
-const IMAGE: &str = "/spec/template/spec/containers/0/image";
-
-fn explain(s: &Scenario, object: &str) -> String {
-    succeeds(&mut s.fleet.flotilla(&["explain", object, "-n", s.namespace]))
-}
 
 /// A kubeconfig whose user has the role `view` in the scenario's namespace, which is its default.
 fn viewer(s: &Scenario) -> tempfile::NamedTempFile {
@@ -118,6 +112,7 @@ fn an_object_that_is_nowhere_or_refused_is_told_what_to_do() {
         json!({"spec": {"placement": {"clusterAffinity": {"labelSelector": null}}}}),
     )]);
     eventually(true, || explain(&s, "cm/settings").contains("Correct the error on member1."));
+    s.hub.kubectl("delete configmap settings");
     assert_contains(&explain(&s, "ns/why-not"), "every cluster gets it");
 
     for (object, cause) in

@@ -66,6 +66,19 @@ pub fn check(manifest: &Value) -> Option<Verdict> {
     Some(verdict)
 }
 
+/// Fills in what a hub would on storing `object` in place of `stored`. Gives whether it is of one of
+/// Flotilla's kinds.
+pub fn fill_defaults(object: &mut Value, stored: Option<&Value>) -> bool {
+    let Some(kind) = Kind::declared_by(object) else {
+        return false;
+    };
+    if let Some(definition) = DEFINITIONS.get(kind.name) {
+        definition.schema.normalize(object, &Path::default(), &mut ErrorList::new());
+    }
+    (kind.default)(object, stored);
+    true
+}
+
 /// The faults in the `apiVersion` and `kind` of a manifest that is of none of our kinds.
 fn type_faults(manifest: &Value) -> ErrorList {
     let text = |field| manifest[field].as_str().filter(|text| !text.is_empty());

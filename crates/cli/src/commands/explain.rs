@@ -56,6 +56,13 @@ fn lay_out(explanation: &Explanation) -> Page {
         page.heading(PLAIN, "Clusters");
         page.table(["CLUSTER", "SHARE", "READY", "COPY", "WHY"], clusters.iter().map(cluster_row));
     }
+    let rollout =
+        explanation.rollout.iter().map(|it| format!("RolloutPolicy {}: {}", it.policy, it.message));
+    let stages = clusters.iter().filter_map(|view| {
+        let stage = view.stage.as_ref()?;
+        Some(format!("{}: revision {}, in stage {}", view.name, stage.revision, stage.name))
+    });
+    page.list("Rollout", PLAIN, rollout.chain(stages));
     let overrides = clusters.iter().flat_map(|view| {
         let rules = view.overrides.iter();
         rules.map(|rule| format!("{}: {}: {}", view.name, rule.policy, rule.changes.join("; ")))

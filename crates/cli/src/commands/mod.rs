@@ -13,9 +13,11 @@ mod init;
 mod interpret;
 mod join;
 mod node;
+mod plan;
 mod promote;
 mod register;
 mod rollout;
+mod snapshot;
 mod status;
 mod taint;
 mod token;
@@ -46,6 +48,8 @@ pub enum Command {
     Promote(promote::Arguments),
     Status(status::Arguments),
     Explain(explain::Arguments),
+    Plan(plan::Arguments),
+    Snapshot(snapshot::Arguments),
     Diff(diff::Arguments),
     Dashboard(dashboard::Arguments),
     Validate(validate::Arguments),
@@ -56,13 +60,18 @@ pub enum Command {
 impl Command {
     /// The exit status after an error. A command that compares keeps 1 for "differs", as diff does.
     pub fn failure(&self) -> ExitCode {
-        if matches!(self, Self::Diff(_)) { ExitCode::from(2) } else { ExitCode::FAILURE }
+        if matches!(self, Self::Diff(_) | Self::Plan(_)) {
+            ExitCode::from(2)
+        } else {
+            ExitCode::FAILURE
+        }
     }
 
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let compared = |differs: bool| ExitCode::from(u8::from(differs));
         match self {
             Self::Diff(arguments) => return diff::run(arguments).await.map(compared),
+            Self::Plan(arguments) => return plan::run(arguments).await.map(compared),
             Self::Up(arguments) => up::run(arguments).await,
             Self::Down(arguments) => down::run(arguments).await,
             Self::Init(arguments) => init::run(arguments).await,
@@ -82,6 +91,7 @@ impl Command {
             Self::Status(arguments) => status::run(arguments).await,
             Self::Explain(arguments) => explain::run(arguments).await,
             Self::Dashboard(arguments) => dashboard::run(arguments).await,
+            Self::Snapshot(arguments) => snapshot::run(arguments).await,
             Self::Validate(arguments) => validate::run(&arguments),
             Self::Interpret(arguments) => interpret::run(&arguments),
             Self::Node(arguments) => node::run(*arguments).await,

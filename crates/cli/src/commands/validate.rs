@@ -2,7 +2,6 @@
 
 use std::{
     fmt::Display,
-    fs::File,
     io::{self, Write},
     path::{Path, PathBuf},
 };
@@ -10,9 +9,11 @@ use std::{
 use anyhow::Result;
 use flotilla_manifests::{Contents, Manifest};
 
-use crate::output::one_line;
+use crate::{
+    input,
+    output::{count, one_line},
+};
 
-const STANDARD_INPUT: &str = "-";
 const EXIT_FAULTS: i32 = 1;
 const EXIT_UNREADABLE: i32 = 2;
 
@@ -56,12 +57,7 @@ struct Report {
 
 impl Report {
     fn file(&mut self, path: &Path) -> io::Result<()> {
-        let (name, contents) = if path.as_os_str() == STANDARD_INPUT {
-            (Path::new("<stdin>"), flotilla_manifests::read(io::stdin()))
-        } else {
-            let file = File::open(path).map_err(Into::into);
-            (path, file.and_then(flotilla_manifests::read))
-        };
+        let (name, contents) = input::read(path);
         match contents {
             Ok(contents) => self.contents(name, &contents)?,
             Err(error) => self.unreadable(name, &error),
@@ -140,8 +136,4 @@ fn describe(manifest: &Manifest) -> String {
         (None, _) => String::new(),
     };
     format!("document {}{item}{identity}", manifest.document)
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,9 +1,10 @@
 //! The gist of an explanation, and what to do next.
 
-use flotilla_api::{keys, work::ResourceHealth};
+use flotilla_api::{keys, rollout::Phase, work::ResourceHealth};
 use flotilla_planner::{Binding, Defeat};
 
 use super::{ClusterView, CopyState, Explanation, Rival, relations::MISSING};
+use crate::Name;
 
 /// A sentence names this many clusters at most.
 const NAMED_CLUSTERS: usize = 5;
@@ -60,9 +61,15 @@ pub(super) fn next_steps(explanation: &Explanation, standing: Standing<'_>) -> V
             keys::PLAN_FAILED_REASON => {
                 steps.push("Correct the object, its policy or its interpreter. The hub tries again by itself.".to_owned());
             }
+            keys::REMOVALS_HELD_REASON => steps.push(format!(
+                "See what the brake holds with `flotilla approve --dry-run{0}`. Then run `flotilla approve{0}`, or revert the change.",
+                namespace_flag(&explanation.object)
+            )),
             _ => {}
         }
     }
+    let rollout = standing.binding.and_then(|it| it.condition(keys::ROLLED_OUT_CONDITION));
+    steps.extend(rollout.and_then(|it| about_rollout(&it.reason, &explanation.object)));
     steps.extend(about_copies(explanation));
     for missing in explanation.dependencies.iter().filter(|one| one.state == MISSING) {
         steps.push(format!(
@@ -104,6 +111,34 @@ fn about_policies(explanation: &Explanation, standing: Standing<'_>) -> Option<S
     })
 }
 
+/// `phase` is the reason of the binding's condition, which more users may read than the rollout.
+fn about_rollout(phase: &str, object: &Name) -> Option<String> {
+    let run = |verb: &str| format!("`flotilla rollout {verb} {}`", words(object));
+    Some(match serde_json::from_value(phase.into()).ok()? {
+        Phase::Complete => return None,
+        Phase::Progressing => format!("Follow the rollout with {}.", run("status")),
+        Phase::AwaitingApproval => format!("Let the rollout go on with {}.", run("approve")),
+        Phase::Paused => format!("Let the rollout go on with {}.", run("resume")),
+        Phase::Halted => format!(
+            "Apply a corrected version, go back with {}, or try again with {}.",
+            run("undo"),
+            run("resume")
+        ),
+        Phase::RolledBack => {
+            format!("Apply a corrected version, or try this one again with {}.", run("resume"))
+        }
+    })
+}
+
+/// The arguments that name an object to kubectl or flotilla.
+fn words(object: &Name) -> String {
+    format!("{}/{}{}", object.kind.to_lowercase(), object.name, namespace_flag(object))
+}
+
+fn namespace_flag(object: &Name) -> String {
+    object.namespace.as_ref().map(|name| format!(" -n {name}")).unwrap_or_default()
+}
+
 fn about_filters(clusters: &[ClusterView]) -> Vec<String> {
     let mut remedies: Vec<&String> =
         clusters.iter().filter_map(|view| view.remedy.as_ref()).collect();
@@ -125,9 +160,7 @@ fn about_copies(explanation: &Explanation) -> Vec<String> {
             })
         }))
     };
-    let namespace = object.namespace.as_ref().map(|it| format!(" -n {it}")).unwrap_or_default();
-    let describe =
-        format!("kubectl describe {}/{}{namespace}", object.kind.to_lowercase(), object.name);
+    let describe = format!("kubectl describe {}", words(object));
     [
         with(CopyState::Failed, false)
             .map(|on| format!("Correct the error on {on}. The hub tries again by itself.")),

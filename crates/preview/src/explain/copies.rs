@@ -4,20 +4,26 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_api::{
     RawJson, conditions, keys,
+    rollout::StagedRolloutStatus,
     work::{ResourceHealth, Work},
 };
 use flotilla_planner::{
-    Binding, Obstacle, Plan, Scheduling, Stored, TemplateKey, WorkPlan, cluster_of,
-    dependencies::destinations,
+    Binding, Obstacle, Plan, Scheduling, Stored, TemplateKey, WorkPlan, brake::held_clusters,
+    cluster_of, dependencies::destinations,
 };
 use flotilla_runtime::ObjectKey;
 use flotilla_scheduler::Verdict;
 
-use super::{ClusterView, CopyState, CopyView, overrides};
+use super::{ClusterView, CopyState, CopyView, StageView, overrides};
 use crate::world::World;
 
 /// Shares and states are as the hub has stored them. Only the reasons come from `plan`.
-pub(super) fn clusters(world: &World, key: &TemplateKey, plan: Option<&Plan>) -> Vec<ClusterView> {
+pub(super) fn clusters(
+    world: &World,
+    key: &TemplateKey,
+    plan: Option<&Plan>,
+    rollout: Option<&StagedRolloutStatus>,
+) -> Vec<ClusterView> {
     let (binding, works) = (world.binding_for(key), world.works_for(key));
     let mut views = Views::default();
     if let Some(scheduling) = plan.map(|plan| &plan.placed.scheduling) {
@@ -34,7 +40,10 @@ pub(super) fn clusters(world: &World, key: &TemplateKey, plan: Option<&Plan>) ->
     }
     for view in views.0.values_mut() {
         let work = works.iter().find(|work| cluster_of(work) == view.name).map(Arc::as_ref);
-        let planned = plan.and_then(|plan| plan.works.iter().find(|it| it.cluster == view.name));
+        // A staged manifest comes from a revision, which was not read.
+        let planned = plan
+            .filter(|_| rollout.is_none())
+            .and_then(|plan| plan.works.iter().find(|it| it.cluster == view.name));
         if let Some(work) = work.or(planned.and_then(|planned| planned.desired.as_ref())) {
             view.overrides = overrides::applied(work, key);
         }
@@ -44,6 +53,8 @@ pub(super) fn clusters(world: &World, key: &TemplateKey, plan: Option<&Plan>) ->
             work,
             planned.filter(|_| work.is_some() || binding.is_none()),
         );
+        let progress = rollout.and_then(|it| it.clusters.iter().find(|it| it.name == view.name));
+        view.stage = progress.map(|it| StageView { name: it.stage.clone(), revision: it.revision });
         let outage = world.clusters.get(&ObjectKey::global(&view.name)).filter(|it| it.is_down());
         if let Some((copy, ready)) =
             view.copy.as_mut().zip(outage.as_ref().and_then(|it| it.readiness()))
@@ -111,6 +122,9 @@ impl Views {
             } else if view.reason.is_empty() {
                 "placed earlier".clone_into(&mut view.reason);
             }
+        }
+        for name in held_clusters(&binding.metadata) {
+            "due to leave, but the deletion brake holds it".clone_into(&mut self.of(name).reason);
         }
         for task in &binding.spec.graceful_eviction_tasks {
             self.of(&task.from_cluster).reason =

@@ -3,13 +3,9 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::{
-    Metadata,
-    capacity::ClusterCapacity,
-    cluster::Cluster,
-    conditions,
-    config::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration},
-    keys, names,
-    policy::{ClusterOverridePolicy, ClusterPropagationPolicy, OverridePolicy},
+    Metadata, conditions, keys, names,
+    policy::OverridePolicy,
+    rollout::StagedRollout,
     work::{ClusterResourceBinding, Work},
 };
 use flotilla_planner::{
@@ -18,7 +14,7 @@ use flotilla_planner::{
 };
 use flotilla_runtime::{Catalog, ObjectKey};
 use k8s_openapi::{
-    api::{core::v1::Namespace, scheduling::v1::PriorityClass},
+    api::core::v1::Namespace,
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::Client;
@@ -72,15 +68,7 @@ impl Surroundings {
     }
 
     fn rules_for(&self, key: &TemplateKey) -> Vec<Query> {
-        let mut queries = vec![
-            Query::all::<Cluster>(),
-            Query::all::<ClusterCapacity>(),
-            Query::all::<ClusterPropagationPolicy>(),
-            Query::all::<ClusterOverridePolicy>(),
-            Query::all::<PriorityClass>(),
-            Query::all::<ResourceInterpreterCustomization>(),
-            Query::all::<ResourceInterpreterWebhookConfiguration>(),
-        ];
+        let mut queries = Query::fleet_wide();
         if key.namespace.is_some() {
             let home = Scope::Within(key.namespace.clone());
             queries.extend([Query::of::<Policy>(home.clone()), Query::of::<OverridePolicy>(home)]);
@@ -142,6 +130,9 @@ impl Surroundings {
         let users = binding.spec.required_by.iter();
         let mut queries: Vec<Query> =
             users.map(|user| binding_named(user.namespace.as_deref(), &user.name)).collect();
+        if binding.metadata.namespace.is_some() {
+            queries.push(Query::of::<StagedRollout>(Scope::One(ObjectKey::of(&binding.metadata))));
+        }
         for needed in dependencies_of(&binding.metadata) {
             let scope = match name_of(&needed) {
                 Some(name) => Scope::One(ObjectKey::new(needed.namespace.as_deref(), name)),
@@ -151,8 +142,10 @@ impl Surroundings {
             queries.push(Query { kind, api_version: None, scope });
         }
         // Only then do others' reservations and groups bear on the verdicts.
-        let lacks_room = (binding.condition(keys::SCHEDULED_CONDITION))
-            .is_some_and(|it| !conditions::holds(it) && it.reason != keys::NO_CLUSTER_FIT_REASON);
+        let lacks_room = (binding.condition(keys::SCHEDULED_CONDITION)).is_some_and(|it| {
+            !conditions::holds(it)
+                && ![keys::NO_CLUSTER_FIT_REASON, keys::REMOVALS_HELD_REASON].contains(&&*it.reason)
+        });
         if lacks_room || binding.spec.workload_affinity_groups.is_some() {
             queries.extend([Query::all::<Binding>(), Query::all::<ClusterResourceBinding>()]);
         }

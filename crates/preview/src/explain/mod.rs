@@ -17,16 +17,17 @@ use flotilla_api::{
     cluster::Cluster, conditions, keys, policy::ClusterPropagationPolicy, work::Work,
 };
 use flotilla_planner::{
-    Binding, Plan, Policy, Scheduling, Snapshot, Stored, Template, TemplateKey, claim,
-    dependencies::Clock, exemption, is_dormant, policy_name, render,
+    Binding, Plan, Policy, Scheduling, Snapshot, Stored, Template, TemplateKey,
+    brake::held_clusters, claim, dependencies::Clock, exemption, is_dormant, policy_name, render,
 };
-use flotilla_runtime::{Catalog, with_causes};
+use flotilla_runtime::{Catalog, ObjectKey, with_causes};
 use flotilla_scheduler::Strategy;
 use jiff::Timestamp;
 use kube::Client;
 
 pub use self::model::{
     ClusterView, CopyState, CopyView, DependencyView, Explanation, OverrideView, Problem, Rival,
+    RolloutView, StageView,
 };
 use self::{advice::Standing, gather::Surroundings};
 use crate::{
@@ -85,6 +86,8 @@ impl Surroundings {
             .filter(|_| !can_plan || self.hidden.contains(&kind_of::<Policy>()));
         let marked =
             marked.map(|(namespace, name)| Name::of_twin("PropagationPolicy", namespace, name));
+        let rollout =
+            binding.and_then(|it| world.rollouts.get(&ObjectKey::of(&it.metadata))?.status.clone());
         let mut explanation = Explanation {
             object: key.into(),
             summary: String::new(),
@@ -92,7 +95,18 @@ impl Surroundings {
             rivals: rivals.iter().map(|(_, rival)| rival.clone()).collect(),
             replicas: binding.and_then(|binding| binding.spec.replicas),
             strategy: binding.and_then(strategy),
-            clusters: copies::clusters(world, key, plan.as_ref()),
+            clusters: copies::clusters(world, key, plan.as_ref(), rollout.as_ref()),
+            rollout: rollout.map(|it| RolloutView {
+                policy: it.policy,
+                phase: it.phase,
+                message: it.message,
+                revision: it.revision,
+            }),
+            held_removals: binding
+                .iter()
+                .flat_map(|it| held_clusters(&it.metadata))
+                .map(str::to_owned)
+                .collect(),
             dependencies: binding.map(|it| relations::dependencies(self, it)).unwrap_or_default(),
             required_by: binding.map(|it| relations::users(world, it)).unwrap_or_default(),
             problems,

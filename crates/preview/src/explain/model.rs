@@ -1,6 +1,6 @@
 //! What an explanation holds. Its JSON is the output of `flotilla explain -o json`.
 
-use flotilla_api::work::ResourceHealth;
+use flotilla_api::{rollout::Phase, work::ResourceHealth};
 use serde::Serialize;
 
 use crate::Name;
@@ -23,6 +23,10 @@ pub struct Explanation {
     pub strategy: Option<String>,
     /// Every cluster that was considered or has a copy, by name.
     pub clusters: Vec<ClusterView>,
+    /// Its staged rollout, if it has one.
+    pub rollout: Option<RolloutView>,
+    /// The clusters that the deletion brake keeps it on.
+    pub held_removals: Vec<String>,
     /// What follows it to its clusters.
     pub dependencies: Vec<DependencyView>,
     /// The workloads that it follows.
@@ -64,8 +68,33 @@ pub struct ClusterView {
     pub score: Option<u64>,
     /// The copy, if there is or should be one.
     pub copy: Option<CopyView>,
+    /// Its stage and revision, if the template is staged.
+    pub stage: Option<StageView>,
     /// The override rules in its manifest.
     pub overrides: Vec<OverrideView>,
+}
+
+/// Where a staged rollout stands.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutView {
+    /// The name of the RolloutPolicy.
+    pub policy: String,
+    /// Its phase.
+    pub phase: Phase,
+    /// The same, for people.
+    pub message: String,
+    /// The latest revision.
+    pub revision: i64,
+}
+
+/// One cluster's part in a rollout.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StageView {
+    /// The name of its stage.
+    pub name: String,
+    /// The revision that it is sent.
+    pub revision: i64,
 }
 
 /// How one copy fares.

@@ -9,7 +9,11 @@ use std::{
 };
 
 use flotilla_api::{
-    Metadata, RawJson, capacity::ClusterCapacity, cluster::Cluster, policy::OverridePolicy,
+    Metadata, RawJson,
+    capacity::ClusterCapacity,
+    cluster::Cluster,
+    policy::OverridePolicy,
+    rollout::{Revision, RolloutPolicy, StagedRollout},
     work::Work,
 };
 use flotilla_hub::{Settings, shared::indexes};
@@ -17,26 +21,34 @@ use flotilla_planner::{Binding, GroupKind, Policy, Stored, Template, TemplateKey
 use flotilla_runtime::{ObjectKey, ServedKind};
 use flotilla_scheduler::Ledger;
 use k8s_openapi::{Resource, api::core::v1::Namespace};
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 use serde_json::Value;
 
 use self::table::Table;
 
 /// The hub's objects, or as many of them as a question needs.
 #[derive(Clone)]
-pub struct World {
+pub(crate) struct World {
     /// Every kind that the hub serves.
     pub(crate) catalog: Vec<ServedKind>,
     pub(crate) settings: Settings,
     /// What a reader should know about the limits of this copy.
     pub(crate) notes: BTreeSet<String>,
-    /// Every object as it was read or applied. A simulation writes only to the tables below.
+    /// Every object as it was read or applied. Those with a table below are simulated only there.
     pub(crate) shelves: BTreeMap<GroupKind, Shelf>,
     pub(crate) clusters: Table<Cluster>,
     pub(crate) policies: Table<Policy>,
     pub(crate) overrides: Table<OverridePolicy>,
     pub(crate) bindings: Table<Binding>,
     pub(crate) works: Table<Work>,
+    pub(crate) rollout_policies: Table<RolloutPolicy>,
+    pub(crate) rollouts: Table<StagedRollout>,
+    /// By the name of their Secrets.
+    pub(crate) revisions: BTreeMap<String, Arc<Revision>>,
+    /// The kinds of which it has every object.
+    whole: BTreeSet<GroupKind>,
+    /// The resource version of its last write.
+    version: u64,
 }
 
 /// The objects of one kind.
@@ -64,6 +76,12 @@ impl From<Value> for Item {
     }
 }
 
+impl Serialize for Item {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json.serialize(serializer)
+    }
+}
+
 impl<'de> Deserialize<'de> for Item {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Value::deserialize(deserializer).map(Self::from)
@@ -77,6 +95,12 @@ impl World {
             settings: Settings::default(),
             notes: BTreeSet::new(),
             shelves: BTreeMap::new(),
+            rollout_policies: Table::new(&[]),
+            rollouts: Table::new(&[]),
+            revisions: BTreeMap::new(),
+            whole: BTreeSet::new(),
+            // Later than any of the hub's.
+            version: 1 << 62,
             clusters: Table::new(&[]),
             policies: Table::new(&[indexes::POLICIES_BY_SCOPE, indexes::POLICIES_BY_TYPE]),
             overrides: Table::new(&[indexes::OVERRIDES_BY_SCOPE]),
@@ -121,6 +145,30 @@ impl World {
         self.shelves.insert(kind, listed);
     }
 
+    /// Likewise, for all the objects of a kind.
+    pub(crate) fn add_whole(
+        &mut self,
+        api_version: &str,
+        kind: &str,
+        items: impl IntoIterator<Item = Item>,
+    ) {
+        self.add(api_version, kind, items);
+        self.whole.insert(GroupKind::new(api_version, kind));
+    }
+
+    pub(crate) fn is_whole(&self, kind: &GroupKind) -> bool {
+        self.whole.contains(kind)
+    }
+
+    /// Stores an object that has metadata, under a new resource version.
+    pub(crate) fn write(&mut self, mut object: Value) {
+        self.version += 1;
+        object["metadata"]["resourceVersion"] = self.version.to_string().into();
+        let [api_version, kind] = ["apiVersion", "kind"]
+            .map(|field| object[field].as_str().unwrap_or_default().to_owned());
+        self.add(&api_version, &kind, [object.into()]);
+    }
+
     fn index(&mut self, kind: &GroupKind, item: &Item) -> serde_json::Result<()> {
         fn put<K: DeserializeOwned>(table: &mut Table<K>, item: &Item) -> serde_json::Result<()> {
             table.put(item.key.clone(), serde_json::from_str(item.json.as_str())?);
@@ -138,6 +186,8 @@ impl World {
                 put(&mut self.bindings, item)
             }
             (Work::GROUP, Work::KIND) => put(&mut self.works, item),
+            (RolloutPolicy::GROUP, RolloutPolicy::KIND) => put(&mut self.rollout_policies, item),
+            (StagedRollout::GROUP, StagedRollout::KIND) => put(&mut self.rollouts, item),
             _ => Ok(()),
         }
     }
@@ -163,11 +213,22 @@ impl World {
         Template::new(self.object(key)?, self.shelves.get(&key.kind)?.api_versions.clone()).ok()
     }
 
+    pub(crate) fn template_with_uid(&self, key: &TemplateKey, uid: &str) -> Option<Template> {
+        let mut object = self.object(key)?;
+        *object.pointer_mut("/metadata/uid")? = uid.into();
+        Template::new(object, self.shelves.get(&key.kind)?.api_versions.clone()).ok()
+    }
+
     /// The objects of a kind that has no table. `T` may be less than the whole of `K`.
     pub(crate) fn decoded<K: Resource, T: DeserializeOwned>(&self) -> impl Iterator<Item = T> {
         let objects =
             self.shelves.get(&kind_of::<K>()).into_iter().flat_map(|it| it.objects.values());
         objects.filter_map(|json| serde_json::from_str(json.as_str()).ok())
+    }
+
+    /// The policies with a selector that could match a template.
+    pub(crate) fn policies_for(&self, key: &TemplateKey) -> Vec<Arc<Policy>> {
+        self.policies.find_any(&indexes::POLICIES_BY_SCOPE, &indexes::scopes_of(key))
     }
 
     /// The Works of a template's binding, or those of a namespace that follows by itself.

@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Metadata, names, policy::OverridePolicy, work::Work};
+use flotilla_api::{
+    Metadata, names,
+    policy::OverridePolicy,
+    rollout::{Revision, RolloutPolicy, StagedRollout},
+    work::Work,
+};
 use flotilla_hub::shared::indexes;
 use flotilla_interpreter::Dependency;
 use flotilla_planner::{
@@ -72,6 +77,18 @@ impl Stored for World {
 
     fn possible_users(&self, template: &TemplateKey) -> Vec<Arc<Binding>> {
         self.bindings.find_any(&indexes::BINDINGS_BY_DEPENDENCY, &indexes::scopes_of(template))
+    }
+
+    fn rollout_policies(&self, namespace: &str) -> Vec<Arc<RolloutPolicy>> {
+        self.rollout_policies.within(namespace)
+    }
+
+    fn rollout(&self, namespace: &str, name: &str) -> Option<Arc<StagedRollout>> {
+        self.rollouts.get(&ObjectKey::namespaced(namespace, name))
+    }
+
+    fn revision(&self, rollout: &StagedRollout, number: i64) -> Option<Arc<Revision>> {
+        self.revisions.get(&rollout.revision_name(number)).cloned()
     }
 
     /// A kind that was not read counts as empty, since nobody here would ever read it.

@@ -1,5 +1,5 @@
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -25,6 +25,17 @@ impl<K> Table<K> {
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<K>> {
         self.objects.values()
+    }
+
+    pub(crate) fn within(&self, namespace: &str) -> Vec<Arc<K>> {
+        let onwards = self.objects.range(ObjectKey::namespaced(namespace, "")..);
+        let inside = onwards.take_while(|(key, _)| key.namespace.as_deref() == Some(namespace));
+        inside.map(|(_, object)| object.clone()).collect()
+    }
+
+    /// The values that some object is found under.
+    pub(crate) fn values(&self, index: &Index<K>) -> HashSet<String> {
+        self.entries.get(index.name).into_iter().flat_map(HashMap::keys).cloned().collect()
     }
 
     pub(crate) fn find(&self, index: &Index<K>, value: &str) -> Vec<Arc<K>> {

@@ -1,0 +1,268 @@
+//! What a change would do to the fleet.
+//!
+//! The hub is simulated twice, with the change and without. A template is affected if the two end
+//! differently, so what the hub would have done anyway is not blamed on the change.
+
+mod compare;
+mod edit;
+mod model;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use flotilla_planner::{Stored, TemplateKey, claimant, exemption};
+use flotilla_runtime::Catalog;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::Client;
+
+use self::compare::State;
+pub use self::model::{
+    Action, Brake, Change, ClusterChange, Fate, ObjectChange, Plan, Removal, Stage, Staging,
+    WorkloadChange,
+};
+use crate::{
+    DefaultNamespace, Error, Input, Seal, Snapshot,
+    apply::{self, Applied},
+    read::Query,
+    rules::Rules,
+    secrets::is_sensitive,
+    simulation::{Outcome, Simulation},
+    world::{World, kind_of},
+};
+
+/// A change to ask about.
+pub struct Proposal {
+    /// What would be given to `kubectl apply`, in order.
+    pub inputs: Vec<Input>,
+    /// The namespace of those that name none.
+    pub namespace: DefaultNamespace,
+    /// The clusters that would be gone from the fleet.
+    pub lost_clusters: Vec<String>,
+}
+
+/// Plans against the hub that `client` reaches. Its only writes are dry runs.
+pub async fn plan(client: &Client, proposal: Proposal) -> Result<Plan, Error> {
+    let catalog =
+        Catalog::fetch(client).await.map_err(|it| Error::Read("the hub's kinds".to_owned(), it))?;
+    let mut world = World::of_hub(client, &catalog).await?;
+    let wanted = apply::identify(&mut world, proposal.inputs, &proposal.namespace)?;
+    let applied = apply::dry_run(client, &catalog, &wanted).await?;
+    let trial = Trial {
+        applied: &applied,
+        lost: &unique(proposal.lost_clusters),
+        now: Timestamp::now(),
+        is_online: true,
+    };
+
+    // Only a pass tells which kinds a workload depends on.
+    let mut unread = edit::edited(&world, &applied, trial.lost, trial.now)?.0.unread_kinds();
+    loop {
+        for query in &unread {
+            // The input may be what defines the kind.
+            world.add_whole(query.api_version.as_deref().unwrap_or_default(), &query.kind.kind, []);
+        }
+        unread.retain(|it| {
+            catalog.find(it.api_version.as_deref().unwrap_or_default(), &it.kind.kind).is_some()
+        });
+        world.require(client, unread).await?;
+        let plan;
+        (plan, unread) = trial.run(&world).await?;
+        if unread.is_empty() {
+            return Ok(plan);
+        }
+    }
+}
+
+/// Plans against a snapshot, as of the time when it was taken. Only with the `seal` that it was
+/// taken with can a secret value be found unchanged.
+pub async fn plan_offline(
+    snapshot: Snapshot,
+    seal: Option<Seal>,
+    proposal: Proposal,
+) -> Result<Plan, Error> {
+    if seal.as_ref().is_some_and(|seal| !snapshot.has_seal(seal)) {
+        return Err(Error::OtherKey);
+    }
+    let (now, mut world) = (snapshot.taken_at, snapshot.into_world());
+    let wanted = apply::identify(&mut world, proposal.inputs, &proposal.namespace)?;
+    if seal.is_none()
+        && wanted.iter().any(|it| is_sensitive(&it.object) && world.object(&it.key).is_some())
+    {
+        let note = "Every secret value in the input counts as changed. To compare them, give `snapshot` and `plan` the same --key-file.";
+        world.notes.insert(note.to_owned());
+    }
+    let applied = apply::predict(&world, &seal.map_or_else(Seal::random, Ok)?, &wanted)?;
+    let trial =
+        Trial { applied: &applied, lost: &unique(proposal.lost_clusters), now, is_online: false };
+    let (mut plan, unread) = trial.run(&world).await?;
+    let is_defined_here = |query: &&Query| {
+        wanted
+            .iter()
+            .flat_map(|it| apply::defined_by(&it.object))
+            .any(|it| it.resource.kind == query.kind.kind)
+    };
+    for query in unread.iter().filter(|query| !is_defined_here(query)) {
+        plan.notes.push(format!(
+            "The snapshot lacks the kind {}, so its objects are not in the plan.",
+            query.kind
+        ));
+    }
+    plan.notes.push(format!("This is the fleet as of {now:.0}, without the API server's validation and defaults for new fields."));
+    Ok(plan)
+}
+
+fn unique(names: Vec<String>) -> Vec<String> {
+    BTreeSet::from_iter(names).into_iter().collect()
+}
+
+struct Trial<'a> {
+    applied: &'a [Applied],
+    lost: &'a [String],
+    now: Timestamp,
+    is_online: bool,
+}
+
+impl Trial<'_> {
+    /// The plan, and the kinds that it turned out to need but `world` lacks.
+    async fn run(&self, world: &World) -> Result<(Plan, Vec<Query>), Error> {
+        let (edited, concerned) = edit::edited(world, self.applied, self.lost, self.now)?;
+        let (old_rules, new_rules) =
+            (Rules::new(world, self.is_online)?, Rules::new(&edited, self.is_online)?);
+        let with = Simulation::run(edited, &new_rules, concerned, self.now).await;
+        let without = Simulation::run(
+            world.clone(),
+            &old_rules,
+            with.outcomes.keys().cloned().collect(),
+            self.now,
+        )
+        .await;
+
+        let mut plan = Plan {
+            objects: self.applied.iter().map(|it| object_change(it, &with.world)).collect(),
+            ..Plan::default()
+        };
+        let mut braked = 0;
+        let mut unplanned = Vec::new();
+        for (key, outcome) in &with.outcomes {
+            if self.compare(&mut plan, key, world, [&without, &with]) {
+                braked += outcome.braked;
+            } else if let Some(error) = &outcome.error {
+                unplanned.push(format!("{key}: {error}"));
+            }
+        }
+        plan.workloads.sort_by(|a, b| a.object.cmp(&b.object));
+        plan.removals.sort_by(|a, b| (&a.cluster, &a.object).cmp(&(&b.cluster, &b.object)));
+        let rules = new_rules.planner.brake;
+        plan.brake = rules
+            .limit
+            .filter(|_| rules.holds(braked))
+            .map(|limit| Brake { objects: braked, limit });
+        plan.has_changes =
+            !plan.workloads.is_empty() || plan.objects.iter().any(|it| it.action != Action::Keep);
+
+        plan.notes.extend(with.world.notes.iter().cloned().chain(new_rules.notes()));
+        if let Some(first) = unplanned.first() {
+            plan.notes.push(format!(
+                "What becomes of {} of the objects concerned cannot be told. The first is {first}",
+                unplanned.len()
+            ));
+        }
+        if !self.lost.is_empty() {
+            plan.notes.push("A lost cluster counts as gone from the fleet. In an outage, workloads move only once a NoExecute taint evicts them.".to_owned());
+        }
+        Ok((plan, with.world.unread_kinds()))
+    }
+
+    /// Adds a template to the plan if the change affects it, and gives whether it does.
+    fn compare(
+        &self,
+        plan: &mut Plan,
+        key: &TemplateKey,
+        world: &World,
+        [without, with]: [&Simulation<'_>; 2],
+    ) -> bool {
+        let blank = Outcome::default();
+        let [anyway, outcome] = [without, with].map(|it| it.outcomes.get(key).unwrap_or(&blank));
+        let is_edited = || self.applied.iter().any(|it| it.key == *key && it.is_change());
+        let has_news = (&outcome.problems, &outcome.error, &outcome.staging)
+            != (&anyway.problems, &anyway.error, &anyway.staging)
+            || ((outcome.error.is_some() || !outcome.problems.is_empty()) && is_edited());
+        let is_lost_namespace = key.kind == kind_of::<Namespace>() && !outcome.has_written;
+        if !has_news
+            && (is_lost_namespace
+                || !(outcome.has_written || anyway.has_written || !self.lost.is_empty()))
+        {
+            return false;
+        }
+        let (baseline, after) = (State::of(&without.world, key), State::of(&with.world, key));
+        if !has_news && baseline == after {
+            return false;
+        }
+        // A snapshot's digests differ between a Secret's Works and the overrides that they came from.
+        let is_comparable = self.is_online || key.kind != kind_of::<Secret>();
+        let stored = (anyway.has_written && is_comparable)
+            .then(|| State::of(world, key))
+            .filter(|it| *it != baseline);
+        let before = stored.as_ref().unwrap_or(&baseline);
+
+        let clusters = compare::clusters(before, &after);
+        let mut notes = [
+            outcome.notices.clone(),
+            compare::notes(before, &after),
+            compare::doubts(world, key, &clusters),
+        ]
+        .concat();
+        notes.extend(stored.is_some().then(|| {
+            "The hub has yet to finish an earlier change to it, which this includes.".to_owned()
+        }));
+        if before.policy.is_some() && after.policy.is_none() && !after.is_nowhere() {
+            let is_needed =
+                with.world.binding_for(key).is_some_and(|it| !it.spec.required_by.is_empty());
+            notes.extend((!is_needed).then(|| {
+                "No policy claims it any more. Its copies stay, and get no edits.".to_owned()
+            }));
+        }
+        let is_preserved = with
+            .world
+            .binding_for(key)
+            .is_some_and(|it| it.spec.preserve_resources_on_deletion == Some(true));
+        plan.removals.extend(compare::removals(before, &after, self.lost, is_preserved));
+        let error = outcome
+            .error
+            .iter()
+            .map(|error| format!("No plan can be made, so every copy stays as it is: {error}."));
+        plan.workloads.push(WorkloadChange {
+            object: key.into(),
+            policy: Change { before: before.policy.clone(), after: after.policy },
+            clusters,
+            has_tie: outcome.has_tie,
+            rollout: outcome.staging.clone(),
+            problems: error.chain(outcome.problems.iter().cloned()).collect(),
+            notes,
+        });
+        true
+    }
+}
+
+fn object_change(applied: &Applied, after: &World) -> ObjectChange {
+    let (key, mut warnings) = (&applied.key, applied.warnings.clone());
+    let action = match &applied.before {
+        None => Action::Create,
+        Some(_) if applied.is_change() => Action::Update,
+        Some(_) => Action::Keep,
+    };
+    let template = after.template(key).filter(|_| action != Action::Keep);
+    if template.is_some_and(|it| exemption(&it).is_none() && claimant(it.metadata()).is_none()) {
+        match after.binding_for(key) {
+            None => warnings.push("no policy claims it, so it stays on the hub".to_owned()),
+            Some(binding) if binding.spec.required_by.is_empty() => {
+                warnings
+                    .push("no policy claims it any more, so its copies get no edits".to_owned());
+            }
+            Some(_) => {}
+        }
+    }
+    ObjectChange { object: key.into(), action, warnings }
+}

@@ -1,0 +1,211 @@
+//! A world in a file, for planning with no hub.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use flotilla_api::{RawJson, keys, rollout::Revision, work::Work};
+use flotilla_hub::{Settings, shared::can_watch};
+use flotilla_planner::{Exemption, GroupKind, Template, exemption};
+use flotilla_runtime::{Catalog, ServedKind};
+use jiff::Timestamp;
+use kube::Client;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Error, marks,
+    read::{Query, Scope},
+    secrets::Seal,
+    world::{Item, World, kind_of, template_key},
+};
+
+const API_VERSION: &str = "flotilla.dev/v1alpha1";
+const KIND: &str = "Snapshot";
+
+/// Everything that a plan can depend on, with no secret value.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    api_version: String,
+    kind: String,
+    /// When it was taken.
+    pub taken_at: Timestamp,
+    /// The namespace of the kubeconfig that it was taken with.
+    pub default_namespace: String,
+    /// What it lacks.
+    pub notes: Vec<String>,
+    seal: String,
+    settings: Settings,
+    catalog: Vec<ServedKind>,
+    lists: Vec<List>,
+    /// By the name of their Secrets.
+    revisions: BTreeMap<String, Arc<Revision>>,
+}
+
+/// All the objects of one kind.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct List {
+    api_version: String,
+    kind: String,
+    items: Vec<Item>,
+}
+
+/// The part that every version of the format has.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header {
+    api_version: String,
+    kind: String,
+}
+
+impl Snapshot {
+    /// Reads the hub. Every kind that can be a template is in it, since a later policy may name any.
+    pub async fn take(client: &Client, seal: &Seal) -> Result<Self, Error> {
+        let catalog = Catalog::fetch(client)
+            .await
+            .map_err(|it| Error::Read("the hub's kinds".to_owned(), it))?;
+        let mut world = World::of_hub(client, &catalog).await?;
+        let mut queries: BTreeMap<GroupKind, Query> =
+            world.unread_kinds().into_iter().map(|it| (it.kind.clone(), it)).collect();
+        for served in catalog.kinds().iter().filter(|served| can_watch(served)) {
+            let kind = GroupKind::new(&served.resource.api_version, &served.resource.kind);
+            if !world.is_whole(&kind) && !catalog.is_unavailable(&kind.group) {
+                queries.entry(kind.clone()).or_insert(Query {
+                    kind,
+                    api_version: None,
+                    scope: Scope::Within(None),
+                });
+            }
+        }
+        let refusals = world.read(client, queries.into_values().collect()).await?;
+        let mut hidden: Vec<String> = refusals.iter().map(|it| it.kind.to_string()).collect();
+        hidden.sort();
+        if !hidden.is_empty() {
+            world.notes.insert(format!(
+                "The snapshot lacks the kinds that its taker could not list: {}.",
+                hidden.join(", ")
+            ));
+        }
+        Ok(Self::of(&world, seal, client.default_namespace(), Timestamp::now()))
+    }
+
+    pub(crate) fn of(
+        world: &World,
+        seal: &Seal,
+        default_namespace: &str,
+        taken_at: Timestamp,
+    ) -> Self {
+        let list = |(kind, listed): (&GroupKind, &crate::world::Shelf)| {
+            let objects =
+                listed.objects.keys().filter_map(|key| world.object(&template_key(kind, key)));
+            let items = objects.filter(|object| !is_private(object)).map(|mut object| {
+                conceal(seal, kind, &mut object);
+                Item::from(object)
+            });
+            List {
+                api_version: listed.api_version.clone(),
+                kind: kind.kind.clone(),
+                items: items.collect(),
+            }
+        };
+        let revision = |(name, revision): (&String, &Arc<Revision>)| {
+            (name.clone(), Arc::new(concealed(seal, revision)))
+        };
+        Self {
+            api_version: API_VERSION.to_owned(),
+            kind: KIND.to_owned(),
+            taken_at,
+            default_namespace: default_namespace.to_owned(),
+            notes: world.notes.iter().cloned().collect(),
+            seal: seal.fingerprint(),
+            settings: world.settings.clone(),
+            catalog: world.catalog.clone(),
+            lists: world.shelves.iter().map(list).collect(),
+            revisions: world.revisions.iter().map(revision).collect(),
+        }
+    }
+
+    /// Reads a file of `flotilla snapshot`: JSON in UTF-8 or, after a byte order mark, UTF-16.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let problem = match serde_json::from_str::<Self>(&text) {
+            Ok(snapshot) if snapshot.api_version == API_VERSION && snapshot.kind == KIND => {
+                return Ok(snapshot);
+            }
+            Err(error) if error.is_eof() => "it ends too soon".to_owned(),
+            // The message could quote a file that was named by mistake.
+            Err(error) => {
+                format!("it has something else at line {}, column {}", error.line(), error.column())
+            }
+            Ok(_) => "it is of another kind".to_owned(),
+        };
+        Err(Error::Snapshot(match serde_json::from_str::<Header>(&text) {
+            Ok(header) if header.kind == KIND && header.api_version != API_VERSION => {
+                format!(
+                    "its format is {:.64}, and this program reads {API_VERSION}",
+                    header.api_version
+                )
+            }
+            _ => problem,
+        }))
+    }
+
+    /// How many objects it holds.
+    pub fn objects(&self) -> usize {
+        self.lists.iter().map(|list| list.items.len()).sum()
+    }
+
+    pub(crate) fn has_seal(&self, seal: &Seal) -> bool {
+        self.seal == seal.fingerprint()
+    }
+
+    pub(crate) fn into_world(self) -> World {
+        let mut world = World::new(self.catalog);
+        (world.settings, world.revisions) = (self.settings, self.revisions);
+        world.notes.extend(self.notes);
+        for list in self.lists {
+            world.add_whole(&list.api_version, &list.kind, list.items);
+        }
+        world
+    }
+}
+
+/// Whether an object is the federation's own, like members' credentials. No plan reads those.
+fn is_private(object: &Value) -> bool {
+    object["kind"] != "Namespace"
+        && Template::new(object.clone(), Vec::new())
+            .is_ok_and(|it| exemption(&it) == Some(Exemption::ReservedNamespace))
+}
+
+fn conceal(seal: &Seal, kind: &GroupKind, object: &mut Value) {
+    if *kind != kind_of::<Work>() {
+        return seal.conceal(object);
+    }
+    let records = [
+        keys::APPLIED_OVERRIDES_ANNOTATION,
+        keys::APPLIED_CLUSTER_OVERRIDES_ANNOTATION,
+        crate::apply::LAST_APPLIED,
+    ];
+    marks::remove(object, "annotations", &records);
+    let manifests = object.pointer_mut("/spec/workload/manifests").and_then(Value::as_array_mut);
+    manifests.into_iter().flatten().for_each(|manifest| seal.conceal(manifest));
+}
+
+fn concealed(seal: &Seal, revision: &Revision) -> Revision {
+    let mut revision = revision.clone();
+    for captured in [&mut revision.template].into_iter().chain(&mut revision.dependencies) {
+        let mut object = captured.object.to_value();
+        seal.conceal(&mut object);
+        captured.object = RawJson::new(&object);
+        let overrides = captured.overrides.iter().filter_map(|policy| {
+            let mut object = json!(policy);
+            if policy.metadata.namespace.is_none() {
+                object["kind"] = "ClusterOverridePolicy".into();
+            }
+            seal.conceal(&mut object);
+            serde_json::from_value(object).ok()
+        });
+        captured.overrides = overrides.collect();
+    }
+    revision
+}
