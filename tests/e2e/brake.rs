@@ -36,6 +36,9 @@ fn an_edit_that_would_remove_a_hundred_objects_waits_and_a_revert_cancels_it() {
     s.settle();
     let before = uids(&s, 1);
 
+    let (status, preview) = crate::previews::plan(&s, &[&one], &["--brief"]);
+    assert_eq!(status, 1);
+    assert_contains(&preview, "would hold this change: it removes 100 live objects");
     s.hub.apply(&[&one]);
     eventually(100, || held(&s));
     assert_contains(&succeeds(&mut s.fleet.flotilla(&["status"])), "brake holds 100 removals");

@@ -14,7 +14,7 @@ use k8s_openapi::{
 
 use crate::{
     Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, activation, dependencies, drift,
-    marked, missing_overrides, placement,
+    marked, missing_overrides, placement, rollout,
 };
 
 /// A binding that has yet to be placed, and the rest of what its policy says about that.
@@ -69,7 +69,8 @@ pub(crate) fn draft(
     snapshot: Snapshot<'_>,
     policy: &Policy,
 ) -> Result<Draft, Error> {
-    let object = &snapshot.template.object;
+    let fallback = rollout::fallback(interpreter, snapshot)?;
+    let object = &fallback.as_ref().unwrap_or(snapshot.template).object;
     let workload = interpreter.workload(object)?;
     let has_replicas = workload.is_some();
     let mut binding = identified(snapshot, Some(policy))?;

@@ -39,8 +39,22 @@ impl BrakeRules {
 pub struct Removal {
     /// The cluster.
     pub cluster: String,
-    /// Its copy, and each dependency that nothing else needs there.
-    pub objects: usize,
+    /// The dependencies that are there only for their users, each with the number of those.
+    pub followers: Vec<(TemplateKey, usize)>,
+}
+
+/// The objects that these removals take together: each copy, and each dependency that all its users
+/// leave.
+pub fn count<'a>(removals: impl IntoIterator<Item = &'a Removal>) -> usize {
+    let (mut copies, mut staying) = (0, BTreeMap::new());
+    for Removal { cluster, followers } in removals {
+        copies += 1;
+        for (follower, users) in followers {
+            let left = staying.entry((cluster, follower)).or_insert(*users);
+            *left = left.saturating_sub(1);
+        }
+    }
+    copies + staying.values().filter(|users| **users == 0).count()
 }
 
 /// What may become of one workload's removals.
@@ -110,16 +124,20 @@ impl Brake {
         self.cases.values().filter(|case| case.ruling == Ruling::Pending).map(|it| it.since).max()
     }
 
+    /// The templates whose removals are pending.
+    pub fn pending(&self) -> Vec<TemplateKey> {
+        let cases = self.cases.iter().filter(|(_, case)| case.ruling == Ruling::Pending);
+        cases.map(|(template, _)| template.clone()).collect()
+    }
+
     /// Rules on all pending removals at once, and gives their templates. What was allowed within the
     /// window counts against them, and so does what was held then and still is.
     pub fn rule(&mut self, now: Timestamp) -> Vec<TemplateKey> {
         let window = self.rules.window;
         let is_recent = |time: Timestamp| now < later(time, window);
         self.allowed.retain(|(time, _)| is_recent(*time));
-        let sum = |counts: &dyn Fn(&Case) -> bool| -> usize {
-            let removals =
-                self.cases.values().filter(|case| counts(case)).flat_map(|it| &it.removals);
-            removals.map(|removal| removal.objects).sum()
+        let sum = |counts: &dyn Fn(&Case) -> bool| {
+            count(self.cases.values().filter(|case| counts(case)).flat_map(|it| &it.removals))
         };
         let pending = sum(&|case| case.ruling == Ruling::Pending);
         let held = sum(&|case| case.ruling == Ruling::Held && is_recent(case.since));

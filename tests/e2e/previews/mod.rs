@@ -30,7 +30,7 @@ fn setting(name: &str, example: &Value, cluster: &str, path: &str, value: &str) 
 }
 
 /// The exit status of `flotilla plan` on these objects, and all that it prints.
-fn plan(s: &Scenario, objects: &[&Value], flags: &[&str]) -> (i32, String) {
+pub fn plan(s: &Scenario, objects: &[&Value], flags: &[&str]) -> (i32, String) {
     let mut command = s.fleet.flotilla(&["plan", "-n", s.namespace]);
     outcome(command.args(flags), objects)
 }

@@ -83,6 +83,9 @@ pub struct StagedRolloutStatus {
     pub phase: Phase,
     /// The same, for people.
     pub message: String,
+    /// Why the latest change has become no revision, if it has not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     /// The revision that the template, its overrides and its dependencies now amount to.
     pub revision: i64,
     /// The revision to fall back to: the last that passed every stage, or the target of an undo.
@@ -145,10 +148,13 @@ pub struct ClusterProgress {
     /// Since when it has been expected to pass the health gate, while it does not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaited_since: Option<Time>,
+    /// It is awaited for a reason that is not the revision's fault, so no deadline runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub excused: bool,
     /// When it began to soak.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_since: Option<Time>,
-    /// The sum of its Works' generations when it last passed the gate. A lapse that follows a
+    /// The sum of its Works' and its copy's generations when it last passed the gate. A lapse that follows a
     /// change to them, such as scaling, is no relapse.
     #[serde(default, skip_serializing_if = "is_default")]
     pub healthy_generation: i64,
@@ -194,6 +200,11 @@ impl StagedRolloutSpec {
 }
 
 impl StagedRolloutStatus {
+    /// Why the latest change will not reach every cluster unless somebody acts, if it will not.
+    pub fn failure(&self) -> Option<&str> {
+        self.refusal.as_deref().or(self.phase.has_failed().then_some(&self.message))
+    }
+
     /// The revision that a cluster is sent.
     pub fn revision_on(&self, cluster: &str) -> i64 {
         let progress = self.clusters.iter().find(|progress| progress.name == cluster);

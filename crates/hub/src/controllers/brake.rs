@@ -33,6 +33,9 @@ async fn rule(hub: Arc<Hub>) -> Result<Next, Infallible> {
             counted = last;
             tokio::time::sleep(QUIET).await;
             hub.propagation.catch_up().await;
+            // The rest of the change may have left a dependency to the workloads that came first.
+            let pending = hub.brake.lock().pending();
+            hub.propagation.add_and_wait(pending, Priority::Edit).await;
         }
     };
     let _ = tokio::time::timeout(LONGEST_COUNT, counting).await;

@@ -11,9 +11,11 @@ use crate::{
 pub(crate) fn is_healthy(copy: &Value) -> bool {
     let status = &copy["status"];
     let wanted = copy["spec"]["replicas"].as_i64().unwrap_or(1);
+    // Such pods are updated only as somebody deletes them.
+    let is_manual = copy["spec"]["updateStrategy"]["type"] == "OnDelete";
     let is_rolled_out = |wanted: i64, updated: &str, available: &str| {
         copy["metadata"]["generation"] == count(&status["observedGeneration"])
-            && count(&status[updated]) >= wanted.saturating_sub(partition(copy))
+            && (is_manual || count(&status[updated]) >= wanted.saturating_sub(partition(copy)))
             && count(&status[available]) >= count(&status[updated]).max(wanted)
     };
     let has_address = || {

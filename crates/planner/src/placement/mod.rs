@@ -194,9 +194,8 @@ impl<'a> Placer<'a> {
                 if due.is_empty() { self.fail_back(scheduler) } else { self.evict(scheduler, due) };
             let scheduling = moved.unwrap_or_else(|| self.choose(scheduler));
             self.removals = self.removals(&before, has_new_rules, &scheduling);
-            let is_failover = self.notices.iter().any(|it| matches!(it, Notice::Evicted { .. }));
-            if let Some(undo) = undo.filter(|_| !self.removals.is_empty() && !is_failover) {
-                self.restore(undo);
+            if let Some(undo) = undo.filter(|_| !self.removals.is_empty()) {
+                self.take_back_removals(&before, undo);
             }
             self.hand_over(&before, aside);
             scheduling

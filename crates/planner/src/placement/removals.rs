@@ -4,9 +4,9 @@
 use flotilla_api::{Metadata, keys, work::TargetCluster};
 use flotilla_scheduler::{ClusterVerdict, Verdict};
 
-use super::{Placer, Scheduling, handover::share_of, is_divided, replicas};
+use super::{Checkpoint, Notice, Placer, Scheduling, handover::share_of, is_divided, replicas};
 use crate::{
-    Binding, Circumstances, Draft, Placed, Planner, Snapshot,
+    Binding, Circumstances, Draft, Placed, Planner, Snapshot, Template, TemplateKey,
     binding::{annotate, note_template_version},
     binding_id,
     brake::{Removal, is_live, listed},
@@ -76,27 +76,38 @@ impl Placer<'_> {
             .filter(|name| !is_evicted(name) && !approved.contains(&name.as_str()))
             .filter(|name| has_new_rules || is_reweighed || is_rejected(name))
             .filter(|name| !preserves(binding) && self.work_on(name).is_some_and(|it| is_live(&it)))
-            .map(|name| Removal { cluster: name.clone(), objects: 1 + self.followers_on(name) })
+            .map(|name| Removal { cluster: name.clone(), followers: self.followers_on(name) })
             .collect()
     }
 
-    /// The dependencies that would leave `cluster` with the workload.
-    fn followers_on(&self, cluster: &str) -> usize {
-        let (own, Snapshot { template, stored, .. }) =
-            (&self.draft.binding.metadata, self.snapshot);
-        let follows = |dependency: &Binding| {
-            let mut others = dependency.spec.required_by.iter().filter(|user| {
-                (&user.namespace, user.name.as_str()) != (&own.namespace, own.name())
-            });
-            let works = stored.works_of(binding_id(dependency));
-            share_of(dependency, cluster).is_none()
-                && others.all(|user| user.clusters.iter().all(|target| target.name != cluster))
-                && works.iter().any(|work| cluster_of(work) == cluster && is_live(work))
+    fn followers_on(&self, cluster: &str) -> Vec<(TemplateKey, usize)> {
+        let Snapshot { template, stored, .. } = self.snapshot;
+        let follower = |dependency: Template| {
+            let binding = stored.binding_for(&dependency.key)?;
+            let users = (binding.spec.required_by.iter())
+                .filter(|user| user.clusters.iter().any(|target| target.name == cluster));
+            let works = stored.works_of(binding_id(&binding));
+            let is_there = works.iter().any(|work| cluster_of(work) == cluster && is_live(work));
+            (is_there && share_of(&binding, cluster).is_none())
+                .then(|| (dependency.key, users.count()))
         };
-        (dependencies_of(own).iter())
+        (dependencies_of(&self.draft.binding.metadata).iter())
             .flat_map(|need| existing(need, template, stored).unwrap_or_default())
-            .filter(|dependency| stored.binding_for(&dependency.key).is_some_and(|it| follows(&it)))
-            .count()
+            .filter_map(follower)
+            .collect()
+    }
+
+    /// Takes back the removals of a placement that was made from `before`. A failover stands, with
+    /// the held copies beside it.
+    pub(super) fn take_back_removals(&mut self, before: &[TargetCluster], undo: Checkpoint) {
+        if !self.notices.iter().any(|notice| matches!(notice, Notice::Evicted { .. })) {
+            return self.restore(undo);
+        }
+        let is_held =
+            |share: &&TargetCluster| self.removals.iter().any(|it| it.cluster == share.name);
+        let clusters = &mut self.draft.binding.spec.clusters;
+        clusters.extend(before.iter().filter(is_held).cloned());
+        clusters.sort_by(|a, b| a.name.cmp(&b.name));
     }
 }
 

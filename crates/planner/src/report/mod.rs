@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use flotilla_api::{
     Metadata, conditions, keys,
+    rollout::StagedRolloutStatus,
     work::{
         AggregatedStatusItem, GracefulEvictionTask, ResourceBindingStatus, ResourceHealth, Work,
     },
@@ -151,7 +152,7 @@ impl Planner {
             && unscheduled.is_none()
             && !binding.is_reschedule_due()
             && status.scheduler_observing_affinity_name == stored.scheduler_observing_affinity_name;
-        let halted = rollout.filter(|it| it.phase.has_failed()).map(|it| it.message.as_str());
+        let halted = rollout.and_then(StagedRolloutStatus::failure);
         let copies = Copies { each, unscheduled, halted };
         let aggregate = interpreter.aggregate(&template.object, &copies, now);
         let (template, aggregation_error) = match aggregate {

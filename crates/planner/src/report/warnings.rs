@@ -87,6 +87,9 @@ pub(super) fn record_rollout(
     rollout: Option<&StagedRolloutStatus>,
     now: Timestamp,
 ) {
+    if let Some(refusal) = rollout.and_then(|rollout| rollout.refusal.clone()) {
+        return record(status, keys::ROLLED_OUT_CONDITION, Some(("Refused", refusal)), now);
+    }
     let rollout = rollout.filter(|rollout| rollout.phase != Phase::Complete);
     let reason = rollout.map(|rollout| rollout.phase.to_string());
     let cause = reason.as_deref().zip(rollout.map(|rollout| rollout.message.clone()));

@@ -107,7 +107,10 @@ pub(super) fn restore(
     Ok(template)
 }
 
-fn replicas(interpreter: &Interpreter, template: &Template) -> Result<Option<i32>, Error> {
+pub(super) fn replicas(
+    interpreter: &Interpreter,
+    template: &Template,
+) -> Result<Option<i32>, Error> {
     let workload = interpreter.workload(&template.object)?;
     Ok(workload.filter(|workload| workload.components.is_empty()).map(|it| it.replicas))
 }

@@ -13,12 +13,12 @@ use super::{
     staged::{id_of, mark_on},
 };
 use crate::{
-    Binding, Snapshot, binding_id, cluster_of,
-    dependencies::{dependencies_of, existing},
+    Placed, Scheduling, Snapshot, binding_id, cluster_of,
+    dependencies::{dependencies_of, destinations, existing, is_required_on},
     render::is_suspended_on,
 };
 
-/// A cluster that the template is placed on.
+/// A cluster that the template is sent to.
 #[derive(Clone, Debug)]
 pub(super) struct Site {
     pub(super) name: String,
@@ -28,17 +28,24 @@ pub(super) struct Site {
     pub(super) is_out_of_reach: bool,
     /// Why it does not pass the gate with the latest revision.
     pub(super) complaint: Option<String>,
-    /// Grows with every change to its Works.
+    /// The complaint says nothing against the revision.
+    pub(super) is_excused: bool,
+    /// Grows with every change to its Works and to its copy's spec.
     pub(super) generation: i64,
 }
 
-/// The binding's clusters by name, judged against revision `target`.
+/// The clusters that the template is sent to, by name, judged against revision `target`. It
+/// `is_idle` if it is scaled to zero.
 pub(super) fn sites(
-    binding: &Binding,
+    Placed { binding, scheduling, .. }: &Placed,
     Snapshot { template, clusters, stored, .. }: Snapshot<'_>,
     rules: &RolloutPolicySpec,
     target: i64,
+    is_idle: bool,
 ) -> Vec<Site> {
+    let mut names = destinations(binding);
+    names.retain(|name| *scheduling != Scheduling::Released || is_required_on(binding, name));
+    names.sort_unstable();
     let id = id_of(binding.metadata.namespace.as_deref(), binding.metadata.name());
     let own = stored.works_of(binding_id(binding));
     let dependencies: Vec<(String, Vec<Arc<Work>>)> = (dependencies_of(&binding.metadata).iter())
@@ -51,8 +58,7 @@ pub(super) fn sites(
         .collect();
 
     let mut sites = Vec::new();
-    for share in &binding.spec.clusters {
-        let name = &share.name;
+    for name in names {
         let Some(cluster) = clusters.iter().find(|cluster| cluster.metadata.name() == name) else {
             continue;
         };
@@ -63,41 +69,54 @@ pub(super) fn sites(
                 .cloned()
         };
         let (work, stage) = (here(&own), stage_of(rules, cluster));
-        let needed: Vec<_> = dependencies.iter().map(|(key, works)| (key, here(works))).collect();
+        let mut objects: Vec<_> =
+            dependencies.iter().map(|(key, works)| (&**key, here(works))).collect();
+        objects.push(("the copy", work.clone()));
         let gate = rules.stages.get(stage).and_then(|stage| stage.health_gate).unwrap_or_default();
-        let health = work.as_ref().and_then(|work| work.copy()?.health);
-        let is_ill = gate == HealthGate::Healthy && health != Some(ResourceHealth::Healthy);
+        let (copy, needs_health) =
+            (work.as_ref().and_then(|it| it.copy()), gate == HealthGate::Healthy);
+        let is_ill =
+            needs_health && copy.and_then(|copy| copy.health) != Some(ResourceHealth::Healthy);
 
-        let complaint = (cluster.is_down().then(|| "the cluster is not Ready".to_owned()))
+        let fault = (cluster.is_down().then(|| "the cluster is not Ready".to_owned()))
             .or_else(|| {
-                needed.iter().find_map(|(key, work)| {
-                    Some(format!("{key} {}", lack(work.as_deref(), &id, target)?))
+                objects.iter().find_map(|(what, work)| {
+                    Some(format!("{what} {}", lack(work.as_deref(), &id, target)?))
                 })
             })
-            .or_else(|| Some(format!("the copy {}", lack(work.as_deref(), &id, target)?)))
             .or_else(|| is_ill.then(|| "the copy is not healthy".to_owned()));
-        let works = needed.iter().map(|(_, work)| work).chain([&work]).flatten();
+        let excuse = (objects.iter())
+            .find_map(|(what, work)| {
+                let holder = mark_on(work.as_deref()?, &id)?.1?;
+                Some(format!(
+                    "{what} is held back until the rollout {holder} comes to this cluster"
+                ))
+            })
+            .or_else(|| {
+                (needs_health && is_idle)
+                    .then(|| "the copy has no replicas to judge it by".to_owned())
+            });
+        // A member's own autoscaler moves only the copy's generation.
+        let scaled = copy.and_then(|copy| copy.status.as_ref()?.to_value()["generation"].as_i64());
+        let sent = objects.iter().filter_map(|(_, work)| work.as_ref()?.metadata.generation);
         sites.push(Site {
-            name: name.clone(),
+            name: name.to_owned(),
             stage,
             is_out_of_reach: cluster.is_down() || is_suspended_on(binding, name),
-            complaint,
-            generation: works
-                .filter_map(|work| work.metadata.generation)
-                .fold(0, i64::saturating_add),
+            is_excused: fault.is_none() && excuse.is_some(),
+            complaint: fault.or(excuse),
+            generation: sent.chain(scaled).fold(0, i64::saturating_add),
         });
     }
-    sites.sort_by(|a, b| a.name.cmp(&b.name));
     sites
 }
 
-/// Why a cluster does not have this object as revision `target` of the rollout `id` has it.
+/// Why a cluster does not have the Work that was made for revision `target` of the rollout `id`.
 fn lack(work: Option<&Work>, id: &str, target: i64) -> Option<String> {
-    let mark = work.and_then(|work| mark_on(work, id)).filter(|(number, _)| *number == target);
-    match (mark, work.and_then(Work::outcome)) {
-        (Some((_, Some(holder))), _) => Some(format!("is held back by the rollout {holder}")),
-        (Some(_), Some(outcome)) if conditions::holds(outcome) => None,
-        (Some(_), Some(refusal)) => Some(format!("was refused: {}", refusal.message)),
-        _ => Some("has not arrived".to_owned()),
+    let current = work.filter(|work| mark_on(work, id).is_some_and(|(number, _)| number == target));
+    match current.and_then(Work::outcome) {
+        Some(outcome) if conditions::holds(outcome) => None,
+        Some(refusal) => Some(format!("was refused: {}", refusal.message)),
+        None => Some("has not arrived".to_owned()),
     }
 }

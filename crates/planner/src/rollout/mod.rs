@@ -32,8 +32,8 @@ use self::progress::Progress;
 pub use self::steering::{Command, Refusal, steer};
 pub(crate) use self::{pins::Pins, staged::Staged};
 use crate::{
-    Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, Template, claim,
-    missing_overrides,
+    Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, Template,
+    binding::has_own_clusters, claim, missing_overrides,
 };
 
 /// The times that a rollout is judged by.
@@ -87,65 +87,86 @@ pub fn stage_of(rules: &RolloutPolicySpec, cluster: &Cluster) -> usize {
 /// Takes a placed template's rollout one write further. `policy` is its propagation policy.
 pub fn advance(
     interpreter: &Interpreter,
-    Placed { binding, scheduling, .. }: &Placed,
+    placed: &Placed,
     snapshot: Snapshot<'_>,
     policy: Option<&Policy>,
     clock: Clock,
 ) -> Result<Step, Error> {
-    let (template, stored) = (snapshot.template, snapshot.stored);
-    let (rollout, rules) = match (staged::rollout_of(binding, stored), policy_for(template, stored))
-    {
+    let (binding, template, stored) = (&placed.binding, snapshot.template, snapshot.stored);
+    let rules = policy_for(template, stored).filter(|_| !is_staged_by_users(binding, stored));
+    let (rollout, rules) = match (staged::rollout_of(binding, stored), rules) {
         (Some(rollout), Some(rules)) if staged::is_about(&rollout, binding) => {
             (Some(rollout), rules)
         }
         (Some(rollout), _) if rollout.metadata.is_deleting() => return Ok(Step::Stay(None)),
         (Some(rollout), _) => return Ok(Step::Delete(rollout)),
-        (None, Some(rules)) => (None, rules),
-        (None, None) => return Ok(Step::Stay(None)),
+        (None, Some(rules)) if !staged::is_ending(template, stored) => (None, rules),
+        (None, _) => return Ok(Step::Stay(None)),
     };
     // With no policy the copies are frozen. The rollout waits, so that the next policy skips no stage.
-    let Some(policy) = policy.filter(|_| *scheduling != Scheduling::Released) else {
+    if placed.scheduling == Scheduling::Released && binding.spec.required_by.is_empty() {
         return Ok(Step::Stay(None));
-    };
+    }
     let Some(rollout) = rollout else {
-        if staged::is_ending(template, stored) {
-            return Ok(Step::Stay(None));
-        }
         return Ok(Step::Create(Box::new(fresh(binding, template))));
     };
 
     let mut status = rollout.status.clone().unwrap_or_default();
     let latest = stored.revision(&rollout, status.revision);
     let mut present = None;
-    if missing_overrides(policy, stored).is_empty() {
+    if policy.is_none_or(|policy| missing_overrides(policy, stored).is_empty()) {
         present = capture::revision(interpreter, binding, snapshot, latest.as_deref(), clock.now)?;
     }
     if present.is_some() {
-        status.template_generation = template.metadata.generation;
+        (status.template_generation, status.refusal) = (template.metadata.generation, None);
     } else if rollout.status.is_none() {
         return Ok(Step::Stay(None));
+    }
+    present.take_if(|present| latest.as_ref().is_some_and(|latest| latest.is_same(present)));
+    let size = present.as_ref().map_or(0, |present| present.encode().len());
+    if size > MAX_REVISION_BYTES {
+        let error = Error::RevisionTooLarge(size);
+        if rollout.status.is_none() {
+            return Err(error);
+        }
+        // The earlier revisions still scale, fail over and roll back.
+        (status.refusal, present) =
+            (Some(format!("The latest change is not sent: {error}.")), None);
     }
     status.observed_generation = rollout.metadata.generation;
     rules.metadata.name().clone_into(&mut status.policy);
 
     let stable = stored.revision(&rollout, status.stable_revision);
     let mut progress = Progress::new(status, &rollout.spec, &rules.spec, clock);
-    let mut revision = None;
-    if let Some(present) = present
-        && progress.take_change(&present, latest.as_deref(), stable.as_deref())
-    {
-        match present.encode().len() {
-            size if size > MAX_REVISION_BYTES => return Err(Error::RevisionTooLarge(size)),
-            _ => revision = Some(Box::new(present)),
-        }
-    }
-    let sites = gate::sites(binding, snapshot, &rules.spec, progress.target());
+    let revision =
+        present.filter(|it| progress.take_change(it, latest.as_deref(), stable.as_deref()));
+    let is_idle = capture::replicas(interpreter, template)? == Some(0);
+    let sites = gate::sites(placed, snapshot, &rules.spec, progress.target(), is_idle);
     let (status, recheck_at) = progress.run(&sites);
     Ok(if rollout.status.as_ref() == Some(&status) {
         Step::Stay(recheck_at)
     } else {
-        Step::Record { rollout, revision, status: Box::new(status) }
+        Step::Record { rollout, revision: revision.map(Box::new), status: Box::new(status) }
     })
+}
+
+/// The template to schedule by, if that is not the present one: after a failure, what a cluster
+/// would be sent is the stable revision.
+pub(crate) fn fallback(
+    interpreter: &Interpreter,
+    Snapshot { template, binding, stored, .. }: Snapshot<'_>,
+) -> Result<Option<Template>, Error> {
+    let staged = binding.and_then(|binding| Staged::of(binding, stored));
+    let stable = staged.filter(|it| it.status.failure().is_some()).and_then(|it| it.stable());
+    stable.map(|it| capture::restore(interpreter, &it.template, template, None)).transpose()
+}
+
+/// Whether the template only follows workloads that are staged themselves. A rollout of its own
+/// would ask for every approval twice.
+fn is_staged_by_users(binding: &Binding, stored: &dyn Stored) -> bool {
+    let users = binding.spec.required_by.iter();
+    let mut users = users.filter_map(|user| stored.binding(user.namespace.as_deref(), &user.name));
+    !has_own_clusters(binding) && users.all(|user| staged::rollout_of(&user, stored).is_some())
 }
 
 fn fresh(binding: &Binding, template: &Template) -> StagedRollout {

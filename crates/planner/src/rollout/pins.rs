@@ -17,7 +17,7 @@ use super::{
     Staged, capture,
     staged::{Mark, id_of, is_ending, mark_on},
 };
-use crate::{Binding, Error, Obstacle, Snapshot, Stored, Template};
+use crate::{Binding, Error, Obstacle, Snapshot, Stored, Template, dependencies::destinations};
 
 /// The rollouts that have a say in a template's Works, each with the clusters where it has.
 pub(crate) struct Pins<'a> {
@@ -47,14 +47,12 @@ impl<'a> Pins<'a> {
         binding: &'a Binding,
         Snapshot { template, stored, .. }: Snapshot<'a>,
     ) -> Result<Self, Error> {
-        let own = Staged::of(binding, stored).map(|staged| (staged, &binding.spec.clusters));
+        let own = Staged::of(binding, stored).map(|staged| (staged, destinations(binding)));
         let users = binding.spec.required_by.iter().filter_map(|user| {
             let bound = stored.binding(user.namespace.as_deref(), &user.name)?;
-            Some((Staged::of(&bound, stored)?, &user.clusters))
+            Some((Staged::of(&bound, stored)?, user.clusters.iter().map(|it| &*it.name).collect()))
         });
-        let rollouts: Vec<_> = (own.into_iter().chain(users))
-            .map(|(staged, targets)| (staged, targets.iter().map(|it| &*it.name).collect()))
-            .collect();
+        let rollouts: Vec<_> = own.into_iter().chain(users).collect();
         let content =
             (!rollouts.is_empty()).then(|| capture::content(interpreter, template)).transpose()?;
         Ok(Self { interpreter, binding, template, stored, content, rollouts })

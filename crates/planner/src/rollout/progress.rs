@@ -37,24 +37,21 @@ impl<'a> Progress<'a> {
         self.status.revision
     }
 
-    /// Takes in the present state of the hub's objects. Returns whether that is a new revision.
+    /// Takes in a state of the hub's objects that is not the `latest`. Returns whether it is a new revision.
     pub(super) fn take_change(
         &mut self,
         present: &Revision,
         latest: Option<&Revision>,
         stable: Option<&Revision>,
     ) -> bool {
-        if latest.is_some_and(|latest| latest.is_same(present)) {
-            return false;
-        }
         if stable.is_some_and(|stable| stable.is_same(present)) {
             self.complete(self.status.stable_revision);
             return false;
         }
         // There is nothing to protect from a first revision, nor from a dependency that was missing.
-        let is_immediate = self.status.history.is_empty()
-            || (self.status.phase == Phase::Complete
-                && latest.is_some_and(|latest| latest.is_within(present)));
+        let only_adds = latest.is_some_and(|latest| latest.is_within(present));
+        let is_immediate =
+            self.status.history.is_empty() || (only_adds && self.status.phase == Phase::Complete);
         let revision = self.status.next_revision();
         let change =
             latest.map_or_else(|| "everything".to_owned(), |old| change::describe(old, present));
@@ -64,7 +61,10 @@ impl<'a> Progress<'a> {
             self.complete(revision);
         } else {
             self.status.revision = revision;
-            self.begin();
+            // Nor is such a dependency a reason to try again what has failed or been undone.
+            if !(only_adds && self.status.phase.has_failed()) {
+                self.begin();
+            }
         }
         true
     }
@@ -142,11 +142,19 @@ impl<'a> Progress<'a> {
                 cluster.awaited_since = None;
                 continue;
             }
+            if std::mem::replace(&mut cluster.excused, site.is_excused) && !site.is_excused {
+                cluster.awaited_since = None;
+            }
             let Some(complaint) = &site.complaint else {
                 cluster.healthy_since.get_or_insert_with(|| stamp.clone());
                 (cluster.awaited_since, cluster.healthy_generation) = (None, site.generation);
                 continue;
             };
+            if site.is_excused {
+                cluster.awaited_since.get_or_insert_with(|| stamp.clone());
+                cluster.healthy_since.take_if(|_| !has_passed);
+                continue;
+            }
             if was_tried && !has_passed && cluster.healthy_generation == site.generation {
                 cluster.healthy_since = None;
                 cluster.relapses = cluster.relapses.saturating_add(1);
@@ -255,13 +263,19 @@ impl<'a> Progress<'a> {
             stage.begun = false;
         }
         for cluster in &mut self.status.clusters {
-            *cluster = sent(cluster.name.clone(), cluster.stage.clone(), cluster.revision);
+            cluster.relapses = 0;
         }
+        self.stop_clocks();
     }
 
-    /// Deadlines start again when it resumes. So does the soak of a stage that has yet to pass,
-    /// since nobody has been watching.
     fn pause(&mut self) {
+        self.stop_clocks();
+        self.say(Phase::Paused, format!("Revision {} is paused.", self.target()));
+    }
+
+    /// Deadlines will start again, and so will the soak of a stage that has yet to pass. The
+    /// clusters of the others are still expected to stay healthy.
+    fn stop_clocks(&mut self) {
         let StagedRolloutStatus { clusters, stages, revision, .. } = &mut self.status;
         for cluster in clusters {
             cluster.awaited_since = None;
@@ -270,7 +284,6 @@ impl<'a> Progress<'a> {
                 cluster.healthy_since = None;
             }
         }
-        self.say(Phase::Paused, format!("Revision {} is paused.", self.target()));
     }
 
     fn fail(&mut self, cause: &str) {

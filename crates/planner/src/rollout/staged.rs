@@ -35,6 +35,10 @@ impl<'a> Staged<'a> {
         self.stored.revision(&self.rollout, self.status.revision_on(cluster))
     }
 
+    pub(super) fn stable(&self) -> Option<Arc<Revision>> {
+        self.stored.revision(&self.rollout, self.status.stable_revision)
+    }
+
     /// Whether the revision on `cluster` may refer to this dependency.
     pub(crate) fn may_need(&self, cluster: &str, dependency: &Template) -> bool {
         let revision = self.revision_on(cluster);

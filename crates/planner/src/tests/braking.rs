@@ -1,10 +1,16 @@
 use jiff::SignedDuration;
 
 use super::*;
-use crate::brake::{Brake, BrakeRules, Removal, Ruling, held_by_departure, held_clusters};
+use crate::brake::{Brake, BrakeRules, Removal, Ruling, count, held_by_departure, held_clusters};
 
 fn braking() -> Hub {
     Hub { is_braking: true, ..Hub::with(&[("a", 80), ("b", 80), ("c", 80)]) }
+}
+
+/// Each of its followers has this many users.
+fn removal(cluster: &str, followers: std::ops::Range<usize>, users: usize) -> Removal {
+    let followers = followers.map(|index| (sized(&index.to_string(), 1).key, users));
+    Removal { cluster: cluster.into(), followers: followers.collect() }
 }
 
 fn held(hub: &Hub) -> String {
@@ -94,7 +100,8 @@ fn only_objects_that_would_really_go_are_counted() {
         hub.store(&template(&settings), None);
     }
     let removals = |policy| hub.plan(&web, Some(&policy)).placed.removals;
-    assert_eq!(removals(to(&["a"], false)), [Removal { cluster: "b".into(), objects: 2 }]);
+    let followers = vec![(template(&settings).key, 1)];
+    assert_eq!(removals(to(&["a"], false)), [Removal { cluster: "b".into(), followers }]);
     assert_eq!(removals(to(&["a"], true)), []);
 
     let rules = BrakeRules { limit: Some(1), ..BrakeRules::default() };
@@ -108,7 +115,7 @@ fn removals_add_up_within_the_window_and_a_hold_outlasts_it() {
     let mut brake = Brake::new(BrakeRules::default());
     let at = |second| Timestamp::from_second(second).unwrap();
     let mut ruling = |name: &str, cluster: &str, objects: usize, second: i64| {
-        let (key, removals) = (sized(name, 1).key, [Removal { cluster: cluster.into(), objects }]);
+        let (key, removals) = (sized(name, 1).key, [removal(cluster, 1..objects, 1)]);
         brake.ask(&key, &removals[..objects.min(1)], false, at(second));
         brake.rule(at(second));
         brake.ask(&key, &removals[..objects.min(1)], false, at(second))
@@ -125,7 +132,7 @@ fn removals_add_up_within_the_window_and_a_hold_outlasts_it() {
 
 #[test]
 fn a_change_is_judged_whole_and_a_restart_releases_nothing() {
-    let (now, removals) = (Timestamp::UNIX_EPOCH, [Removal { cluster: "a".into(), objects: 1 }]);
+    let (now, removals) = (Timestamp::UNIX_EPOCH, [removal("a", 0..0, 1)]);
     let keys: Vec<_> = (0..51).map(|index| sized(&index.to_string(), 1).key).collect();
     let mut brake = Brake::new(BrakeRules::default());
     assert!(keys.iter().all(|key| brake.ask(key, &removals, false, now) == Ruling::Pending));
@@ -134,4 +141,24 @@ fn a_change_is_judged_whole_and_a_restart_releases_nothing() {
     assert_eq!(Brake::default().ask(&keys[0], &removals, true, now), Ruling::Held);
     let mut off = Brake::new(BrakeRules { limit: None, ..BrakeRules::default() });
     assert_eq!(off.ask(&keys[0], &removals, true, now), Ruling::Allowed);
+}
+
+#[test]
+fn a_shared_dependency_counts_once_when_its_last_user_leaves() {
+    let [one, other] = ["a", "b"].map(|cluster| removal(cluster, 0..3, 2));
+    assert_eq!([count([&one]), count([&one, &other]), count([&one, &one])], [1, 2, 5]);
+}
+
+#[test]
+fn a_failover_releases_nothing_that_a_change_to_a_cluster_has_held() {
+    let mut hub = braking();
+    hub.now += SignedDuration::from_hours(1);
+    let tier = || Some([("tier".into(), "web".into())].into());
+    (hub.clusters[0].metadata.labels, hub.clusters[1].metadata.labels) = (tier(), tier());
+    let placement = json!({"clusterAffinity": {"labelSelector": {"matchLabels": {"tier": "web"}}}});
+    hub.place(1, &placement);
+    hub.clusters[2].metadata.labels = hub.clusters[1].metadata.labels.take();
+    let taint = json!({"key": "oops", "effect": "NoExecute", "timeAdded": "1970-01-01T00:00:00Z"});
+    hub.clusters[0].spec.taints = vec![serde_json::from_value(taint).unwrap()];
+    assert_eq!((hub.place(1, &placement), held(&hub)), ("b=1 c=1".into(), "b".into()));
 }

@@ -143,18 +143,18 @@ impl Trial<'_> {
             objects: self.applied.iter().map(|it| object_change(it, &with.world)).collect(),
             ..Plan::default()
         };
-        let mut braked = 0;
+        let mut braked = Vec::new();
         let mut unplanned = Vec::new();
         for (key, outcome) in &with.outcomes {
             if self.compare(&mut plan, key, world, [&without, &with]) {
-                braked += outcome.braked;
+                braked.extend(&outcome.braked);
             } else if let Some(error) = &outcome.error {
                 unplanned.push(format!("{key}: {error}"));
             }
         }
         plan.workloads.sort_by(|a, b| a.object.cmp(&b.object));
         plan.removals.sort_by(|a, b| (&a.cluster, &a.object).cmp(&(&b.cluster, &b.object)));
-        let rules = new_rules.planner.brake;
+        let (rules, braked) = (new_rules.planner.brake, flotilla_planner::brake::count(braked));
         plan.brake = rules
             .limit
             .filter(|_| rules.holds(braked))

@@ -16,7 +16,9 @@ use std::{
 use flotilla_api::{Metadata, work::ResourceBindingStatus};
 use flotilla_hub::shared::indexes;
 use flotilla_planner::{
-    Binding, Stored, TemplateKey, claim,
+    Binding, Stored, TemplateKey,
+    brake::Removal,
+    claim,
     dependencies::{dependencies_of, refers_to},
     priority,
 };
@@ -59,8 +61,8 @@ pub(crate) struct Outcome {
     pub(crate) problems: Vec<String>,
     /// The moves that the hub would announce.
     pub(crate) notices: Vec<String>,
-    /// The objects that the deletion brake would count.
-    pub(crate) braked: usize,
+    /// What the deletion brake would count.
+    pub(crate) braked: Vec<Removal>,
     /// Whether its real UID may place it otherwise.
     pub(crate) has_tie: bool,
     /// The way of its new revision.

@@ -242,7 +242,7 @@ impl Simulation<'_> {
         outcome.problems.extend(plan.works.iter().filter_map(obstacle));
         outcome.notices.extend(notices.iter().map(ToString::to_string));
         if *scheduling != Scheduling::Held {
-            outcome.braked += removals.iter().map(|removal| removal.objects).sum::<usize>();
+            outcome.braked.extend_from_slice(removals);
         }
     }
 }

@@ -58,7 +58,7 @@ impl Simulation<'_> {
                         self.world
                             .revisions
                             .insert(rollout.revision_name(status.revision), Arc::new(*revision));
-                        if status.phase != Phase::Complete {
+                        if status.phase != Phase::Complete && !status.phase.has_failed() {
                             self.outcome(subject.template.key()).staging =
                                 self.staging(subject, &status, was_paused);
                             pass_every_stage(&mut status);
@@ -71,6 +71,9 @@ impl Simulation<'_> {
             has_written = true;
             break;
         }
+        let refusal =
+            self.world.rollouts.get(&key).and_then(|it| it.status.as_ref()?.refusal.clone());
+        self.outcome(subject.template.key()).problems.extend(refusal);
         Ok(has_written)
     }
 

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::Subject;
 use crate::{
     duration,
+    output::one_line,
     page::{BAD, DIM, Format, GOOD, PLAIN, Page, WARNING},
 };
 
@@ -60,6 +61,9 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     }
     if !is_text {
         arguments.output.print(&rollout, |_| Page::default())?;
+    }
+    if let Some(refusal) = rollout.status.as_ref().and_then(|status| status.refusal.as_ref()) {
+        bail!("{}", one_line(refusal));
     }
     if phase(&rollout).has_failed() {
         bail!(
@@ -148,6 +152,7 @@ fn cluster_row(status: &StagedRolloutStatus, cluster: &ClusterProgress) -> (Styl
         }
         _ if cluster.revision != status.revision => (DIM, "waiting"),
         Phase::Halted if cluster.awaited_since.is_some() => (BAD, "not passed"),
+        _ if cluster.excused => (WARNING, "sent"),
         _ if cluster.awaited_since.is_some() => (WARNING, "updating"),
         _ if has_passed => (GOOD, "updated"),
         Phase::Progressing => (PLAIN, "soaking"),

@@ -87,8 +87,12 @@ fn a_shared_dependency_waits_for_its_slowest_user() {
     fleet.approve();
     assert_eq!(fleet.configure("2"), "2 1 1");
     assert!(
-        fleet.status().message.ends_with("is held back by the rollout default/api-deployment.")
+        fleet
+            .status()
+            .message
+            .ends_with("until the rollout default/api-deployment comes to this cluster.")
     );
+    fleet.wait(6000);
     fleet.hub.rollouts.reverse();
     fleet.approve();
     assert_eq!(fleet.configure("2"), "2 2 2");
@@ -110,15 +114,40 @@ fn a_lost_revision_never_lets_the_latest_through() {
 }
 
 #[test]
-fn a_change_too_large_to_record_is_an_error() {
+fn a_change_too_large_to_record_is_not_sent_and_scaling_goes_on() {
     let mut fleet = Fleet::configured();
-    fleet.hub.templates = vec![config("settings", &"x".repeat(1 << 20))];
-    let (hub, policy) = (&fleet.hub, fleet.policy.as_ref());
-    let clock = rollout::Clock { now: hub.now, informed_at: hub.now };
-    let step = hub.with_placed(&fleet.workloads[0], policy, |placed, snapshot| {
-        advance(&hub.interpreter, &placed, snapshot, policy, clock)
-    });
-    assert!(matches!(step, Some(Err(Error::RevisionTooLarge(_)))));
+    assert_eq!(fleet.configure(&"x".repeat(1 << 20)), "1 1 1");
+    fleet.edit("2", &merged(mounting("settings"), &json!({"spec": {"replicas": 5}})));
+    assert_eq!(
+        (fleet.wait(0), fleet.values("web", "/spec/replicas")),
+        ("1 1 1".into(), "5 5 5".into())
+    );
+    assert!(fleet.status().failure().unwrap().contains("make them smaller"));
+    assert_eq!((fleet.configure("2"), fleet.status().failure()), ("2 1 1".into(), None));
+}
+
+#[test]
+fn a_dependency_that_appears_does_not_cancel_an_undo() {
+    let mut fleet = Fleet::new(&two_stages(&json!({}), &json!({})));
+    fleet.edit("2", &mounting("settings"));
+    fleet.edit("3", &mounting("settings"));
+    fleet.ask(Command::Undo(None)).unwrap();
+    assert_eq!((fleet.configure("1"), fleet.wait(0)), ("1 1 1".into(), "2 2 2".into()));
+}
+
+#[test]
+fn a_selected_dependency_has_a_rollout_of_its_own_unless_its_users_have() {
+    let mut fleet = Fleet::configured();
+    let selectors = &mut Arc::make_mut(&mut fleet.hub.rollout_policies[0]).spec.resource_selectors;
+    selectors
+        .push(serde_json::from_value(json!({"apiVersion": "v1", "kind": "ConfigMap"})).unwrap());
+    fleet.wait(1);
+    assert_eq!(fleet.hub.rollouts.len(), 1);
+    Arc::make_mut(&mut fleet.hub.rollout_policies[0]).spec.resource_selectors.remove(0);
+    fleet.wait(1);
+    assert_eq!(fleet.configure("2"), "2 1 1");
+    fleet.approve();
+    assert_eq!(fleet.configure("2"), "2 2 2");
 }
 
 #[test]

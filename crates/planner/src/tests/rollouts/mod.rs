@@ -99,11 +99,12 @@ impl Fleet {
             let before = state(&self.hub);
             for dependency in self.hub.templates.clone() {
                 if self.hub.try_plan(&dependency, None).is_some() {
+                    self.advance(&dependency, None);
                     self.hub.store(&dependency, None);
                 }
             }
             for workload in self.workloads.clone() {
-                self.advance(&workload);
+                self.advance(&workload, self.policy.clone().as_ref());
                 self.hub.store(&workload, self.policy.as_ref());
                 self.report();
             }
@@ -114,8 +115,8 @@ impl Fleet {
         panic!("the plans never settle");
     }
 
-    fn advance(&mut self, workload: &Template) {
-        let (policy, hub) = (self.policy.as_ref(), &mut self.hub);
+    fn advance(&mut self, workload: &Template, policy: Option<&Policy>) {
+        let hub = &mut self.hub;
         let clock = rollout::Clock { now: hub.now, informed_at: self.informed_at };
         let step = hub.with_placed(workload, policy, |placed, snapshot| {
             advance(&hub.interpreter, &placed, snapshot, policy, clock).unwrap()
@@ -125,7 +126,7 @@ impl Fleet {
             Step::Create(mut rollout) => {
                 rollout.metadata.uid.clone_from(&workload.metadata.uid);
                 hub.rollouts.push(rollout.into());
-                self.advance(workload);
+                self.advance(workload, policy);
             }
             Step::Delete(rollout) => hub.rollouts.retain(|it| *it != rollout),
             Step::Record { rollout, revision, status } => {

@@ -101,6 +101,41 @@ fn a_canary_that_sickens_after_passing_stops_the_later_stages() {
     fleet.wait(0);
     assert_eq!(fleet.approve(), "2 1 1");
     assert_eq!(fleet.wait(600), "1 1 1");
+
+    let mut fleet = Fleet::new(&approved_after_canary());
+    fleet.release("2");
+    fleet.ill = vec!["a"];
+    fleet.wait(0);
+    fleet.wait(600);
+    fleet.ask(Command::Resume).unwrap();
+    assert_eq!(fleet.approve(), "2 1 1", "trying again does not excuse the canary");
+}
+
+#[test]
+fn a_workload_with_no_replicas_proves_nothing_and_misses_no_deadline() {
+    let mut fleet = Fleet::new(&two_stages(&json!({}), &json!({})));
+    fleet.edit("2", &json!({"spec": {"replicas": 0}}));
+    assert_eq!((fleet.wait(6000), fleet.status().phase), ("2 1 1".into(), Phase::Progressing));
+    fleet.ill = vec!["a"];
+    fleet.release("2");
+    fleet.ill.clear();
+    assert_eq!(fleet.wait(0), "2 2 2");
+}
+
+#[test]
+fn after_a_rollback_it_scales_by_what_the_stable_revision_requests() {
+    let mut fleet = Fleet::new(&rolling_back(approved_after_canary()));
+    fleet.policy = Some(policy("p", &json!({"spec": {"placement": dynamic(&["a", "b"])}})));
+    let greedy = |replicas: i32| {
+        let container =
+            json!({"name": "app", "image": "bad", "resources": {"requests": {"cpu": "5000"}}});
+        json!({"spec": {"replicas": replicas, "template": {"spec": {"containers": [container]}}}})
+    };
+    fleet.wait(0);
+    fleet.edit("bad", &greedy(2));
+    assert_eq!(fleet.wait(600), "1 1");
+    fleet.edit("bad", &greedy(8));
+    assert_eq!(fleet.values("web", "/spec/replicas"), "4 4");
 }
 
 #[test]
