@@ -187,6 +187,10 @@ fn conceal(seal: &Seal, kind: &GroupKind, object: &mut Value) {
         crate::apply::LAST_APPLIED,
     ];
     marks::remove(object, "annotations", &records);
+    // It holds digests of the hub's values, and no plan reads it.
+    if let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions") {
+        conditions.retain(|condition| condition["type"] != keys::DRIFT_REPORT_CONDITION);
+    }
     let manifests = object.pointer_mut("/spec/workload/manifests").and_then(Value::as_array_mut);
     manifests.into_iter().flatten().for_each(|manifest| seal.conceal(manifest));
 }

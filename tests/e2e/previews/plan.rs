@@ -91,6 +91,17 @@ fn a_namespace_and_a_kind_may_come_with_their_objects() {
         assert_contains(&text, part);
     }
     assert_eq!(s.hub.get_global("v1/namespaces", "unborn"), Value::Null);
+
+    s.hub.apply(&[&definition]);
+    s.hub.kubectl("wait crd/drafts.planned.example --for=condition=Established");
+    let coloured = with(&draft, json!({"spec": {"colour": "red"}}));
+    eventually(true, || plan(&s, &[&definition, &coloured], &[]).1.contains("unknown field"));
+    let mut wider = definition.clone();
+    let schema = &mut wider["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    schema["properties"]["spec"]["properties"]["colour"] = json!({"type": "string"});
+    let (status, text) = plan(&s, &[&wider, &coloured], &[]);
+    assert_eq!(status, 1, "{text}");
+    assert_contains(&text, "it was not checked against the new one");
 }
 
 #[test]

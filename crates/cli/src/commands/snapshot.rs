@@ -46,6 +46,7 @@ pub async fn run(Arguments { file, key_file, hub }: Arguments) -> Result<()> {
 fn save(snapshot: &Snapshot, path: &Path) -> Result<()> {
     ensure!(!path.exists() || path.is_file(), "it is not a regular file");
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    ensure!(folder.is_dir(), "the folder {} does not exist", folder.display());
     let mut draft = NamedTempFile::new_in(folder).map_err(|error| io::Error::from(error.kind()))?;
     write(snapshot, &mut draft)?;
     draft.as_file().sync_all()?;

@@ -18,8 +18,9 @@ pub(super) fn manager(entry: &Value) -> &str {
 
 /// Whether the entry is Kubernetes' own, or was written through a subresource.
 pub(super) fn is_the_clusters(entry: &Value) -> bool {
-    let manager = manager(entry);
-    entry["subresource"].is_string() || manager.starts_with("kube-") || manager == "kubelet"
+    const COMPONENTS: [&str; 5] =
+        ["kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler", "kubelet"];
+    entry["subresource"].is_string() || COMPONENTS.contains(&manager(entry))
 }
 
 /// Whether what the entry holds beyond the manifest is somebody's addition. The API server credits

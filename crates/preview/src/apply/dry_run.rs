@@ -54,6 +54,9 @@ async fn one(
             found => found.map_err(|error| Error::Read(key.to_string(), error))?,
         };
     let before = stored.map(|item| RawJson::to_value(&item.json));
+    if let Some(fault) = secrets::fault(&wanted.object) {
+        return Err(wanted.fault(fault));
+    }
     let merged = wanted.over(before.as_ref());
     if before.as_ref() == Some(&merged) {
         return Ok(Applied { key: key.clone(), before, after: merged, warnings: Vec::new() });
@@ -66,7 +69,27 @@ async fn one(
         Err(error) if error.is_not_found() && all.iter().any(is_its_namespace) => {
             in_another_namespace(client, wanted, all).await
         }
+        Err(error) if is_invalid(&error) && is_redefined(client, catalog, wanted, all).await? => {
+            Ok(offline::redefined(wanted, before, all))
+        }
         Err(error) => Err(refusal(wanted, &error)),
+    }
+}
+
+fn is_invalid(error: &RequestError) -> bool {
+    error.status().is_some_and(|status| [400, 422].contains(&status.code))
+}
+
+/// Whether the input changes the schema that the server has judged an object by.
+async fn is_redefined(
+    client: &Client,
+    catalog: &Catalog,
+    wanted: &Wanted,
+    all: &[Wanted],
+) -> Result<bool, Error> {
+    match offline::definition_in(wanted, all) {
+        Some(definition) => Ok(Box::pin(one(client, catalog, definition, all)).await?.is_change()),
+        None => Ok(false),
     }
 }
 
@@ -146,7 +169,8 @@ fn refusal(wanted: &Wanted, error: &RequestError) -> Error {
         error.is_not_found() || (status.code == 403 && status.message.contains(" cannot "));
     if secrets::is_sensitive(&wanted.object) && !is_about_access {
         let causes = status.details.iter().flat_map(|details| &details.causes);
-        let fields = causes.map(|cause| cause.field.clone()).filter(|field| !field.is_empty());
+        // The server blames a patch as a whole for a field that it does not know.
+        let fields = causes.map(|it| it.field.clone()).filter(|it| !["", "patch"].contains(&&**it));
         return wanted.fault(secrets::discreet_refusal(fields));
     }
     let message = &status.message;

@@ -52,6 +52,13 @@ pub(super) fn stand_in(wanted: &Wanted, all: &[Wanted]) -> Result<Applied, Error
     Ok(Applied { key: wanted.key.clone(), before: None, after, warnings })
 }
 
+/// What becomes of an object that only the input's new schema for its kind can allow.
+pub(super) fn redefined(wanted: &Wanted, before: Option<Value>, all: &[Wanted]) -> Applied {
+    let after = store(wanted, before.as_ref(), find_definition(wanted, all));
+    let warning = "the present schema refuses it, and it was not checked against the new one";
+    Applied { key: wanted.key.clone(), before, after, warnings: vec![warning.to_owned()] }
+}
+
 /// Admission's warnings about one of the federation's kinds.
 fn judge(wanted: &Wanted) -> Result<Vec<String>, Error> {
     let verdict = flotilla_admission::check(&wanted.object).unwrap_or_default();
@@ -77,9 +84,14 @@ fn definition_key(wanted: &Wanted) -> TemplateKey {
     template_key(&kind_of::<CustomResourceDefinition>(), &name)
 }
 
-fn find_definition<'a>(wanted: &Wanted, all: &'a [Wanted]) -> Option<&'a Value> {
+/// The CustomResourceDefinition of an object's kind, if that is in the input.
+pub(super) fn definition_in<'a>(wanted: &Wanted, all: &'a [Wanted]) -> Option<&'a Wanted> {
     let key = definition_key(wanted);
-    all.iter().find(|other| other.key == key).map(|other| &other.object)
+    all.iter().find(|other| other.key == key)
+}
+
+fn find_definition<'a>(wanted: &Wanted, all: &'a [Wanted]) -> Option<&'a Value> {
+    definition_in(wanted, all).map(|definition| &definition.object)
 }
 
 fn store(wanted: &Wanted, stored: Option<&Value>, definition: Option<&Value>) -> Value {

@@ -65,6 +65,11 @@ pub(super) fn next_steps(explanation: &Explanation, standing: Standing<'_>) -> V
                 "See what the brake holds with `flotilla approve --dry-run{0}`. Then run `flotilla approve{0}`, or revert the change.",
                 namespace_flag(&explanation.object)
             )),
+            keys::DRIFTED_REASON => steps.push(format!(
+                "See the members' edits with `flotilla diff {}`. The policy's annotation {} decides which are undone.",
+                words(&explanation.object),
+                keys::DRIFT_ANNOTATION
+            )),
             _ => {}
         }
     }

@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_api::{
-    RawJson, conditions, keys,
+    RawJson, conditions,
+    drift::DriftMode,
+    keys,
     rollout::StagedRolloutStatus,
     work::{ResourceHealth, Work},
 };
@@ -133,6 +135,12 @@ impl Views {
     }
 }
 
+fn is_left_deleted(work: &Work) -> bool {
+    DriftMode::of(&work.metadata) == Ok(DriftMode::Report)
+        && work.is_applied()
+        && work.copy().is_none()
+}
+
 fn copy(
     view: &ClusterView,
     binding: Option<&Binding>,
@@ -163,6 +171,7 @@ fn copy(
         (_, Some(outcome)) if !conditions::holds(outcome) => {
             (CopyState::Failed, Some(outcome.message.clone()))
         }
+        _ if work.is_some_and(is_left_deleted) => (CopyState::Deleted, None),
         _ if item.map_or(outcome.is_some(), |item| item.applied == Some(true)) => {
             let unread = work.and_then(|work| {
                 conditions::find(&work.status.as_ref()?.conditions, keys::STATUS_READ_CONDITION)

@@ -122,6 +122,8 @@ pub enum CopyState {
     Suspended,
     /// It could not be made, or the cluster refuses it.
     Failed,
+    /// Somebody deleted it on the member, and the drift mode leaves it so.
+    Deleted,
     /// The copy is on its way out.
     Leaving,
     /// The cluster is not Ready, so nothing is known.

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_api::{Metadata, capacity::Share, conditions, keys, work::Work};
+use flotilla_api::{Metadata, capacity::Share, conditions, drift::DriftMode, keys, work::Work};
 use flotilla_planner::{Stored, TemplateKey, cluster_of, policy_name};
 use serde_json::Value;
 use similar::TextDiff;
@@ -30,6 +30,13 @@ struct Copy {
     is_suspended: bool,
     is_preserved: bool,
     may_adopt: bool,
+    drift: Drift,
+}
+
+#[derive(PartialEq)]
+struct Drift {
+    mode: DriftMode,
+    is_present: bool,
 }
 
 impl State {
@@ -65,6 +72,11 @@ impl Copy {
             is_preserved: work.spec.preserve_resources_on_deletion == Some(true),
             may_adopt: work.metadata.annotation(keys::CONFLICT_RESOLUTION_ANNOTATION)
                 == Some("overwrite"),
+            drift: Drift {
+                mode: DriftMode::of(&work.metadata).unwrap_or_default(),
+                is_present: (work.status.iter().flat_map(|status| &status.conditions))
+                    .any(|condition| condition.type_ == keys::IN_SYNC_CONDITION),
+            },
         }
     }
 }
@@ -140,7 +152,22 @@ pub(super) fn removals(
 /// The changes that no manifest shows.
 pub(super) fn notes(before: &State, after: &State) -> Vec<String> {
     type Test = fn(Option<&Copy>, &Copy) -> bool;
-    let tests: [(Test, &str); 6] = [
+    let tests: [(Test, &str); 10] = [
+        (
+            |old, new| turns_to(old, new, DriftMode::Correct),
+            "Edits to its fields will be undone on",
+        ),
+        (|old, new| turns_to(old, new, DriftMode::Prune), "Edits and additions will be undone on"),
+        (|old, new| turns_to(old, new, DriftMode::Report), "Edits will only be reported on"),
+        (
+            |old, new| {
+                let is_stricter = turns_to(old, new, DriftMode::Prune)
+                    || (turns_to(old, new, DriftMode::Correct)
+                        && old.is_some_and(|it| it.drift.mode == DriftMode::Report));
+                is_stricter && new.drift.is_present
+            },
+            "That applies at once to the drift that `flotilla diff` shows on",
+        ),
         (|_, new| new.is_suspended, "Dispatching is suspended, so nothing reaches"),
         (
             |old, new| old.is_some_and(|it| it.is_suspended) && !new.is_suspended,
@@ -169,6 +196,10 @@ pub(super) fn notes(before: &State, after: &State) -> Vec<String> {
         (!names.is_empty()).then(|| format!("{words} {}.", names.join(", ")))
     };
     tests.into_iter().filter_map(note).collect()
+}
+
+fn turns_to(old: Option<&Copy>, new: &Copy, mode: DriftMode) -> bool {
+    new.drift.mode == mode && old.is_some_and(|old| old.drift.mode != mode)
 }
 
 /// What stands in the way on the clusters that would be written to, though the simulation passed it.

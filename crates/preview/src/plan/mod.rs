@@ -11,11 +11,13 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+use flotilla_api::work::Work;
 use flotilla_planner::{Stored, TemplateKey, claimant, exemption};
 use flotilla_runtime::Catalog;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Client;
+use serde_json::json;
 
 use self::compare::State;
 pub use self::model::{
@@ -200,8 +202,11 @@ impl Trial<'_> {
         if !has_news && baseline == after {
             return false;
         }
-        // A snapshot's digests differ between a Secret's Works and the overrides that they came from.
-        let is_comparable = self.is_online || key.kind != kind_of::<Secret>();
+        // A snapshot's digests differ between Works and the overrides that they came from.
+        let is_secret = key.kind == kind_of::<Secret>();
+        let is_sealed = !self.is_online
+            && with.world.possible_overrides(key).iter().any(|it| is_sensitive(&json!(it)));
+        let is_comparable = self.is_online || !(is_secret || is_sealed);
         let stored = (anyway.has_written && is_comparable)
             .then(|| State::of(world, key))
             .filter(|it| *it != baseline);
@@ -216,6 +221,9 @@ impl Trial<'_> {
         .concat();
         notes.extend(stored.is_some().then(|| {
             "The hub has yet to finish an earlier change to it, which this includes.".to_owned()
+        }));
+        notes.extend((is_sealed && !is_secret).then(|| {
+            "An override that may also reach Secrets shows digests in place of its data.".to_owned()
         }));
         if before.policy.is_some() && after.policy.is_none() && !after.is_nowhere() {
             let is_needed =
@@ -256,13 +264,19 @@ fn object_change(applied: &Applied, after: &World) -> ObjectChange {
     let template = after.template(key).filter(|_| action != Action::Keep);
     if template.is_some_and(|it| exemption(&it).is_none() && claimant(it.metadata()).is_none()) {
         match after.binding_for(key) {
-            None => warnings.push("no policy claims it, so it stays on the hub".to_owned()),
-            Some(binding) if binding.spec.required_by.is_empty() => {
+            Some(binding) if !binding.spec.required_by.is_empty() => {}
+            None if after.works_for(key).is_empty() => {
+                warnings.push("no policy claims it, so it stays on the hub".to_owned());
+            }
+            _ => {
                 warnings
                     .push("no policy claims it any more, so its copies get no edits".to_owned());
             }
-            Some(_) => {}
         }
+    }
+    if key.kind == kind_of::<Work>() && action != Action::Keep {
+        warnings
+            .push("it is sent to its cluster as it is, which the plan does not show".to_owned());
     }
     ObjectChange { object: key.into(), action, warnings }
 }

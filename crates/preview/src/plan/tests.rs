@@ -1,5 +1,6 @@
 //! Plans over a world that earlier plans have built.
 
+use flotilla_api::drift::{Difference, DriftReport};
 use flotilla_runtime::ServedKind;
 use futures::FutureExt;
 use kube::api::{ApiResource, GroupVersionKind};
@@ -245,4 +246,28 @@ fn a_share_that_hangs_on_a_future_uid_is_flagged() {
         fleet.plan(&[&deployment("web", replicas, &json!({}))], &[]).workloads[0].has_tie
     };
     assert_eq!([has_tie(3), has_tie(4)], [true, false]);
+}
+
+#[test]
+fn a_stricter_drift_mode_is_a_change_and_a_snapshot_holds_no_report() {
+    let mode = |mode| {
+        let annotations = json!({"metadata": {"annotations": {"flotilla.dev/drift": mode}}});
+        with(&policy("all", &["a", "b"], &json!({})), &annotations)
+    };
+    let mut fleet = Fleet::with(&[&mode("report"), &deployment("web", 2, &json!({}))]);
+    let mut work = fleet.0.works.all().next().unwrap().as_ref().clone();
+    let edit = Difference { basis: Some("guessable".into()), ..Difference::default() };
+    let conditions = &mut work.status.as_mut().unwrap().conditions;
+    DriftReport::new(vec![edit]).record(conditions, None, Timestamp::UNIX_EPOCH);
+    fleet.0.add_whole("work.karmada.io/v1alpha1", "Work", []);
+    fleet.0.write(json!(work));
+
+    let notes = fleet.plan(&[&mode("prune")], &[]).workloads.remove(0).notes;
+    assert!(
+        notes.iter().any(|note| note.ends_with("that `flotilla diff` shows on a.")),
+        "{notes:?}"
+    );
+    let seal = Seal::with_key(&[7; 32]).unwrap();
+    let saved = json!(Snapshot::of(&fleet.0, &seal, "shop", Timestamp::UNIX_EPOCH)).to_string();
+    assert!(saved.contains("flotilla.dev/InSync") && !saved.contains("guessable"));
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use anstyle::Style;
 use flotilla_preview::{
     Name,
-    plan::{Action, ClusterChange, Fate, Plan, Removal, Stage, Staging, WorkloadChange},
+    plan::{
+        Action, ClusterChange, Fate, ObjectChange, Plan, Removal, Stage, Staging, WorkloadChange,
+    },
 };
 
 use crate::{
@@ -155,6 +157,10 @@ fn summary(plan: &Plan) -> String {
         return "No changes.".to_owned();
     }
     if plan.workloads.is_empty() {
+        let is_sent = |it: &ObjectChange| it.object.kind == "Work" && it.action != Action::Keep;
+        if plan.objects.iter().any(is_sent) {
+            return "No template is affected, but the input changes Works.".to_owned();
+        }
         return "Only the hub changes, and no cluster does.".to_owned();
     }
     let copies =
