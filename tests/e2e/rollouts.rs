@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Scenario, assert_contains, eventually, fails, objects::*, succeeds};
+use crate::harness::{
+    Fault, Requests, Scenario, assert_contains, eventually, fails, objects::*, succeeds,
+};
 
 const EXAMPLE: &str = include_str!("../../docs/examples/rollout.yaml");
 const ROLLOUTS: &str = "flotilla.dev/v1alpha1/stagedrollouts";
@@ -68,9 +70,15 @@ fn a_bad_image_stops_at_the_canary_and_is_rolled_back_unseen_by_the_others() {
 fn a_good_image_passes_an_approval_across_a_restart_and_a_scale_up() {
     let s = Scenario::alone("good-canary");
     stage(&s, &deployment("web", 3), 1, 120);
+    // The revision is stored unbeknown to the hub, and then the status that names it is.
+    let lost = ["flotilla.dev/revision.v1", "stagedrollouts/web-deployment/status"].map(|text| {
+        s.fleet.hub_proxy.inject(Fault::DropResponse, Requests::mentioning(text).writes().nth(1))
+    });
     s.hub.kubectl("set image deployment/web app=app:2");
     expect_phase(&s, "AwaitingApproval");
     s.settle();
+    assert!(lost.iter().all(|fault| fault.has_struck()));
+    assert_eq!(revisions(&s), 2);
     let written = s.fleet.writes("good-canary").len();
     s.fleet.start_hub(&[]);
     s.settle();

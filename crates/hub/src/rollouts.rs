@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use flotilla_api::{Metadata, rollout::StagedRollout};
+use flotilla_api::{
+    Metadata,
+    rollout::{RolloutPolicy, StagedRollout},
+};
 use flotilla_planner::{
     GroupKind, TemplateKey,
     rollout::{Command, Refusal, steer},
@@ -62,16 +65,29 @@ impl Rollout {
         };
         let uid = read_template(&templates, &template).await?["metadata"]["uid"].take();
         let rollouts = Endpoint::of::<StagedRollout>(hub);
-        let mut all: Vec<StagedRollout> = Vec::new();
-        if let Some(namespace) = &template.namespace {
-            let listed = rollouts.list(Some(namespace)).await;
-            all = listed.map_err(|cause| Error::Request("list the rollouts", cause))?;
-        }
-        match all.iter().find(|it| it.spec.template.uid.as_deref() == uid.as_str()) {
-            Some(found) => {
-                Ok(Self { key: ObjectKey::of(&found.metadata), template, templates, rollouts })
+        let Some(namespace) = template.namespace.clone() else {
+            return Err(Error::NotStaged(template));
+        };
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let listed = rollouts.list::<StagedRollout>(Some(&namespace)).await;
+            let all = listed.map_err(|cause| Error::Request("list the rollouts", cause))?;
+            if let Some(found) =
+                all.iter().find(|it| it.spec.template.uid.as_deref() == uid.as_str())
+            {
+                return Ok(Self {
+                    key: ObjectKey::of(&found.metadata),
+                    template,
+                    templates,
+                    rollouts,
+                });
             }
-            None => Err(Error::NotStaged(template)),
+            // The hub may have yet to act on a policy that was applied a moment ago.
+            let policies = Endpoint::of::<RolloutPolicy>(hub).list::<Value>(Some(&namespace)).await;
+            if Instant::now() >= deadline || policies.unwrap_or_default().is_empty() {
+                return Err(Error::NotStaged(template));
+            }
+            tokio::time::sleep(POLL).await;
         }
     }
 

@@ -150,6 +150,17 @@ fn a_divided_partition_holds_back_the_first_clusters() {
 }
 
 #[test]
+fn pods_that_are_updated_by_hand_need_only_be_available() {
+    let spec = json!({"replicas": 2, "updateStrategy": {"type": "OnDelete"}});
+    let health = [2, 1].map(|available| {
+        let mut copy = object("apps/v1", "StatefulSet", spec.clone());
+        copy["status"] = json!({"observedGeneration": 7, "availableReplicas": available});
+        Interpreter::default().health(&copy).unwrap()
+    });
+    assert_eq!(health, [ResourceHealth::Healthy, ResourceHealth::Unhealthy]);
+}
+
+#[test]
 fn each_kind_has_its_own_measure_of_health() {
     let rolled = |available| json!({"observedGeneration": 7, "updatedReplicas": 2, "availableReplicas": available});
     let daemons = |updated| json!({"observedGeneration": 7, "desiredNumberScheduled": 2, "updatedNumberScheduled": updated, "numberAvailable": 2});

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use crate::{
     Binding, Error, Snapshot, Stored, Template,
     binding::set_annotation,
+    binding_id,
     dependencies::{dependencies_of, existing, name_of, refers_to},
     marked,
     overrides::Overrides,
@@ -70,6 +71,42 @@ pub(super) fn revision(
         needs: follows.then_some(needs),
         dependencies,
     }))
+}
+
+/// The template with the pods that clusters were last sent, if it has been edited since. An edit that
+/// comes together with its RolloutPolicy is then staged, and is not the first revision.
+pub(super) fn as_last_sent(
+    interpreter: &Interpreter,
+    Snapshot { template, binding, stored, .. }: Snapshot<'_>,
+) -> Result<Option<Template>, Error> {
+    const PODS: &str = "/spec/template";
+    let records = [keys::APPLIED_OVERRIDES_ANNOTATION, keys::APPLIED_CLUSTER_OVERRIDES_ANNOTATION];
+    let works = binding.map(|binding| stored.works_of(binding_id(binding))).unwrap_or_default();
+    let sent = (works.iter().filter(|work| work.is_applied()))
+        .filter(|work| records.iter().all(|key| work.metadata.annotation(key).is_none()))
+        .filter_map(|work| Some(work.manifests().first()?.to_value()))
+        .filter(|it| {
+            it["metadata"]["annotations"][keys::TEMPLATE_UID_ANNOTATION] == template.metadata.uid()
+        })
+        .max_by_key(told_generation);
+    let Some(sent) = sent.filter(|sent| told_generation(sent) < template.metadata.generation)
+    else {
+        return Ok(None);
+    };
+    let mut present = template.object.clone();
+    interpreter.prune(&mut present)?;
+    let (mut earlier, pods) = (template.clone(), sent.pointer(PODS));
+    match (earlier.object.pointer_mut(PODS), pods) {
+        (Some(own), Some(pods)) if present.pointer(PODS) != Some(pods) => own.clone_from(pods),
+        _ => return Ok(None),
+    }
+    earlier.metadata.generation = told_generation(&sent);
+    Ok(Some(earlier))
+}
+
+/// The generation of the template that a manifest says it comes from.
+pub(super) fn told_generation(manifest: &Value) -> Option<i64> {
+    manifest["metadata"]["annotations"][keys::TEMPLATE_GENERATION_ANNOTATION].as_str()?.parse().ok()
 }
 
 /// What the template's author wrote, with no replicas.

@@ -113,20 +113,27 @@ pub fn advance(
 
     let mut status = rollout.status.clone().unwrap_or_default();
     let latest = stored.revision(&rollout, status.revision);
+    let is_first = rollout.status.is_none();
+    let earlier =
+        is_first.then(|| capture::as_last_sent(interpreter, snapshot)).transpose()?.flatten();
+    let (source, needs) = match earlier.as_ref().zip(snapshot.binding) {
+        Some((template, stored)) => (Snapshot { template, ..snapshot }, stored),
+        None => (snapshot, binding),
+    };
     let mut present = None;
     if policy.is_none_or(|policy| missing_overrides(policy, stored).is_empty()) {
-        present = capture::revision(interpreter, binding, snapshot, latest.as_deref(), clock.now)?;
+        present = capture::revision(interpreter, needs, source, latest.as_deref(), clock.now)?;
     }
     if present.is_some() {
-        (status.template_generation, status.refusal) = (template.metadata.generation, None);
-    } else if rollout.status.is_none() {
+        (status.template_generation, status.refusal) = (source.template.metadata.generation, None);
+    } else if is_first {
         return Ok(Step::Stay(None));
     }
     present.take_if(|present| latest.as_ref().is_some_and(|latest| latest.is_same(present)));
     let size = present.as_ref().map_or(0, |present| present.encode().len());
     if size > MAX_REVISION_BYTES {
         let error = Error::RevisionTooLarge(size);
-        if rollout.status.is_none() {
+        if is_first {
             return Err(error);
         }
         // The earlier revisions still scale, fail over and roll back.

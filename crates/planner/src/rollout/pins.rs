@@ -128,11 +128,8 @@ impl<'a> Pins<'a> {
         if self.content.as_ref() == Some(&captured.object) {
             return self.template.metadata.generation;
         }
-        let told = unchanged.and_then(|work| {
-            let manifest = work.manifests().first()?.to_value();
-            let annotations = &manifest["metadata"]["annotations"];
-            annotations[keys::TEMPLATE_GENERATION_ANNOTATION].as_str()?.parse().ok()
-        });
+        let told = unchanged
+            .and_then(|work| capture::told_generation(&work.manifests().first()?.to_value()));
         told.or(captured.generation)
     }
 }

@@ -177,3 +177,17 @@ fn deleting_a_workload_releases_no_change_even_if_its_rollout_goes_first() {
     assert_eq!((fleet.wait(1), fleet.configure("2")), ("2 1 1".into(), "2 1 1".into()));
     assert!(fleet.hub.rollouts.is_empty());
 }
+
+#[test]
+fn an_edit_that_comes_together_with_its_policy_is_staged_and_scaling_is_no_edit() {
+    for (image, expected) in [("2", "2 1 1"), ("1", "1 1 1")] {
+        let mut fleet = Fleet::new(&approved_after_canary());
+        let policies = std::mem::take(&mut fleet.hub.rollout_policies);
+        fleet.wait(0);
+        fleet.hub.revisions.clear();
+        fleet.hub.rollout_policies = policies;
+        assert_eq!(fleet.edit(image, &json!({"spec": {"replicas": 5}})), expected);
+        assert_eq!(fleet.status().revision.to_string(), image);
+        assert_eq!(fleet.values("web", "/spec/replicas"), "5 5 5");
+    }
+}
