@@ -17,6 +17,9 @@ use jiff::Timestamp;
 use super::{PLANNED_UID, Simulation, pass::Subject};
 use crate::plan::{Stage, Staging};
 
+const FIRST_REVISION: &str =
+    "Its first revision goes everywhere at once. Later changes are staged.";
+
 impl Simulation<'_> {
     /// Gives whether it stored anything.
     pub(super) async fn advance_rollout(
@@ -46,9 +49,7 @@ impl Simulation<'_> {
                 }
                 Step::Create(mut rollout) => {
                     rollout.metadata.uid = Some(format!("{PLANNED_UID}{key}"));
-                    let notice =
-                        "Its first revision goes everywhere at once. Later changes are staged.";
-                    self.outcome(subject.template.key()).notices.push(notice.to_owned());
+                    self.outcome(subject.template.key()).notices.push(FIRST_REVISION.to_owned());
                     self.world.rollouts.put(key.clone(), *rollout);
                     has_written = true;
                     continue;
@@ -59,8 +60,11 @@ impl Simulation<'_> {
                             .revisions
                             .insert(rollout.revision_name(status.revision), Arc::new(*revision));
                         if status.phase != Phase::Complete && !status.phase.has_failed() {
-                            self.outcome(subject.template.key()).staging =
-                                self.staging(subject, &status, was_paused);
+                            let staging = self.staging(subject, &status, was_paused);
+                            let outcome = self.outcome(subject.template.key());
+                            outcome.staging = staging;
+                            // The first was what the clusters run already.
+                            outcome.notices.retain(|notice| notice != FIRST_REVISION);
                             pass_every_stage(&mut status);
                         }
                     }
