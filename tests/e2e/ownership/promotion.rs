@@ -30,8 +30,9 @@ fn a_running_workload_is_lifted_with_its_dependencies_and_not_restarted() {
     let web = with(&web, json!({"spec": {"template": {"spec": {"volumes": volumes}}}}));
     let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"},
         "spec": {"accessModes": ["ReadWriteOnce"], "volumeName": "lifted-disk", "resources": {"requests": {"storage": "1Gi"}}}});
+    // Reserved, or another test's waiting claim may take it.
     let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "lifted-disk"},
-        "spec": {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}});
+        "spec": {"claimRef": {"namespace": namespace, "name": "data"}, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}});
     member.apply(&[&config_map("settings", "x"), &volume, &claim, &web]);
     eventually("Bound", || {
         member.get("v1/persistentvolumeclaims", "data")["status"]["phase"].take()
