@@ -7,6 +7,7 @@
 
 mod admission;
 mod applications;
+mod autoscaling;
 mod brake;
 mod containers;
 mod custom_resources;
@@ -27,5 +28,6 @@ mod placement;
 mod policies;
 mod previews;
 mod propagation;
+mod proxy;
 mod rollouts;
 mod scheduling;

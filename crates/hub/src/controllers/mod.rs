@@ -2,6 +2,7 @@
 //! whole.
 
 mod approvals;
+mod autoscaling;
 mod brake;
 mod capacity;
 pub(crate) mod clusters;
@@ -21,6 +22,7 @@ use crate::state::Hub;
 
 pub(crate) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     tasks.spawn(approvals::start(hub));
+    autoscaling::start(hub, tasks);
     tasks.spawn(brake::start(hub));
     tasks.spawn(capacity::start(hub));
     tasks.spawn(clusters::start(hub));

@@ -2,6 +2,7 @@
 
 pub mod indexes;
 mod ledger;
+mod members;
 mod stored;
 
 use std::{sync::Arc, time::Duration};
@@ -48,6 +49,7 @@ pub(crate) struct Hub {
     pub(crate) metrics: Metrics,
     pub(crate) events: Recorder,
     pub(crate) clusters: Store<Cluster>,
+    pub(crate) members: members::Members,
     pub(crate) capacities: Store<ClusterCapacity>,
     pub(crate) taint_policies: Store<ClusterTaintPolicy>,
     pub(crate) remedies: Store<Remedy>,
@@ -93,6 +95,7 @@ impl Hub {
             agent_grace_period: options.agent_grace_period,
             events,
             clusters: Store::new(Endpoint::of::<Cluster>(&client), Vec::new()),
+            members: members::Members::default(),
             capacities: Store::new(Endpoint::of::<ClusterCapacity>(&client), Vec::new()),
             taint_policies: Store::new(Endpoint::of::<ClusterTaintPolicy>(&client), Vec::new()),
             remedies: Store::new(Endpoint::of::<Remedy>(&client), Vec::new()),

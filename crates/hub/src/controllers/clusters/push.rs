@@ -97,6 +97,7 @@ impl Connections {
             capacities: hub.capacities.clone(),
             works: hub.works.clone(),
         };
+        hub.members.connect(name, client.clone());
         let monitor = Monitor::new(name, client, stores, hub.probing);
         // Locked first, so that no Work slips between the executor's first look and its first notice.
         let mut members = self.members.write();
@@ -109,6 +110,7 @@ impl Connections {
     }
 
     fn stop(&self, name: &str) {
+        self.hub.members.disconnect(name);
         if self.members.write().remove(name).is_some() {
             self.hub.metrics.remove_queue(&queue_name(name));
         }

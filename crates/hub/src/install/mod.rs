@@ -1,9 +1,11 @@
 //! Preparing an API server to be a hub.
 
+mod roles;
+
 use std::{fmt, str::FromStr, time::Duration};
 
 use flotilla_api::{
-    agent, keys,
+    keys,
     names::{CLUSTER_NAMESPACE, HUB_NAMESPACE},
 };
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey, RequestError, tls};
@@ -105,8 +107,8 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
         &json!({"metadata": {"name": ACCOUNT, "namespace": HUB_NAMESPACE}}),
     )
     .await?;
-    put_as::<ClusterRole>(client, &hub_role()).await?;
-    put_as::<ClusterRole>(client, &view_role()).await?;
+    put_as::<ClusterRole>(client, &roles::hub()).await?;
+    put_as::<ClusterRole>(client, &roles::view()).await?;
     let binding = json!({
         "metadata": {"name": ACCOUNT},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": ACCOUNT},
@@ -166,41 +168,6 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
 /// Whether the API server has nodes. Its own controllers would then run every template there too.
 pub async fn runs_workloads(client: &Client) -> Result<bool, Error> {
     Ok(!Endpoint::of::<Node>(client).list::<IgnoredAny>(None).await?.is_empty())
-}
-
-fn hub_role() -> Value {
-    json!({"metadata": {"name": ACCOUNT}, "rules": [
-        // Any kind can be a template, whose claim and status are patched.
-        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch", "patch"]},
-        // Patching even the labels of a role or a role binding takes these.
-        {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["roles", "clusterroles"], "verbs": ["bind", "escalate"]},
-        // A binding blocks its template's foreground deletion, which some servers ask this for.
-        {"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]},
-        {"apiGroups": ["work.karmada.io"], "resources": ["*"], "verbs": ["create", "update", "delete"]},
-        {"apiGroups": ["flotilla.dev"], "resources": ["clustercapacities"], "verbs": ["create"]},
-        {"apiGroups": ["flotilla.dev"], "resources": ["stagedrollouts"], "verbs": ["create", "delete"]},
-        // Registering a pull cluster, and its agent's rights.
-        {"apiGroups": ["cluster.karmada.io"], "resources": ["clusters"], "verbs": ["create"]},
-        {"apiGroups": ["certificates.k8s.io"], "resources": ["signers"], "resourceNames": [agent::SIGNER], "verbs": ["approve"]},
-        {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["*"], "verbs": ["create", "delete"]},
-        {"apiGroups": ["apps.karmada.io"], "resources": ["workloadrebalancers"], "verbs": ["delete"]},
-        {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["create", "delete"]},
-        {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
-        {"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": [ACCOUNT], "verbs": ["impersonate"]},
-    ]})
-}
-
-/// Lets whoever may view a namespace see where its objects go. Works stay out: they hold Secrets.
-fn view_role() -> Value {
-    let verbs = ["get", "list", "watch"];
-    json!({
-        "metadata": {"name": "flotilla-view", "labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}},
-        "rules": [
-            {"apiGroups": ["policy.karmada.io"], "resources": ["propagationpolicies"], "verbs": verbs},
-            {"apiGroups": ["work.karmada.io"], "resources": ["resourcebindings"], "verbs": verbs},
-            {"apiGroups": ["flotilla.dev"], "resources": ["rolloutpolicies", "stagedrollouts"], "verbs": verbs},
-        ],
-    })
 }
 
 async fn put<K: Resource<DynamicType = ()> + Serialize>(

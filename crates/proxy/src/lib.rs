@@ -1,0 +1,1 @@
+//! Reaches member clusters through the hub's API server, as the caller.

@@ -1,0 +1,1 @@
+//! FederatedHPAs, CronFederatedHPAs and propagated native HPAs.

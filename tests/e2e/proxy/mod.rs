@@ -1,0 +1,1 @@
+//! The cluster proxy, and the commands that read members through it.
