@@ -1,6 +1,6 @@
 //! Posting JSON to a service that an operator has configured.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use reqwest::{Client, header, redirect};
@@ -113,10 +113,7 @@ impl Callout {
 }
 
 fn tls(url: &Url, ca_bundle: Option<&[u8]>) -> Result<ClientConfig, CalloutError> {
-    // The provider that every other connection of the process uses.
-    #[allow(deprecated)]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider)
+    let builder = ClientConfig::builder_with_provider(crate::tls::provider())
         .with_safe_default_protocol_versions()
         .map_err(CalloutError::Tls)?;
     let mut roots = RootCertStore::empty();

@@ -4,6 +4,7 @@
 //! same stores, so its next pass sees those writes without waiting for the watch. Nothing here
 //! knows a federation kind.
 
+pub mod aggregation;
 mod backoff;
 mod callout;
 pub mod connect;

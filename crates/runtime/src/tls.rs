@@ -1,18 +1,17 @@
 //! A private certificate authority, and HTTPS servers that use its certificates.
 
-use std::{io, net::TcpListener};
+mod server;
 
-use axum::Router;
-use axum_server::{
-    accept::NoDelayAcceptor,
-    tls_rustls::{RustlsAcceptor, RustlsConfig},
-};
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
-use x509_parser::{pem::parse_x509_pem, time::ASN1Time};
+use x509_parser::{extensions::GeneralName, pem::parse_x509_pem, time::ASN1Time};
+
+pub use self::server::Server;
 
 /// Certificates start this early, so that a peer whose clock is behind accepts them.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(1);
@@ -54,8 +53,19 @@ impl Identity {
         now: Timestamp,
         lifetime: SignedDuration,
     ) -> Result<Self, Error> {
+        self.issue_for(&[host], now, lifetime)
+    }
+
+    /// Likewise, for several at once.
+    pub fn issue_for(
+        &self,
+        hosts: &[&str],
+        now: Timestamp,
+        lifetime: SignedDuration,
+    ) -> Result<Self, Error> {
+        let hosts = hosts.iter().map(|&host| host.to_owned()).collect();
         let issuer = Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?;
-        let mut parameters = parameters("flotilla", vec![host.to_owned()], now, lifetime)?;
+        let mut parameters = parameters("flotilla", hosts, now, lifetime)?;
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
@@ -63,6 +73,17 @@ impl Identity {
             certificate: parameters.signed_by(&key, &issuer)?.pem(),
             key: key.serialize_pem(),
         })
+    }
+
+    /// Whether the certificate lists this very DNS name.
+    pub fn has_name(&self, name: &str) -> bool {
+        let is_listed = || {
+            let (_, pem) = parse_x509_pem(self.certificate.as_bytes()).ok()?;
+            let certificate = pem.parse_x509().ok()?;
+            let names = &certificate.subject_alternative_name().ok()??.value.general_names;
+            Some(names.contains(&GeneralName::DNSName(name)))
+        };
+        is_listed().unwrap_or(false)
     }
 
     /// Whether the certificate is unreadable or in the last third of its life.
@@ -93,27 +114,10 @@ fn parameters(
     Ok(parameters)
 }
 
-/// An HTTPS server whose certificate can change while it runs. Clones share the certificate.
-#[derive(Clone)]
-pub struct Server(RustlsConfig);
-
-impl Server {
-    /// A server that presents `identity`.
-    pub async fn new(identity: Identity) -> io::Result<Self> {
-        RustlsConfig::from_pem(identity.certificate.into(), identity.key.into()).await.map(Self)
-    }
-
-    /// Presents `identity` to new connections. If it is unusable, the old one stays.
-    pub async fn present(&self, identity: Identity) -> io::Result<()> {
-        self.0.reload_from_pem(identity.certificate.into(), identity.key.into()).await
-    }
-
-    /// Serves `routes` until dropped.
-    pub async fn serve(&self, listener: TcpListener, routes: Router) -> io::Result<()> {
-        listener.set_nonblocking(true)?;
-        let acceptor = RustlsAcceptor::new(self.0.clone()).acceptor(NoDelayAcceptor::new());
-        axum_server::from_tcp(listener)?.acceptor(acceptor).serve(routes.into_make_service()).await
-    }
+/// The provider that every other connection of the process uses.
+#[allow(deprecated)]
+pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 #[cfg(test)]
