@@ -29,5 +29,7 @@ mod policies;
 mod previews;
 mod propagation;
 mod proxy;
+mod quotas;
 mod rollouts;
 mod scheduling;
+mod services;

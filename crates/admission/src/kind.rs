@@ -1,7 +1,8 @@
 //! The kinds that have rules, and how those rules meet an object's JSON.
 
 use flotilla_api::{
-    autoscaling, cluster, config, networking, policy, rebalancer, remedy, rollout, work,
+    autoscaling, cluster, config, multicluster, networking, policy, rebalancer, remedy, rollout,
+    work,
 };
 use lifted::field::{Error, ErrorList, ErrorType, Path};
 use serde::de::DeserializeOwned;
@@ -9,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     Fleet,
-    advice::{self, Advice, Warning},
+    advice::{Advice, Warning},
     overlay::overlay,
     ratchet,
     rules::{Rules, metadata},
@@ -22,6 +23,8 @@ pub(crate) const KINDS: &[Kind] = &[
     Kind::of::<cluster::Cluster>(),
     Kind::of::<config::ResourceInterpreterCustomization>(),
     Kind::of::<config::ResourceInterpreterWebhookConfiguration>(),
+    Kind::of::<multicluster::ServiceExport>(),
+    Kind::of::<multicluster::ServiceImport>(),
     Kind::of::<networking::MultiClusterIngress>(),
     Kind::of::<networking::MultiClusterService>(),
     Kind::of::<policy::ClusterOverridePolicy>(),
@@ -134,7 +137,6 @@ fn validate<K: Rules>(json: &Value, stored: Option<&Value>, fleet: &dyn Fleet) -
     let mut advice = Advice::new(fleet);
     if !is_spec_kept || stored.is_some_and(|stored| settings(stored).ne(settings(json))) {
         object.advise(&mut advice);
-        advice::pending(K::KIND, json, &mut advice);
     }
     Ok(Verdict { faults, warnings: advice.into_warnings() })
 }

@@ -1,8 +1,10 @@
 //! Serving the cluster with one set of credentials.
 
-use flotilla_api::{capacity::ClusterCapacity, cluster::Cluster, names, work::Work};
+use flotilla_api::{
+    capacity::ClusterCapacity, cluster::Cluster, endpoints::EndpointReport, names, work::Work,
+};
 use flotilla_interpretation::Interpretation;
-use flotilla_member::{Executor, HubStores, Monitor};
+use flotilla_member::{Collector, Executor, HubStores, Monitor};
 use flotilla_runtime::{Endpoint, Fence, Metrics, Selection, Store, connect};
 use kube::Client;
 use tokio::task::JoinSet;
@@ -54,6 +56,10 @@ fn start(
     let interpretation = Interpretation::with_definitions_from(hub, &member);
     let executor =
         Executor::new(name, member.clone(), stores.works.clone(), interpretation.clone());
+    let reports = Store::new(Endpoint::of::<EndpointReport>(hub), Vec::new());
+    let collector = Collector::new(name, member.clone(), reports.clone());
+    let listener = collector.clone();
+    reports.subscribe(move |change| listener.notice(change));
     let monitor = Monitor::new(name, member, stores.clone(), options.probing);
     let listeners = (executor.clone(), monitor.clone());
     stores.works.subscribe(move |change| {
@@ -62,11 +68,14 @@ fn start(
     });
 
     let own = Selection { fields: Some(format!("metadata.name={name}")), ..Selection::default() };
-    let namespace = Some(names::execution_namespace(name));
+    let space =
+        Selection { namespace: Some(names::execution_namespace(name)), ..Selection::default() };
     let mut tasks = JoinSet::new();
     tasks.spawn(stores.clusters.follow(own.clone()));
     tasks.spawn(stores.capacities.follow(own));
-    tasks.spawn(stores.works.follow(Selection { namespace, ..Selection::default() }));
+    tasks.spawn(stores.works.follow(space.clone()));
+    tasks.spawn(reports.follow(space));
+    tasks.spawn(collector.run(metrics.queue(&format!("endpoints/{name}"))));
     tasks.spawn(interpretation.follow());
     tasks.spawn(executor.run(metrics.queue(&format!("member/{name}"))));
     tasks.spawn(async move {

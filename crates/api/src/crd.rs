@@ -19,6 +19,8 @@ use crate::{
     capacity::ClusterCapacity,
     cluster::Cluster,
     config::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration},
+    endpoints::EndpointReport,
+    multicluster::{ServiceExport, ServiceImport},
     networking::{MultiClusterIngress, MultiClusterService},
     policy::{
         ClusterOverridePolicy, ClusterPropagationPolicy, ClusterTaintPolicy,
@@ -85,6 +87,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         age("AGE"),
         wide(column("MESSAGE", ".status.message")),
     ];
+    let import_columns = [column("Type", ".spec.type"), column("IP", ".spec.ips"), age("Age")];
     let category = &["karmada-io"];
     vec![
         define::<Cluster>(&[], &[], &cluster_columns),
@@ -101,6 +104,9 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         define::<CronFederatedHPA>(&["cronfhpa"], category, &cron_columns),
         define::<MultiClusterIngress>(&["mci"], category, &[]),
         define::<MultiClusterService>(&["mcs"], category, &[]),
+        define::<ServiceExport>(&["svcex"], &[], &[age("Age")]),
+        define::<ServiceImport>(&["svcim"], &[], &import_columns),
+        define::<EndpointReport>(&[], &[], &[]),
         define::<ResourceInterpreterCustomization>(&["ric"], category, &customization_columns),
         define::<ResourceInterpreterWebhookConfiguration>(&[], category, &[]),
         define::<WorkloadRebalancer>(&[], &[], &[]),

@@ -16,6 +16,24 @@ pub const CLUSTER_RESOURCE_BINDING_ID_LABEL: &str =
 pub const WORK_ID_LABEL: &str = "work.karmada.io/permanent-id";
 /// A MultiClusterService's permanent ID, on it and its Works.
 pub const MULTI_CLUSTER_SERVICE_ID_LABEL: &str = "multiclusterservice.karmada.io/permanent-id";
+/// A MultiClusterService's namespace: a label of its Works, and an annotation of its Service.
+pub const MULTI_CLUSTER_SERVICE_NAMESPACE_KEY: &str = "multiclusterservice.karmada.io/namespace";
+/// Likewise, its name.
+pub const MULTI_CLUSTER_SERVICE_NAME_KEY: &str = "multiclusterservice.karmada.io/name";
+/// A FederatedResourceQuota's namespace, on its Works.
+pub const QUOTA_NAMESPACE_LABEL: &str = "federatedresourcequota.karmada.io/namespace";
+/// Likewise, its name.
+pub const QUOTA_NAME_LABEL: &str = "federatedresourcequota.karmada.io/name";
+/// `true` on the Service that the hub keeps for a ServiceImport.
+pub const DERIVED_LABEL: &str = "flotilla.dev/derived";
+/// The Service that an EndpointSlice belongs to.
+pub const SLICE_SERVICE_LABEL: &str = "kubernetes.io/service-name";
+/// The controller that keeps an EndpointSlice.
+pub const SLICE_MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
+/// That label's value on the slices of an exported Service.
+pub const IMPORT_MANAGER: &str = "endpointslice-controller.karmada.io";
+/// Likewise, on those that a MultiClusterService's consumers get.
+pub const DISPATCH_MANAGER: &str = "endpointslice-dispatch-controller.karmada.io";
 /// `true` on member objects that a Work maintains.
 pub const MANAGED_LABEL: &str = "karmada.io/managed";
 /// `true` on objects that the control plane made for itself.
@@ -43,6 +61,10 @@ pub fn depended_by_label(namespace: Option<&str>, name: &str) -> String {
 
 // Annotations
 
+/// The cluster that an EndpointSlice came from, on it and on its Work.
+pub const PROVIDER_ANNOTATION: &str = "endpointslice.karmada.io/provision-cluster";
+/// What `kubectl apply` was last given.
+pub const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The namespace of the PropagationPolicy that claimed a template.
 pub const PROPAGATION_POLICY_NAMESPACE_ANNOTATION: &str = "propagationpolicy.karmada.io/namespace";
 /// The name of the PropagationPolicy that claimed a template.
@@ -205,6 +227,8 @@ pub const SIMULATED_CONDITION: &str = "flotilla.dev/Simulated";
 pub const NO_CLUSTER_FIT_REASON: &str = "NoClusterFit";
 /// On the `Scheduled` condition of a binding whose new placement waits for the deletion brake.
 pub const REMOVALS_HELD_REASON: &str = "RemovalsHeld";
+/// On the `Scheduled` condition of a binding that a FederatedResourceQuota refuses.
+pub const QUOTA_EXCEEDED_REASON: &str = "QuotaExceeded";
 /// On the `FullyApplied` condition of a binding for which no plan can be made.
 pub const PLAN_FAILED_REASON: &str = "PlanFailed";
 /// On the conditions that report drift.

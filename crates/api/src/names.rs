@@ -12,6 +12,7 @@ pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
 /// Holds the hub's ServiceAccount and serving certificate, and on a pull member its agent.
 pub const HUB_NAMESPACE: &str = "flotilla-system";
 
+const DERIVED_PREFIX: &str = "derived-";
 const EXECUTION_PREFIX: &str = "karmada-es-";
 const MAX_LENGTH: usize = 253;
 
@@ -27,8 +28,27 @@ pub fn cluster_of(execution_namespace: &str) -> Option<&str> {
 
 /// The name of a template's binding, such as `nginx-deployment`.
 pub fn binding_name(kind: &str, name: &str) -> String {
-    let plain = normalize(&format!("{name}-{kind}"));
-    if is_valid(&plain) { plain } else { with_hash(&plain, &plain) }
+    valid(normalize(&format!("{name}-{kind}")))
+}
+
+/// `name` if an object may have it, and else one that stands for it.
+pub fn valid(name: String) -> String {
+    if is_valid(&name) { name } else { with_hash(&name, &name) }
+}
+
+/// The name of the Service that is derived from a ServiceImport.
+pub fn derived_service(import: &str) -> String {
+    format!("{DERIVED_PREFIX}{import}")
+}
+
+/// The ServiceImport that a Service of this name would be derived from.
+pub fn import_of(service: &str) -> Option<&str> {
+    service.strip_prefix(DERIVED_PREFIX)
+}
+
+/// The name of a Service's EndpointReports. A namespace holds no dot, so no two Services share one.
+pub fn endpoint_report(namespace: &str, service: &str) -> String {
+    valid(format!("{namespace}.{service}"))
 }
 
 /// The name of a template's Works, such as `nginx-687f7fb96f`. `namespace` is empty for a

@@ -66,16 +66,16 @@ pub struct ServiceLocation {
 pub struct MultiClusterServiceSpec {
     /// `CrossCluster`, for other members, or `LoadBalancer`, for the outside.
     pub types: Vec<String>,
-    /// The ports to expose; all if unset.
+    /// The ports for a load balancer to expose; all if unset.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<ExposurePort>,
     /// Has no effect; `providerClusters` and `consumerClusters` replaced it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<ExposureRange>,
-    /// The older form of `providerClusters`.
+    /// Has no effect; `providerClusters` replaced it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub service_provision_clusters: Vec<String>,
-    /// The older form of `consumerClusters`.
+    /// Has no effect; `consumerClusters` replaced it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub service_consumption_clusters: Vec<String>,
     /// The clusters whose endpoints serve; all if unset.
@@ -84,6 +84,13 @@ pub struct MultiClusterServiceSpec {
     /// The clusters that can call; all if unset.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub consumer_clusters: Vec<ClusterSelector>,
+}
+
+impl MultiClusterServiceSpec {
+    /// Whether it is for other members, rather than for somebody's load balancer.
+    pub fn is_cross_cluster(&self) -> bool {
+        self.types.iter().any(|exposure| exposure == "CrossCluster")
+    }
 }
 
 /// One of the Service's ports.

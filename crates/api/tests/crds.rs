@@ -32,9 +32,15 @@ fn storage_version(crd: &Value) -> &Value {
 /// Everything that a CRD declares about its stored version, descriptions aside.
 fn facts(crd: &Value) -> Vec<String> {
     let (spec, version) = (&crd["spec"], storage_version(crd));
+    let mut names = spec["names"].clone();
+    // The API server's default.
+    names["listKind"] = names
+        .get("listKind")
+        .cloned()
+        .unwrap_or_else(|| format!("{}List", names["kind"].as_str().unwrap()).into());
     let mut lines = vec![
         format!("version {} {} {}", spec["group"], version["name"], spec["scope"]),
-        format!("names {}", spec["names"]),
+        format!("names {names}"),
     ];
     for (name, value) in version["subresources"].as_object().into_iter().flatten() {
         lines.push(format!("subresource {name} {value}"));

@@ -9,7 +9,7 @@ use flotilla_api::keys;
 use flotilla_planner::{Binding, TemplateKey, binding_id, dependencies::destinations};
 use flotilla_runtime::{ObjectKey, Store};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::state::Hub;
 
@@ -39,6 +39,11 @@ impl Hub {
         gather(&mut found, [&self.rollout_policies], policy_bears_on);
         // A rollout has a say in its template's dependencies too.
         gather(&mut found, [&self.rollouts], |rollout, template, _| reaches(rollout, template));
+        gather(&mut found, [&self.quotas], |quota, template, _| reaches(quota, template));
+        gather(&mut found, [&self.shared_services], |shared, template, _| {
+            let service = json!({"kind": "Service", "name": shared["metadata"]["name"]});
+            reaches(shared, template) && may_name(&service, template)
+        });
         gather(&mut found, [&self.taint_policies], |_, _, _| false);
         gather(&mut found, [&self.remedies], |_, _, _| false);
         found
@@ -53,6 +58,14 @@ impl Hub {
         let mut objects = self.undecodable().into_iter();
         objects.find(|it| (it.bears_on)(&it.json, template, binding)).map_or(Ok(()), Err)
     }
+}
+
+/// Whether an object exists, but `store` has at most an earlier state of it.
+pub(crate) fn is_undecodable<K: DeserializeOwned + Send + Sync + 'static>(
+    store: &Store<K>,
+    key: &ObjectKey,
+) -> bool {
+    store.undecodable().iter().any(|json| ObjectKey::of_json(json) == *key)
 }
 
 fn gather<'a, K: DeserializeOwned + Send + Sync + 'static>(
@@ -125,7 +138,6 @@ fn customization_bears_on(rules: &Value, template: &TemplateKey, _: Option<&Bind
 #[cfg(test)]
 mod tests {
     use flotilla_planner::GroupKind;
-    use serde_json::json;
 
     use super::*;
 

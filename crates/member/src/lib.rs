@@ -1,13 +1,16 @@
-//! The member side of a federation: applies Works to one cluster, and reports that cluster's state.
+//! The member side of a federation: applies Works to one cluster, and reports that cluster's state
+//! and its Services' endpoints.
 //!
-//! Both halves take a client for the member and a store from the hub, and do not care which side of
-//! the network they run on. Each member has its own queue, watches and back-off, so a slow one
+//! Each part takes a client for the member and a store from the hub, and does not care which side of
+//! the network it runs on. Each member has its own queue, watches and back-off, so a slow one
 //! delays nobody else.
 
+mod collector;
 mod executor;
 mod identity;
 mod monitor;
 
+pub use collector::Collector;
 pub use executor::Executor;
 pub use identity::cluster_id;
 pub use monitor::{HubStores, Monitor, Probing};

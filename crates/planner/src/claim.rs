@@ -10,14 +10,31 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::{Binding, Policy, Template, namespace};
 
-const ID_LABELS: [&str; 2] =
-    [keys::PROPAGATION_POLICY_ID_LABEL, keys::CLUSTER_PROPAGATION_POLICY_ID_LABEL];
+/// The keys under which one kind of policy marks what it claims.
+struct Marks {
+    id: &'static str,
+    namespace: Option<&'static str>,
+    name: &'static str,
+}
 
-const NAME_ANNOTATIONS: [&str; 3] = [
-    keys::PROPAGATION_POLICY_NAMESPACE_ANNOTATION,
-    keys::PROPAGATION_POLICY_NAME_ANNOTATION,
-    keys::CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION,
-];
+const NAMESPACED: Marks = Marks {
+    id: keys::PROPAGATION_POLICY_ID_LABEL,
+    namespace: Some(keys::PROPAGATION_POLICY_NAMESPACE_ANNOTATION),
+    name: keys::PROPAGATION_POLICY_NAME_ANNOTATION,
+};
+const CLUSTER_WIDE: Marks = Marks {
+    id: keys::CLUSTER_PROPAGATION_POLICY_ID_LABEL,
+    namespace: None,
+    name: keys::CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION,
+};
+/// Those of the policy that a MultiClusterService [amounts to](crate::services::policy_of).
+const SHARED_SERVICE: Marks = Marks {
+    id: keys::MULTI_CLUSTER_SERVICE_ID_LABEL,
+    namespace: Some(keys::MULTI_CLUSTER_SERVICE_NAMESPACE_KEY),
+    name: keys::MULTI_CLUSTER_SERVICE_NAME_KEY,
+};
+/// The value of `claimed-by` that goes with those.
+const SHARED_SERVICE_CLAIM: &str = "MultiClusterService";
 
 /// How narrowly a selector picks out a template. Later is narrower.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,32 +118,49 @@ pub fn claim<'a>(
 
 /// The permanent ID of the policy whose marks a template or binding carries.
 pub fn claimant(metadata: &ObjectMeta) -> Option<&str> {
-    ID_LABELS.iter().find_map(|key| metadata.label(key))
+    marks_on(metadata).find_map(|marks| metadata.label(marks.id))
 }
 
 /// The namespace and name of the policy whose marks a template or binding carries.
 pub fn policy_name(metadata: &ObjectMeta) -> Option<(Option<&str>, &str)> {
-    let [namespace, name, cluster_wide] = NAME_ANNOTATIONS.map(|key| metadata.annotation(key));
-    Some((namespace, name.or(cluster_wide)?))
+    marks_on(metadata).find_map(|marks| {
+        let namespace = marks.namespace.and_then(|key| metadata.annotation(key));
+        Some((namespace, metadata.annotation(marks.name)?))
+    })
+}
+
+/// Whether a policy, or what it has claimed, belongs to a MultiClusterService.
+pub fn is_shared_service(metadata: &ObjectMeta) -> bool {
+    metadata.label(keys::CLAIMED_BY_LABEL) == Some(SHARED_SERVICE_CLAIM)
+        && metadata.label(SHARED_SERVICE.id).is_some()
+}
+
+/// The labels of the policy that stands for the MultiClusterService with this permanent ID.
+pub(crate) fn shared_service_labels(id: &str) -> BTreeMap<String, String> {
+    let labels = [(SHARED_SERVICE.id, id), (keys::CLAIMED_BY_LABEL, SHARED_SERVICE_CLAIM)];
+    labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
 }
 
 /// `metadata` with the marks of `policy`, and of no other.
 pub fn marked(metadata: &ObjectMeta, policy: Option<&Policy>) -> ObjectMeta {
+    let (old_marks, was_shared) = (marks_on(metadata), is_shared_service(metadata));
     let mut metadata = metadata.clone();
     let mut labels = metadata.labels.take().unwrap_or_default();
     let mut annotations = metadata.annotations.take().unwrap_or_default();
-    labels.retain(|key, _| !ID_LABELS.contains(&key.as_str()));
-    annotations.retain(|key, _| !NAME_ANNOTATIONS.contains(&key.as_str()));
+    for marks in old_marks {
+        labels.remove(marks.id);
+        annotations.retain(|key, _| key != marks.name && Some(key.as_str()) != marks.namespace);
+    }
+    labels.retain(|key, _| !was_shared || key != keys::CLAIMED_BY_LABEL);
     if let Some(policy) = policy {
-        labels.insert(id_label(policy).to_owned(), policy_id(policy).to_owned());
-        let mut annotate =
-            |key: &str, value: &str| annotations.insert(key.to_owned(), value.to_owned());
-        if let Some(namespace) = &policy.metadata.namespace {
-            annotate(keys::PROPAGATION_POLICY_NAMESPACE_ANNOTATION, namespace);
-            annotate(keys::PROPAGATION_POLICY_NAME_ANNOTATION, policy.metadata.name());
-        } else {
-            annotate(keys::CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION, policy.metadata.name());
+        let marks = marks_of(policy);
+        labels.insert(marks.id.to_owned(), policy_id(policy).to_owned());
+        if is_shared_service(&policy.metadata) {
+            labels.extend(shared_service_labels(policy_id(policy)));
         }
+        annotations.insert(marks.name.to_owned(), policy.metadata.name().to_owned());
+        annotations
+            .extend(marks.namespace.map(str::to_owned).zip(policy.metadata.namespace.clone()));
     }
     metadata.labels = (!labels.is_empty()).then_some(labels);
     metadata.annotations = (!annotations.is_empty()).then_some(annotations);
@@ -135,7 +169,7 @@ pub fn marked(metadata: &ObjectMeta, policy: Option<&Policy>) -> ObjectMeta {
 
 /// The ID on what a policy claims. One stored without admission is known by its UID.
 pub fn policy_id(policy: &Policy) -> &str {
-    policy.metadata.label(id_label(policy)).unwrap_or(policy.metadata.uid())
+    policy.metadata.label(marks_of(policy).id).unwrap_or(policy.metadata.uid())
 }
 
 /// The finalizer that holds a policy until its claims are released.
@@ -146,10 +180,18 @@ pub fn policy_finalizer(policy: &Policy) -> &'static str {
     }
 }
 
-fn id_label(policy: &Policy) -> &'static str {
+/// The marks that may be a claim on this object. A MultiClusterService carries its own ID, and may
+/// itself be a template.
+fn marks_on(metadata: &ObjectMeta) -> impl Iterator<Item = &'static Marks> + use<> {
+    let shared = is_shared_service(metadata).then_some(&SHARED_SERVICE);
+    [&NAMESPACED, &CLUSTER_WIDE].into_iter().chain(shared)
+}
+
+fn marks_of(policy: &Policy) -> &'static Marks {
     match policy.metadata.namespace {
-        Some(_) => keys::PROPAGATION_POLICY_ID_LABEL,
-        None => keys::CLUSTER_PROPAGATION_POLICY_ID_LABEL,
+        Some(_) if is_shared_service(&policy.metadata) => &SHARED_SERVICE,
+        Some(_) => &NAMESPACED,
+        None => &CLUSTER_WIDE,
     }
 }
 
@@ -165,7 +207,10 @@ pub fn exemption(template: &Template) -> Option<Exemption> {
     } else if is_namespace && namespace::follows_automatically(&template.metadata) {
         Some(Exemption::FollowsAutomatically)
     } else {
-        template.metadata.label(keys::CLAIMED_BY_LABEL).map(|_| Exemption::OtherController)
+        let claimant = template.metadata.label(keys::CLAIMED_BY_LABEL);
+        claimant
+            .filter(|_| !is_shared_service(&template.metadata))
+            .map(|_| Exemption::OtherController)
     }
 }
 

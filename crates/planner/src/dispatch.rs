@@ -10,6 +10,7 @@ use flotilla_api::{
     work::{TargetCluster, Work},
 };
 use flotilla_interpreter::Interpreter;
+use flotilla_scheduler::Excess;
 use jiff::Timestamp;
 
 use crate::{
@@ -97,7 +98,11 @@ pub fn render(
             continue;
         };
         let awaited = [missing.clone(), awaited_overrides(binding, name, snapshot.stored)].concat();
-        works.push(if awaited.is_empty() {
+        works.push(if let Some(Excess { quota, .. }) = placed.scheduling.withholding_quota() {
+            let cause =
+                format!("held until the FederatedResourceQuota {quota} has room for its pods");
+            WorkPlan::held(name, own, Some(Obstacle::Fault(cause)))
+        } else if awaited.is_empty() {
             manifest.work(&shares, cluster, own.as_ref())?
         } else {
             let names = awaited.join(", ");
@@ -238,7 +243,7 @@ impl WorkPlan {
     }
 
     /// Whether writing it would give the cluster a manifest that it does not have.
-    fn sends_news(&self) -> bool {
+    pub(crate) fn sends_news(&self) -> bool {
         let is_sent = |work: &&Work| work.spec.suspend_dispatching != Some(true);
         let current = self.current.as_deref().filter(is_sent);
         (self.desired.as_ref().filter(is_sent))

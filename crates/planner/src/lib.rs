@@ -6,7 +6,8 @@
 //! 1. [`claim`]: which policy governs the template.
 //! 2. [`Planner::draft`]: the binding, short of its clusters. With no policy to place it, [`unplaced`]
 //!    stands for this step and the next.
-//! 3. [`Planner::place`]: its clusters, with the reasons. Only this step reads the fleet's room.
+//! 3. [`Planner::place`]: its clusters, with the reasons. Only this step reads the fleet's room
+//!    and the quotas.
 //! 4. [`rollout::advance`]: the revision that each cluster runs, if the template is staged.
 //! 5. [`render`]: one Work for each cluster that it is placed on, or that needs it as a dependency.
 //! 6. [`Planner::report`]: the status of the binding and of the template.
@@ -20,16 +21,19 @@ mod binding;
 pub mod brake;
 mod claim;
 pub mod dependencies;
+pub mod derived;
 mod dispatch;
 mod drift;
 pub mod moves;
 mod namespace;
 pub mod overrides;
 mod placement;
+pub mod quota;
 mod rebalance;
 mod render;
 mod report;
 pub mod rollout;
+pub mod services;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -53,13 +57,14 @@ use k8s_openapi::{
 pub use activation::{expects_claim, is_dormant};
 pub use binding::{Draft, binding_finalizer, binding_id, binding_of, priority, unplaced};
 pub use claim::{
-    Defeat, Exemption, claim, claimant, defeat, exemption, marked, policy_finalizer, policy_id,
-    policy_name,
+    Defeat, Exemption, claim, claimant, defeat, exemption, is_shared_service, marked,
+    policy_finalizer, policy_id, policy_name,
 };
 pub use dispatch::{Obstacle, Plan, WorkPlan, render};
 pub use namespace::follows_automatically;
-pub use placement::{Circumstances, Notice, OnNoFit, Placed, Scheduling};
+pub use placement::{Circumstances, Meanwhile, Notice, OnNoFit, Placed, Refusal, Scheduling};
 pub use rebalance::{Rebalance, expiry, rebalance};
+pub use render::is_suspended_on;
 pub use report::{Delivery, Report, is_stalled, stalled};
 pub use template::{GroupKind, Template, TemplateKey};
 
@@ -221,8 +226,12 @@ fn missing_overrides<'a>(policy: &'a Policy, stored: &dyn Stored) -> Vec<&'a str
     overrides::missing(policy, &found.iter().map(Arc::as_ref).collect::<Vec<_>>())
 }
 
+/// The cluster of this name, unless it is leaving the fleet.
+fn find_member<'a>(clusters: &[&'a Cluster], name: &str) -> Option<&'a Cluster> {
+    let mut clusters = clusters.iter().copied();
+    clusters.find(|cluster| cluster.metadata.name() == name && !cluster.metadata.is_deleting())
+}
+
 fn is_member(clusters: &[&Cluster], name: &str) -> bool {
-    clusters
-        .iter()
-        .any(|cluster| cluster.metadata.name() == name && !cluster.metadata.is_deleting())
+    find_member(clusters, name).is_some()
 }

@@ -58,7 +58,7 @@ struct Particulars<'a> {
 }
 
 /// Whether the binding holds changes back from this cluster.
-pub(crate) fn is_suspended_on(binding: &Binding, cluster: &str) -> bool {
+pub fn is_suspended_on(binding: &Binding, cluster: &str) -> bool {
     binding.spec.suspension.as_ref().is_some_and(|suspension| {
         let mut names = suspension.dispatching_on_clusters.iter().flat_map(|on| &on.cluster_names);
         suspension.dispatching == Some(true) || names.any(|name| name == cluster)
@@ -138,6 +138,16 @@ impl<'a> Manifest<'a> {
             work.metadata.owner_references = Some(vec![self.template.owner_reference()]);
         }
         Ok(plan)
+    }
+
+    /// The Work of an object that is [derived](crate::derived) from what these labels name.
+    pub(crate) fn labelled_work(
+        &self,
+        cluster: &Cluster,
+        own: Option<&Arc<Work>>,
+        labels: Marks,
+    ) -> Result<WorkPlan, Error> {
+        self.work(cluster, own, Particulars { labels, ..Particulars::default() })
     }
 
     fn work(

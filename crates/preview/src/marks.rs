@@ -3,9 +3,9 @@
 use flotilla_api::keys;
 use serde_json::Value;
 
-use crate::apply::LAST_APPLIED;
-
-const LABELS: [&str; 6] = [
+const LABELS: [&str; 8] = [
+    keys::MULTI_CLUSTER_SERVICE_ID_LABEL,
+    keys::CLAIMED_BY_LABEL,
     keys::PROPAGATION_POLICY_ID_LABEL,
     keys::CLUSTER_PROPAGATION_POLICY_ID_LABEL,
     keys::RESOURCE_BINDING_ID_LABEL,
@@ -14,7 +14,9 @@ const LABELS: [&str; 6] = [
     keys::MANAGED_LABEL,
 ];
 
-pub(crate) const ANNOTATIONS: [&str; 14] = [
+pub(crate) const ANNOTATIONS: [&str; 16] = [
+    keys::MULTI_CLUSTER_SERVICE_NAMESPACE_KEY,
+    keys::MULTI_CLUSTER_SERVICE_NAME_KEY,
     keys::PROPAGATION_POLICY_NAMESPACE_ANNOTATION,
     keys::PROPAGATION_POLICY_NAME_ANNOTATION,
     keys::CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION,
@@ -28,7 +30,7 @@ pub(crate) const ANNOTATIONS: [&str; 14] = [
     keys::TEMPLATE_GENERATION_ANNOTATION,
     keys::MANAGED_LABELS_ANNOTATION,
     keys::MANAGED_ANNOTATIONS_ANNOTATION,
-    LAST_APPLIED,
+    keys::LAST_APPLIED_ANNOTATION,
 ];
 
 pub(crate) fn unmarked(mut manifest: Value) -> Value {

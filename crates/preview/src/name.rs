@@ -1,8 +1,11 @@
 use std::fmt;
 
-use flotilla_api::Metadata;
-use flotilla_planner::{Policy, TemplateKey};
+use flotilla_api::{Metadata, networking::MultiClusterService};
+use flotilla_planner::{GroupKind, Policy, TemplateKey, is_shared_service, policy_name};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
+
+use crate::world::kind_of;
 
 /// Names an object on the hub.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -19,11 +22,22 @@ pub struct Name {
 
 impl Name {
     pub(crate) fn of_policy(policy: &Policy) -> Self {
-        Self::of_twin(
-            "PropagationPolicy",
-            policy.metadata.namespace.as_deref(),
-            policy.metadata.name(),
-        )
+        let metadata = &policy.metadata;
+        Self::of_claim(metadata, metadata.namespace.as_deref(), metadata.name())
+    }
+
+    /// The policy whose marks a template or binding carries.
+    pub(crate) fn of_claimant(metadata: &ObjectMeta) -> Option<Self> {
+        policy_name(metadata).map(|(namespace, name)| Self::of_claim(metadata, namespace, name))
+    }
+
+    fn of_claim(marked: &ObjectMeta, namespace: Option<&str>, name: &str) -> Self {
+        let policy = Self::of_twin("PropagationPolicy", namespace, name);
+        if !is_shared_service(marked) {
+            return policy;
+        }
+        let GroupKind { group, kind } = kind_of::<MultiClusterService>();
+        Self { kind, group, ..policy }
     }
 
     /// A policy of the namespaced `kind`, or with no namespace of its cluster-scoped twin.

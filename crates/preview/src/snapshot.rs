@@ -184,7 +184,7 @@ fn conceal(seal: &Seal, kind: &GroupKind, object: &mut Value) {
     let records = [
         keys::APPLIED_OVERRIDES_ANNOTATION,
         keys::APPLIED_CLUSTER_OVERRIDES_ANNOTATION,
-        crate::apply::LAST_APPLIED,
+        keys::LAST_APPLIED_ANNOTATION,
     ];
     marks::remove(object, "annotations", &records);
     // It holds digests of the hub's values, and no plan reads it.

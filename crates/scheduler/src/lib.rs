@@ -29,7 +29,7 @@ pub use config::{ConfigError, DEFAULT_SCHEDULER, Schedulers};
 pub use context::{Context, Request, Strategy};
 pub use decision::{ClusterVerdict, Decision, SpreadFailure, Unschedulable, Verdict};
 pub use extender::{Answer, Extender, Opinion};
-pub use ledger::{Consequences, Ledger, Stuck};
+pub use ledger::{Consequences, Excess, Ledger, Stuck, is_enforced};
 pub use preempt::{Eviction, Preemption};
 pub use profile::{FilterPlugin, MAX_SCORE, Profile, Rejection, ScorePlugin};
 pub use registry::Registry;

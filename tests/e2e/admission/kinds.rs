@@ -14,8 +14,8 @@ fn every_kind_has_a_refusal_and_an_acceptance() {
     let s = Scenario::new("every-kind-judged");
     let samples = samples::all();
     let kind = |object: &Value| object["kind"].as_str().unwrap().to_owned();
-    let crds =
-        flotilla_api::crds().into_iter().filter(|crd| crd.spec.names.kind != "ClusterCapacity");
+    let is_a_report = |kind: &str| ["ClusterCapacity", "EndpointReport"].contains(&kind);
+    let crds = flotilla_api::crds().into_iter().filter(|crd| !is_a_report(&crd.spec.names.kind));
     assert_eq!(
         (samples.iter().map(|sample| kind(&sample.sound))).collect::<BTreeSet<_>>(),
         crds.map(|crd| crd.spec.names.kind).collect()
@@ -24,7 +24,8 @@ fn every_kind_has_a_refusal_and_an_acceptance() {
     for sample in &samples {
         let refusal = dry_run(&s, &[&sample.faulty]).unwrap_err();
         let (kind, field) = (kind(&sample.faulty), sample.field);
-        assert_contains(&refusal, &format!(r#"{kind} "sample" is invalid: {field}: "#));
+        let name = &sample.faulty["metadata"]["name"];
+        assert_contains(&refusal, &format!("{kind} {name} is invalid: {field}: "));
     }
     let sound: Vec<_> = samples.iter().map(|sample| &sample.sound).collect();
     let output = dry_run(&s, &sound).unwrap();
@@ -49,9 +50,10 @@ fn validate_judges_the_same_objects_with_no_cluster() {
     let report = fails(&mut validate("faulty.json", faulty));
     for (number, sample) in (1..).zip(&samples) {
         let (kind, field) = (sample.faulty["kind"].as_str().unwrap(), sample.field);
+        let name = sample.faulty["metadata"]["name"].as_str().unwrap();
         assert_contains(
             &report,
-            &format!("faulty.json:{number}: error: document {number} ({kind}/sample): {field}: "),
+            &format!("faulty.json:{number}: error: document {number} ({kind}/{name}): {field}: "),
         );
     }
     assert_contains(&report, &format!(": {} errors", samples.len()));

@@ -12,7 +12,7 @@ pub struct Sample {
 }
 
 pub fn all() -> Vec<Sample> {
-    let groups = [policies(), traffic_and_scale(), machinery(), staging()];
+    let groups = [policies(), traffic_and_scale(), exchanges(), machinery(), staging()];
     groups.into_iter().flatten().collect()
 }
 
@@ -76,6 +76,18 @@ fn policies() -> Vec<Sample> {
         ),
     ]);
     samples
+}
+
+fn exchanges() -> Vec<Sample> {
+    let export = json!({"apiVersion": "multicluster.x-k8s.io/v1alpha1", "kind": "ServiceExport", "metadata": {"name": "sample"}});
+    let spec = json!({"type": "ClusterSetIP", "ports": [{"port": 80}]});
+    let import = with(&export, json!({"kind": "ServiceImport", "spec": spec}));
+    let faulty = with(&import, json!({"spec": {"ports": [{"port": 70_000}]}}));
+    let dotted = with(&export, json!({"metadata": {"name": "sam.ple"}}));
+    vec![
+        Sample { sound: export, faulty: dotted, field: "metadata.name" },
+        Sample { sound: import, faulty, field: "spec.ports[0].port" },
+    ]
 }
 
 fn traffic_and_scale() -> Vec<Sample> {

@@ -1,7 +1,6 @@
 //! Warnings about what is legal, but probably a mistake.
 
 mod overrides;
-mod pending;
 mod placement;
 
 use std::{cell::OnceCell, fmt, sync::Arc};
@@ -11,7 +10,6 @@ use flotilla_scheduler::matches_affinity;
 use lifted::field::Path;
 
 use crate::{Fleet, spelling};
-pub(crate) use pending::pending;
 
 /// Something that is accepted, but probably not what was meant.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -89,7 +89,8 @@ fn type_faults(manifest: &Value) -> ErrorList {
     };
     let group = api_version.split('/').next().unwrap_or_default();
     let is_meant_as_ours = KINDS.iter().any(|ours| {
-        ours.group.eq_ignore_ascii_case(group)
+        // Kubernetes has other kinds in the group of ServiceExport.
+        (ours.group.eq_ignore_ascii_case(group) && !ours.group.ends_with(".x-k8s.io"))
             || (ours.name == kind && spelling::is_slip(group, ours.group))
     });
     let is_known_kind = KINDS.iter().any(|ours| ours.name == kind);

@@ -27,6 +27,7 @@ pub(super) struct Schema {
     min_length: usize,
     max_length: Option<usize>,
     min_items: usize,
+    max_items: Option<usize>,
     pattern: Option<String>,
     #[serde(rename = "x-kubernetes-int-or-string")]
     is_quantity: bool,
@@ -72,6 +73,10 @@ impl Schema {
             Value::Array(items) => {
                 if items.len() < self.min_items {
                     let detail = format!("list at least {}", self.min_items);
+                    faults.push(Error::new(path.clone(), ErrorType::Invalid, detail));
+                }
+                if let Some(most) = self.max_items.filter(|most| items.len() > *most) {
+                    let detail = format!("list at most {most}");
                     faults.push(Error::new(path.clone(), ErrorType::Invalid, detail));
                 }
                 for (index, item) in items.iter().enumerate() {

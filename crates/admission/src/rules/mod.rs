@@ -8,6 +8,7 @@ mod hpa;
 mod identity;
 mod interpreter_webhook;
 pub(crate) mod metadata;
+mod multicluster;
 mod networking;
 mod overrides;
 pub(crate) mod placement;

@@ -73,6 +73,27 @@ impl Rules for MultiClusterService {
         for (name, path) in clusters(&self.spec) {
             advice.cluster(name, path);
         }
+        let spec = &self.spec;
+        let outdated = [
+            ("range", spec.range.is_some(), "providerClusters and consumerClusters"),
+            (
+                "serviceProvisionClusters",
+                !spec.service_provision_clusters.is_empty(),
+                "providerClusters",
+            ),
+            (
+                "serviceConsumptionClusters",
+                !spec.service_consumption_clusters.is_empty(),
+                "consumerClusters",
+            ),
+        ];
+        for (field, _, successor) in outdated.into_iter().filter(|(_, is_set, _)| *is_set) {
+            advice.warn(spec_path(field), format!("is ignored; use {successor}"));
+        }
+        if spec.is_cross_cluster() && !spec.ports.is_empty() {
+            advice
+                .warn(spec_path("ports"), "is ignored for CrossCluster: consumers get every port");
+        }
     }
 }
 

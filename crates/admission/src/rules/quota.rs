@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use flotilla_api::policy::{
     FederatedResourceQuota, FederatedResourceQuotaSpec, FederatedResourceQuotaStatus,
 };
+use flotilla_scheduler::is_enforced;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as ApiQuantity;
 use lifted::{
     field::{Error, ErrorList, Path},
@@ -31,6 +32,14 @@ impl Rules for FederatedResourceQuota {
         for (index, assignment) in self.spec.static_assignments.iter().enumerate() {
             let path = spec_path("staticAssignments").index(index);
             advice.cluster(&assignment.cluster_name, path.child("clusterName"));
+        }
+        let is_assigned = |resource: &str| {
+            self.spec.static_assignments.iter().any(|it| it.hard.contains_key(resource))
+        };
+        for resource in self.spec.overall.keys().filter(|it| !is_enforced(it) && !is_assigned(it)) {
+            let detail = "limits nothing: the hub counts only pods and their resources; \
+                give clusters their shares of it in staticAssignments";
+            advice.warn(spec_path("overall").key(resource), detail);
         }
     }
 }

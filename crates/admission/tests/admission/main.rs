@@ -8,6 +8,7 @@ mod offline;
 mod policies;
 mod properties;
 mod protocol;
+mod services;
 mod vectors;
 mod warnings;
 mod works;
@@ -21,6 +22,7 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_admission::Fleet;
 use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 use tower::ServiceExt;
@@ -139,6 +141,11 @@ fn object(kind: &str, spec: Value) -> Value {
     }
     object["spec"] = spec;
     object
+}
+
+fn crds_that_users_write() -> impl Iterator<Item = CustomResourceDefinition> {
+    let is_a_report = |kind: &str| ["ClusterCapacity", "EndpointReport"].contains(&kind);
+    flotilla_api::crds().into_iter().filter(move |crd| !is_a_report(&crd.spec.names.kind))
 }
 
 /// A PropagationPolicy for Deployments, with these further fields in its spec.

@@ -3,7 +3,7 @@
 use flotilla_admission::check;
 use serde_json::{Value, json};
 
-use crate::{clusters::cluster, object, policy, with};
+use crate::{clusters::cluster, crds_that_users_write, object, policy, with};
 
 fn faults(manifest: &Value) -> Vec<String> {
     let faults = check(manifest).unwrap().faults;
@@ -17,9 +17,7 @@ fn fields(manifest: &Value) -> Vec<String> {
 
 #[test]
 fn the_schema_of_every_kind_is_enforced() {
-    for crd in
-        flotilla_api::crds().into_iter().filter(|crd| crd.spec.names.kind != "ClusterCapacity")
-    {
+    for crd in crds_that_users_write() {
         let manifest = with(&object(&crd.spec.names.kind, Value::Null), json!({"spce": {}}));
         assert_eq!(fields(&manifest)[0], "spce");
     }
@@ -28,7 +26,7 @@ fn the_schema_of_every_kind_is_enforced() {
 #[test]
 fn the_crds_use_no_keyword_that_is_not_enforced() {
     const ENFORCED: &str = "type required default enum minimum maximum minLength maxLength minItems \
-        pattern x-kubernetes-int-or-string x-kubernetes-preserve-unknown-fields";
+        maxItems pattern x-kubernetes-int-or-string x-kubernetes-preserve-unknown-fields";
     // `anyOf` only repeats int-or-string, decoding checks formats, and only statuses have list maps.
     const HARMLESS: &str = "description anyOf format x-kubernetes-list-type x-kubernetes-map-type";
     fn walk(schema: &Value) {

@@ -6,7 +6,9 @@ use axum::{body::Body, http::StatusCode};
 use flotilla_api::keys::DELETION_PROTECTED_LABEL;
 use serde_json::{Value, json};
 
-use crate::{SmallFleet, create, mutation, policy, post, review, update, with};
+use crate::{
+    SmallFleet, crds_that_users_write, create, mutation, policy, post, review, update, with,
+};
 
 fn configurations() -> Value {
     json!(flotilla_admission::webhook_configurations("https://localhost:9443", "PEM", "hub"))
@@ -89,16 +91,15 @@ fn every_kind_that_users_write_is_validated() {
     let name = |rule: &Value| {
         format!("{}.{}", rule["resources"][0], rule["apiGroups"][0]).replace('"', "")
     };
-    let crds =
-        flotilla_api::crds().into_iter().filter(|crd| crd.spec.names.kind != "ClusterCapacity");
     assert_eq!(
         rules.iter().map(name).collect::<BTreeSet<_>>(),
-        crds.map(|crd| crd.metadata.name.unwrap()).collect(),
+        crds_that_users_write().map(|crd| crd.metadata.name.unwrap()).collect(),
     );
 }
 
 #[test]
 fn every_webhook_fails_closed_and_only_for_what_is_ours_or_protected() {
+    let installed: Vec<_> = crds_that_users_write().filter_map(|crd| crd.metadata.name).collect();
     let configurations = configurations();
     for webhook in [0, 1]
         .map(|index| configurations[index]["webhooks"].as_array().unwrap())
@@ -109,7 +110,8 @@ fn every_webhook_fails_closed_and_only_for_what_is_ours_or_protected() {
         assert_eq!(webhook["sideEffects"], "None");
         let is_ours = |rule: &Value| {
             let group = rule["apiGroups"][0].as_str().unwrap();
-            group.ends_with(".karmada.io") || group == "flotilla.dev"
+            let name = format!("{}.{group}", rule["resources"][0].as_str().unwrap());
+            installed.contains(&name)
         };
         assert!(
             webhook["rules"].as_array().unwrap().iter().all(is_ours)

@@ -110,13 +110,13 @@ fn a_setting_that_the_strategy_ignores_is_named() {
 }
 
 #[test]
-fn what_is_not_acted_on_yet_is_named_when_it_is_asked_for() {
+fn a_sound_failover_or_quota_gets_none() {
     assert_eq!(
         fields(&policy(json!({"failover": {"cluster": {"purgeMode": "Directly"}}}))),
         [""; 0]
     );
     let quota = object("FederatedResourceQuota", json!({"overall": {"cpu": "1"}}));
-    assert_eq!(fields(&quota), ["spec"]);
+    assert_eq!(fields(&quota), [""; 0]);
 }
 
 #[test]
@@ -172,4 +172,24 @@ fn a_state_rule_that_can_never_work_is_named() {
     let rules = ["{.a}", "{.a}-{.b[}"].map(|path| json!({"aliasLabelName": "a", "jsonPath": path}));
     let policy = policy(json!({"failover": {"cluster": {"statePreservation": {"rules": rules}}}}));
     assert_eq!(fields(&policy), ["spec.failover.cluster.statePreservation.rules[1].jsonPath"]);
+}
+
+#[test]
+fn a_limit_that_nothing_enforces_is_named() {
+    let overall =
+        json!({"cpu": "1", "limits.memory": "1Gi", "pods": "1", "secrets": "2", "services": "2"});
+    let assignments = json!([{"clusterName": "member1", "hard": {"services": "2"}}]);
+    let spec = json!({"overall": overall, "staticAssignments": assignments});
+    let quota = object("FederatedResourceQuota", spec);
+    assert_eq!(fields(&quota), ["spec.overall[secrets]"]);
+}
+
+#[test]
+fn the_fields_of_a_multi_cluster_service_that_do_nothing_are_named() {
+    let service = |spec| object("MultiClusterService", spec);
+    let ports = json!([{"port": 80}]);
+    let outdated =
+        json!({"types": ["CrossCluster"], "ports": ports, "serviceProvisionClusters": ["member1"]});
+    assert_eq!(fields(&service(outdated)), ["spec.serviceProvisionClusters", "spec.ports"]);
+    assert_eq!(fields(&service(json!({"types": ["LoadBalancer"], "ports": ports}))), [""; 0]);
 }

@@ -53,6 +53,12 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
             wake.add(ALL, Priority::Edit);
         }
     });
+    let wake = queue.clone();
+    hub.shared_services.subscribe(move |change| {
+        if change.affects(|_| ()) {
+            wake.add(ALL, Priority::Edit);
+        }
+    });
     let (wake, watcher) = (queue.clone(), hub.clone());
     hub.bindings.subscribe(move |change| {
         let kinds = change.states().map(|binding| TemplateKey::of(&binding.spec.resource).kind);
@@ -100,7 +106,10 @@ impl Controller {
     /// Ending a watch deletes nothing: the propagation controller leaves unwatched kinds alone.
     fn align_watches(&self, catalog: &Catalog) {
         let hub = &self.hub;
-        let selected: HashSet<_> = hub.policies.values(&POLICIES_BY_TYPE).into_iter().collect();
+        let mut selected: HashSet<_> = hub.policies.values(&POLICIES_BY_TYPE).into_iter().collect();
+        if !hub.shared_services.keys(None).is_empty() {
+            selected.insert(type_name("v1", "Service"));
+        }
         let bound = hub.bindings.values(&BINDINGS_BY_TYPE).into_iter().collect();
         let wanted = choose_versions(catalog.kinds(), &selected, &bound);
 

@@ -10,8 +10,11 @@ pub(crate) mod kinds;
 mod namespaces;
 mod policies;
 mod propagation;
+mod quotas;
 mod rebalancers;
 mod revisions;
+mod services;
+mod warnings;
 
 use std::{error::Error, fmt::Display, hash::Hash, sync::Arc};
 
@@ -30,8 +33,10 @@ pub(crate) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     tasks.spawn(namespaces::start(hub));
     tasks.spawn(policies::start(hub));
     tasks.spawn(propagation::start(hub));
+    tasks.spawn(quotas::start(hub));
     tasks.spawn(rebalancers::start(hub));
     tasks.spawn(revisions::start(hub));
+    services::start(hub, tasks);
 }
 
 /// Works through `queue`, but only once absence from a cache means something.

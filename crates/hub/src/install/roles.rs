@@ -15,7 +15,10 @@ pub(super) fn hub() -> Value {
         {"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]},
         {"apiGroups": ["work.karmada.io"], "resources": ["*"], "verbs": ["create", "update", "delete"]},
         {"apiGroups": ["flotilla.dev"], "resources": ["clustercapacities"], "verbs": ["create"]},
-        {"apiGroups": ["flotilla.dev"], "resources": ["stagedrollouts"], "verbs": ["create", "delete"]},
+        {"apiGroups": ["flotilla.dev"], "resources": ["stagedrollouts", "endpointreports"], "verbs": ["create", "delete"]},
+        // What is derived from ServiceImports and ServiceExports.
+        {"apiGroups": [""], "resources": ["services"], "verbs": ["create", "delete"]},
+        {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["create", "delete"]},
         // Registering a pull cluster, and its agent's rights.
         {"apiGroups": ["cluster.karmada.io"], "resources": ["clusters"], "verbs": ["create"]},
         {"apiGroups": ["certificates.k8s.io"], "resources": ["signers"], "resourceNames": [agent::SIGNER], "verbs": ["approve"]},
@@ -33,7 +36,9 @@ pub(super) fn view() -> Value {
     json!({
         "metadata": {"name": "flotilla-view", "labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}},
         "rules": [
-            {"apiGroups": ["policy.karmada.io"], "resources": ["propagationpolicies"], "verbs": verbs},
+            {"apiGroups": ["policy.karmada.io"], "resources": ["propagationpolicies", "federatedresourcequotas"], "verbs": verbs},
+            {"apiGroups": ["autoscaling.karmada.io", "networking.karmada.io"], "resources": ["*"], "verbs": verbs},
+            {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["serviceexports", "serviceimports"], "verbs": verbs},
             {"apiGroups": ["work.karmada.io"], "resources": ["resourcebindings"], "verbs": verbs},
             {"apiGroups": ["flotilla.dev"], "resources": ["rolloutpolicies", "stagedrollouts"], "verbs": verbs},
         ],

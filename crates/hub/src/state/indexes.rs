@@ -1,12 +1,15 @@
 //! The lookups that spare controllers a scan.
 
 use flotilla_api::{
-    Metadata, conditions, keys, policy::OverridePolicy, rollout::StoredRevision, work::Work,
+    Metadata, conditions, endpoints::EndpointReport, keys, policy::OverridePolicy,
+    rollout::StoredRevision, work::Work,
 };
 use flotilla_planner::{
     Binding, GroupKind, Policy, TemplateKey, binding_of, claimant,
     dependencies::{dependencies_of, name_of},
+    derived::{SourceLabels, source_of},
     moves::Delay,
+    quota, services,
 };
 use flotilla_runtime::{Index, ObjectKey};
 
@@ -156,6 +159,24 @@ pub const WORKS_BY_OWNER: Index<Work> = Index {
     },
 };
 
+/// By the key of their FederatedResourceQuota, which may be gone.
+pub(crate) const WORKS_BY_QUOTA: Index<Work> = Index {
+    name: "quota",
+    values: |work| source_key(work, quota::WORK_LABELS).iter().map(ToString::to_string).collect(),
+};
+
+/// Likewise, of their MultiClusterService.
+pub(crate) const WORKS_BY_SHARED_SERVICE: Index<Work> = Index {
+    name: "shared service",
+    values: |work| {
+        source_key(work, services::WORK_LABELS).iter().map(ToString::to_string).collect()
+    },
+};
+
+/// By the key of their Service.
+pub(crate) const REPORTS_BY_SERVICE: Index<EndpointReport> =
+    Index { name: "service", values: |report| vec![reported_service(report).to_string()] };
+
 /// By the key of their rollout, which may be gone.
 pub(crate) const REVISIONS_BY_ROLLOUT: Index<StoredRevision> = Index {
     name: "rollout",
@@ -190,7 +211,27 @@ pub(super) fn of_bindings() -> Vec<Index<Binding>> {
 }
 
 pub(super) fn of_works() -> Vec<Index<Work>> {
-    vec![WORKS_BY_BINDING, WORKS_BY_BINDING_NAME, WORKS_BY_OWNER]
+    vec![
+        WORKS_BY_BINDING,
+        WORKS_BY_BINDING_NAME,
+        WORKS_BY_OWNER,
+        WORKS_BY_QUOTA,
+        WORKS_BY_SHARED_SERVICE,
+    ]
+}
+
+pub(super) fn of_reports() -> Vec<Index<EndpointReport>> {
+    vec![REPORTS_BY_SERVICE]
+}
+
+/// The object that these labels of a Work name.
+pub(crate) fn source_key(work: &Work, labels: SourceLabels) -> Option<ObjectKey> {
+    source_of(work, labels).map(|(namespace, name)| ObjectKey::namespaced(namespace, name))
+}
+
+/// The Service that a report is about.
+pub(crate) fn reported_service(report: &EndpointReport) -> ObjectKey {
+    ObjectKey::namespaced(&report.spec.namespace, &report.spec.service)
 }
 
 /// One version of a kind, as an index value.

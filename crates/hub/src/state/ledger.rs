@@ -50,6 +50,13 @@ impl Hub {
         let consequences = books.ledger.set_binding(template, binding.map(AsRef::as_ref));
         drop(books);
         self.wake(&consequences);
+        if let Some(namespace) = &template.namespace {
+            self.quota_use.add_all(self.quotas.keys(Some(namespace)), Priority::Routine);
+        }
+    }
+
+    pub(crate) fn read_ledger<T>(&self, read: impl FnOnce(&Ledger) -> T) -> T {
+        read(&self.books.lock().ledger)
     }
 
     pub(crate) fn update_ledger(&self, change: impl FnOnce(&mut Ledger) -> Consequences) {

@@ -11,9 +11,14 @@ use flotilla_api::{
     RawJson,
     capacity::ClusterCapacity,
     cluster::Cluster,
+    endpoints::EndpointReport,
     keys,
     names::HUB_NAMESPACE,
-    policy::{ClusterOverridePolicy, ClusterPropagationPolicy, ClusterTaintPolicy, OverridePolicy},
+    networking::MultiClusterService,
+    policy::{
+        ClusterOverridePolicy, ClusterPropagationPolicy, ClusterTaintPolicy,
+        FederatedResourceQuota, OverridePolicy,
+    },
     rebalancer::WorkloadRebalancer,
     remedy::Remedy,
     rollout::{RolloutPolicy, StagedRollout, StoredRevision},
@@ -21,10 +26,13 @@ use flotilla_api::{
 };
 use flotilla_interpretation::Interpretation;
 use flotilla_member::Probing;
-use flotilla_planner::{Binding, Planner, Policy, TemplateKey, WorkPlan, brake::Brake};
+use flotilla_planner::{
+    Binding, Planner, Policy, TemplateKey, WorkPlan, brake::Brake, derived::DerivedWorks, services,
+};
 use flotilla_runtime::{
     Edit, Endpoint, Metrics, ObjectKey, Queue, Recorder, RequestError, Selection, Store,
 };
+use futures::future::join_all;
 use k8s_openapi::api::{
     core::v1::{Namespace, Secret},
     scheduling::v1::PriorityClass,
@@ -64,11 +72,17 @@ pub(crate) struct Hub {
     pub(crate) rollout_policies: Store<RolloutPolicy>,
     pub(crate) rollouts: Store<StagedRollout>,
     pub(crate) revisions: Store<StoredRevision>,
+    pub(crate) quotas: Store<FederatedResourceQuota>,
+    pub(crate) shared_services: Store<MultiClusterService>,
+    /// Only its own controllers wait for it.
+    pub(crate) endpoint_reports: Store<EndpointReport>,
     pub(crate) templates: Templates,
     /// The propagation controller's queue, which several controllers feed.
     pub(crate) propagation: Queue<TemplateKey>,
     /// The capacity controller's queue, which every change to the ledger may feed.
     pub(crate) freed_room: Queue<&'static str>,
+    /// The quotas controller's queue, which the ledger feeds.
+    pub(crate) quota_use: Queue<ObjectKey>,
     pub(crate) brake: Mutex<Brake>,
     /// The brake controller's queue, which passes feed when their removals are pending.
     pub(crate) pending_removals: Queue<&'static str>,
@@ -110,9 +124,16 @@ impl Hub {
             rollout_policies: Store::new(Endpoint::of::<RolloutPolicy>(&client), Vec::new()),
             rollouts: Store::new(Endpoint::of::<StagedRollout>(&client), Vec::new()),
             revisions: Store::new(Endpoint::of::<Secret>(&client), indexes::of_revisions()),
+            quotas: Store::new(Endpoint::of::<FederatedResourceQuota>(&client), Vec::new()),
+            shared_services: Store::new(Endpoint::of::<MultiClusterService>(&client), Vec::new()),
+            endpoint_reports: Store::new(
+                Endpoint::of::<EndpointReport>(&client),
+                indexes::of_reports(),
+            ),
             templates: Templates::new(&client),
             propagation: Queue::default(),
             freed_room: Queue::default(),
+            quota_use: Queue::default(),
             brake: Mutex::new(Brake::new(options.brake)),
             pending_removals: Queue::default(),
             client,
@@ -139,6 +160,9 @@ impl Hub {
             labels: Some(keys::REVISION_LABEL.to_owned()),
             fields: None,
         }));
+        tasks.spawn(self.quotas.follow(Selection::default()));
+        tasks.spawn(self.shared_services.follow(Selection::default()));
+        tasks.spawn(self.endpoint_reports.follow(Selection::default()));
         self.policies.follow(tasks);
         self.overrides.follow(tasks);
         self.bindings.follow(tasks);
@@ -160,6 +184,8 @@ impl Hub {
             self.rollout_policies.synced(),
             self.rollouts.synced(),
             self.revisions.synced(),
+            self.quotas.synced(),
+            self.shared_services.synced(),
             self.policies.synced(),
             self.overrides.synced(),
             self.bindings.synced()
@@ -173,10 +199,20 @@ impl Hub {
     /// The policies with a selector that could match a template.
     pub(crate) fn policies_for(&self, key: &TemplateKey) -> Vec<Arc<Policy>> {
         let scopes = indexes::scopes_of(key);
-        scopes
-            .iter()
-            .flat_map(|scope| self.policies.find(&indexes::POLICIES_BY_SCOPE, scope))
-            .collect()
+        let own = scopes.iter().flat_map(|it| self.policies.find(&indexes::POLICIES_BY_SCOPE, it));
+        let shared = (key.kind.kind == "Service")
+            .then(|| self.shared_services.get(&ObjectKey::new(key.namespace.as_deref(), &key.name)))
+            .and_then(|service| services::policy_of(&*service?));
+        own.chain(shared.map(Arc::new)).collect()
+    }
+
+    /// Writes and deletes Works that have no binding. A failure holds up none of the others.
+    pub(crate) async fn store_derived(&self, plan: &DerivedWorks) -> Result<(), RequestError> {
+        let (written, deleted) = tokio::join!(
+            join_all(plan.works.iter().map(|work| self.store_work(work))),
+            join_all(plan.obsolete.iter().map(|work| self.works.delete(&work.metadata)))
+        );
+        written.into_iter().map(|answer| answer.map(drop)).chain(deleted).collect()
     }
 
     /// Makes the stored Work the planned one, and returns it. A Work that is being deleted is

@@ -21,6 +21,11 @@ pub(super) enum Error {
     )]
     Foreign(ObjectId),
     #[error(
+        "{0} already exists on the cluster and is not Flotilla's, so it was left alone; delete it \
+         there, or adopt it with the annotation work.karmada.io/conflict-resolution=overwrite"
+    )]
+    ForeignWithoutPolicy(ObjectId),
+    #[error(
         "{0} is the cluster's own, so it is used as it is and gets none of the hub's labels; to adopt \
          it, annotate it on the hub with work.karmada.io/conflict-resolution=overwrite"
     )]

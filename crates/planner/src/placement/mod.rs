@@ -6,6 +6,7 @@ mod failback;
 mod handover;
 mod notice;
 mod preemption;
+mod quota;
 mod removals;
 mod stability;
 
@@ -18,12 +19,15 @@ use flotilla_api::{
     work::{TargetCluster, Work},
 };
 use flotilla_scheduler::{
-    Answer, ClusterVerdict, Decision, Ledger, Request, Scheduler, Strategy, Unschedulable,
+    Answer, ClusterVerdict, Decision, Excess, Ledger, Request, Scheduler, Strategy, Unschedulable,
 };
 use jiff::Timestamp;
 
-pub use self::notice::Notice;
 pub(crate) use self::removals::release;
+pub use self::{
+    notice::Notice,
+    quota::{Meanwhile, Refusal},
+};
 use crate::{
     Binding, Draft, Planner, Snapshot, binding, binding_id,
     brake::Removal,
@@ -88,6 +92,8 @@ pub enum Scheduling {
         /// The scheduler's view of each cluster under that term.
         verdicts: Vec<ClusterVerdict>,
     },
+    /// Its placement would break a FederatedResourceQuota's limit.
+    OverQuota(Refusal),
     /// Its placement would remove copies, and the [brake](crate::brake) holds that.
     Held,
     /// Its scheduling is suspended.
@@ -98,6 +104,18 @@ pub enum Scheduling {
     Released,
 }
 
+impl Scheduling {
+    /// The limit that keeps the latest template from every cluster, if one does.
+    pub(crate) fn withholding_quota(&self) -> Option<&Excess> {
+        match self {
+            Self::OverQuota(Refusal { excess, meanwhile: Meanwhile::KeepsManifests }) => {
+                Some(excess)
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Planner {
     /// Gives a draft its clusters.
     pub fn place(
@@ -106,7 +124,7 @@ impl Planner {
         snapshot: Snapshot<'_>,
         circumstances: Circumstances<'_>,
     ) -> Placed {
-        let mut placed = Placer::new(self, draft, snapshot, circumstances, false).finish();
+        let mut placed = quota::place_within_quota(self, draft, snapshot, circumstances, false);
         binding::note_template_version(&mut placed.binding, snapshot);
         placed
     }
@@ -120,6 +138,8 @@ struct Placer<'a> {
     circumstances: Circumstances<'a>,
     /// Whether removals are undone rather than reported.
     is_braked: bool,
+    /// Why the scheduler is not to be asked.
+    refusal: Option<Refusal>,
     removals: Vec<Removal>,
     works: Vec<Arc<Work>>,
     /// The stored clusters, each with the replicas that it has been told to run.
@@ -153,6 +173,7 @@ impl<'a> Placer<'a> {
             snapshot,
             circumstances,
             is_braked,
+            refusal: None,
             removals: Vec::new(),
             running: Vec::new(),
             barred: Vec::new(),
@@ -181,7 +202,10 @@ impl<'a> Placer<'a> {
         let due = self.due_evictions();
 
         let spec = &self.draft.binding.spec;
-        let scheduling = if spec.is_scheduling_suspended() {
+        let scheduling = if let Some(refusal) = self.refusal.take() {
+            self.put_off(due, Delay::NoReplacement, "it stays while its quota refuses it");
+            Scheduling::OverQuota(refusal)
+        } else if spec.is_scheduling_suspended() {
             withdraw_if_born_suspended(&mut self.draft.binding);
             self.put_off(due, Delay::NotScheduling, "its scheduling is suspended");
             Scheduling::Suspended

@@ -4,7 +4,10 @@
 use flotilla_api::{Metadata, keys, work::TargetCluster};
 use flotilla_scheduler::{ClusterVerdict, Verdict};
 
-use super::{Checkpoint, Notice, Placer, Scheduling, handover::share_of, is_divided, replicas};
+use super::{
+    Checkpoint, Notice, Placer, Scheduling, handover::share_of, is_divided,
+    quota::place_within_quota, replicas,
+};
 use crate::{
     Binding, Circumstances, Draft, Placed, Planner, Snapshot, Template, TemplateKey,
     binding::{annotate, note_template_version},
@@ -32,12 +35,15 @@ impl Planner {
             draft.bounds_text = bounds.map(str::to_owned);
             draft.binding.spec.placement = applied;
         }
-        let mut placed = Placer::new(self, draft, snapshot, circumstances, true).finish();
+        let mut placed = place_within_quota(self, draft, snapshot, circumstances, true);
         let clusters: Vec<&str> = removals.iter().map(|removal| &*removal.cluster).collect();
         annotate(&mut placed.binding, keys::HELD_REMOVALS_ANNOTATION, Some(clusters.join(",")));
         placed.binding.spec.placement = wanted;
         note_template_version(&mut placed.binding, snapshot);
-        Placed { scheduling: Scheduling::Held, removals: removals.to_vec(), ..placed }
+        // The Works of a held binding get the new template, unless a quota refuses its pods.
+        let is_withheld = placed.scheduling.withholding_quota().is_some();
+        let scheduling = if is_withheld { placed.scheduling } else { Scheduling::Held };
+        Placed { scheduling, removals: removals.to_vec(), ..placed }
     }
 }
 

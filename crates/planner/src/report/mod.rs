@@ -22,9 +22,12 @@ use self::warnings::{
     record_staleness,
 };
 use crate::{
-    Binding, Obstacle, Placed, Planner, Scheduling, Snapshot, binding::has_own_clusters,
-    brake::held_clusters, claimant, dependencies::destinations, moves, rollout::Staged,
+    Binding, Meanwhile, Obstacle, Placed, Planner, Refusal, Scheduling, Snapshot,
+    binding::has_own_clusters, brake::held_clusters, claimant, dependencies::destinations, moves,
+    rollout::Staged,
 };
+
+const LAST_PLACEMENT_STAYS: &str = ". The last placement stays meanwhile";
 
 /// What became of the Work for one cluster.
 #[derive(Clone, Debug)]
@@ -253,17 +256,28 @@ fn record_scheduling(
             status.scheduler_observing_affinity_name.clone_from(term);
             scheduled(true, "Success", "The clusters satisfy the placement.")
         }
+        Scheduling::OverQuota(Refusal { excess, meanwhile }) => {
+            if let Meanwhile::KeepsSize { term } = meanwhile {
+                status.scheduler_observing_affinity_name.clone_from(term);
+                if binding.is_reschedule_due() {
+                    status.last_scheduled_time.clone_from(&binding.spec.reschedule_triggered_at);
+                }
+            }
+            let kept = match meanwhile {
+                _ if binding.spec.clusters.is_empty() => "",
+                Meanwhile::KeepsSize { .. } => ". It keeps its last size meanwhile",
+                Meanwhile::KeepsClusters => LAST_PLACEMENT_STAYS,
+                Meanwhile::KeepsManifests => ". Every copy stays as it is meanwhile",
+            };
+            scheduled(false, keys::QUOTA_EXCEEDED_REASON, &format!("{excess}{kept}."))
+        }
         Scheduling::Failed { cause, .. } => {
             let reason = match cause {
                 Unschedulable::NoClusterFit { .. } => keys::NO_CLUSTER_FIT_REASON,
                 Unschedulable::ExtenderFailed { .. } => "SchedulerError",
                 _ => "Unschedulable",
             };
-            let kept = if binding.spec.clusters.is_empty() {
-                ""
-            } else {
-                ". The last placement stays meanwhile"
-            };
+            let kept = if binding.spec.clusters.is_empty() { "" } else { LAST_PLACEMENT_STAYS };
             scheduled(false, reason, &format!("{cause}{kept}."))
         }
     };

@@ -21,9 +21,6 @@ use crate::{
     overrides::Overrides,
 };
 
-/// kubectl's copy of the whole object, replicas included.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
 /// The present state of a template under its drafted binding, unless some dependency's kind has yet
 /// to be read.
 pub(super) fn revision(
@@ -112,7 +109,7 @@ pub(super) fn told_generation(manifest: &Value) -> Option<i64> {
 /// What the template's author wrote, with no replicas.
 pub(super) fn content(interpreter: &Interpreter, template: &Template) -> Result<RawJson, Error> {
     let mut own = marked(&template.metadata, None);
-    set_annotation(&mut own, LAST_APPLIED, None);
+    set_annotation(&mut own, keys::LAST_APPLIED_ANNOTATION, None);
     let ObjectMeta { name, namespace, labels, annotations, .. } = own;
     let metadata = ObjectMeta { name, namespace, labels, annotations, ..ObjectMeta::default() };
     let mut object = template.object.clone();

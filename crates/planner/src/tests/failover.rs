@@ -6,10 +6,6 @@ fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
 
-fn evenly(clusters: &[&str]) -> Value {
-    merged(dynamic(clusters), &json!({"replicaScheduling": {"weightPreference": null}}))
-}
-
 fn groups(names: &[&str]) -> Value {
     let term = |name| json!({"affinityName": name, "clusterNames": [name]});
     json!({"clusterAffinities": names.iter().map(term).collect::<Value>()})
@@ -25,12 +21,8 @@ struct Story {
 impl Story {
     fn new(placement: &Value, patch: &Value) -> Self {
         let patch = merged(json!({"spec": {"placement": placement}}), patch);
-        let mut hub = Hub::with(&[("a", 80), ("b", 80), ("c", 80)]);
-        hub.planner.eviction.recovery = Duration::ZERO;
+        let hub = Hub::ready(&["a", "b", "c"]);
         let mut story = Self { hub, policy: policy("p", &patch), template: template(&json!({})) };
-        for name in ["a", "b", "c"] {
-            story.set_ready(name, true);
-        }
         story.running();
         story.report(&["a", "b", "c"], Healthy);
         story.hub.now = at(1000);
@@ -64,28 +56,19 @@ impl Story {
         self.binding().condition(keys::MOVED_CONDITION).map(|moved| moved.reason.clone())
     }
 
-    fn cluster(&mut self, name: &str) -> &mut Cluster {
-        self.hub.clusters.iter_mut().find(|cluster| cluster.metadata.name() == name).unwrap()
-    }
-
-    fn set_ready(&mut self, name: &str, is_ready: bool) {
-        let ready = conditions::new(keys::READY_CONDITION, is_ready, "Probed", "", self.hub.now);
-        conditions::set(&mut self.cluster(name).status.as_mut().unwrap().conditions, ready);
-    }
-
     fn taint(&mut self, name: &str, key: &str, value: &str) {
         let taint = json!({"key": key, "value": value, "effect": "NoExecute", "timeAdded": self.hub.now.to_string()});
-        self.cluster(name).spec.taints = vec![serde_json::from_value(taint).unwrap()];
+        self.hub.cluster(name).spec.taints = vec![serde_json::from_value(taint).unwrap()];
     }
 
     fn fail(&mut self, name: &str) {
-        self.set_ready(name, false);
+        self.hub.set_ready(name, false);
         self.taint(name, "down", "");
     }
 
     fn recover(&mut self, name: &str) {
-        self.set_ready(name, true);
-        self.cluster(name).spec.taints.clear();
+        self.hub.set_ready(name, true);
+        self.hub.cluster(name).spec.taints.clear();
     }
 
     fn report(&mut self, clusters: &[&str], health: ResourceHealth) {
@@ -163,11 +146,11 @@ fn an_outage_marks_status_stale_and_removes_nothing_that_no_cluster_takes_over()
         [Some(ResourceHealth::Unknown), Some(Healthy)]
     );
 
-    story.set_ready("a", true);
+    story.hub.set_ready("a", true);
     let outage = json!({"key": keys::NOT_READY_TAINT, "effect": "NoSchedule"});
-    story.cluster("a").spec.taints.push(serde_json::from_value(outage).unwrap());
+    story.hub.cluster("a").spec.taints.push(serde_json::from_value(outage).unwrap());
     assert_eq!(story.running_at(999_999), "a=6 b=6", "its taints have yet to catch up");
-    story.cluster("a").spec.taints.pop();
+    story.hub.cluster("a").spec.taints.pop();
     assert_eq!(story.running(), "b=6", "a working cluster's taint is meant");
     assert!(story.binding().condition(keys::STATUS_CURRENT_CONDITION).is_none());
     story.recover("a");
@@ -274,8 +257,8 @@ fn failback_waits_for_an_unbroken_spell_of_health_and_adds_before_it_removes() {
         story.recover("a");
         assert_eq!((story.running(), story.recheck()), ("b=6".into(), Some(at(1060))));
         story.hub.now = at(1050);
-        story.set_ready("a", false);
-        story.set_ready("a", true);
+        story.hub.set_ready("a", false);
+        story.hub.set_ready("a", true);
         assert_eq!(story.running_at(1109), "b=6");
         assert_eq!(story.running_at(1110), during);
         assert_eq!(story.hub.notices[1], "Returning to a.");
@@ -382,7 +365,7 @@ fn a_cluster_that_has_just_returned_has_time_to_lose_its_taint() {
     story.hub.planner.eviction.recovery = Duration::from_secs(30);
     story.fail("a");
     story.running_at(2000);
-    story.set_ready("a", true);
+    story.hub.set_ready("a", true);
     assert_eq!([2029, 2030].map(|now| story.running_at(now)), ["a=6 b=6", "b=6"]);
 }
 
@@ -415,7 +398,7 @@ fn a_cluster_that_would_have_got_a_copy_anyway_takes_none_over() {
 #[test]
 fn a_drain_leaves_a_last_copy_and_finished_work() {
     let fate = |story: &mut Story| {
-        let cluster = story.cluster("a").clone();
+        let cluster = story.hub.cluster("a").clone();
         moves::fate(story.binding(), &cluster, |_, _| None)
     };
     let mut story = Story::new(&on(&["a"]), &json!({}));

@@ -10,11 +10,14 @@ mod failover;
 mod overriding;
 mod placements;
 mod priorities;
+mod quotas;
 mod rebalancing;
 mod rollouts;
+mod services;
 mod works;
 
 use flotilla_api::capacity::{CapacityReport, WorkloadId};
+use flotilla_api::policy::FederatedResourceQuota;
 use flotilla_api::work::WorkStatus;
 use flotilla_api::{conditions, keys};
 use flotilla_scheduler::{Answer, Ledger};
@@ -22,7 +25,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::dependencies::Clock;
+use crate::{dependencies::Clock, derived::DerivedWorks};
 
 fn merged(mut base: Value, patch: &Value) -> Value {
     json_patch::merge(&mut base, patch);
@@ -63,7 +66,8 @@ fn cluster(name: &str, free_cpus: u32) -> Cluster {
                 {"groupVersion": "apps/v1", "resources": deployments},
                 {"groupVersion": "example.io/v1", "resources": deployments},
                 {"groupVersion": "batch/v1", "resources": [{"name": "jobs", "kind": "Job"}]},
-                {"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap"}]},
+                {"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap"}, {"name": "services", "kind": "Service"}]},
+                {"groupVersion": "multicluster.x-k8s.io/v1alpha1", "resources": [{"name": "serviceexports", "kind": "ServiceExport"}]},
             ],
             "resourceSummary": {"allocatable": {"cpu": free_cpus.to_string(), "pods": "100"}},
         }}),
@@ -79,6 +83,7 @@ struct Hub {
     bindings: Vec<Arc<Binding>>,
     works: Vec<Arc<Work>>,
     reports: Vec<(&'static str, CapacityReport)>,
+    quotas: Vec<FederatedResourceQuota>,
     classes: Vec<Arc<PriorityClass>>,
     /// Those that a dependency can find through its users.
     policies: Vec<Arc<Policy>>,
@@ -194,6 +199,40 @@ impl Hub {
         self.reports.push((cluster, serde_json::from_value(report).unwrap()));
     }
 
+    fn cluster(&mut self, name: &str) -> &mut Cluster {
+        self.clusters.iter_mut().find(|cluster| cluster.metadata.name() == name).unwrap()
+    }
+
+    fn set_ready(&mut self, name: &str, is_ready: bool) {
+        let ready = conditions::new(keys::READY_CONDITION, is_ready, "Probed", "", self.now);
+        conditions::set(&mut self.cluster(name).status.as_mut().unwrap().conditions, ready);
+    }
+
+    /// Clusters with room to spare, all of them Ready.
+    fn ready(names: &[&str]) -> Self {
+        let mut hub = Self::with(&names.iter().map(|name| (*name, 80)).collect::<Vec<_>>());
+        hub.planner.eviction.recovery = Duration::ZERO;
+        for name in names {
+            hub.set_ready(name, true);
+        }
+        hub
+    }
+
+    /// Stores Works that have no binding, and has their clusters report this status of each object.
+    fn store_derived(&mut self, plan: &DerivedWorks, status: impl Fn(&Value) -> Value) {
+        self.works.retain(|work| !plan.obsolete.contains(work));
+        for WorkPlan { current, desired, .. } in &plan.works {
+            if let Some(work) = desired {
+                self.works.retain(|stored| Some(stored) != current.as_ref());
+                self.works.push(reported(work, &status(&work.manifests()[0].to_value())));
+            }
+        }
+    }
+
+    fn derived_works(&self) -> Vec<Arc<Work>> {
+        self.works.iter().filter(|work| binding_of(work).is_none()).cloned().collect()
+    }
+
     fn plan(&self, template: &Template, policy: Option<&Policy>) -> Plan {
         self.try_plan(template, policy).unwrap()
     }
@@ -226,6 +265,7 @@ impl Hub {
         for (cluster, report) in &self.reports {
             ledger.set_report(cluster, Some(report));
         }
+        ledger.set_quotas("default", &self.quotas);
         for binding in &self.bindings {
             ledger.set_binding(&binding.spec.resource, Some(binding));
         }
@@ -330,6 +370,19 @@ impl Hub {
             &self.settle(&template, Some(&policy("p", &json!({"spec": {"placement": placement}})))),
         )
     }
+}
+
+/// A Work whose cluster has its object, with this status.
+fn reported(work: &Work, status: &Value) -> Arc<Work> {
+    let applied = conditions::new(keys::APPLIED_CONDITION, true, "Done", "", Timestamp::UNIX_EPOCH);
+    let identifier = json!({"ordinal": 0, "version": "", "kind": "", "resource": "", "name": ""});
+    let copy = json!({"identifier": identifier, "status": status});
+    let status = json!({"conditions": [applied], "manifestStatuses": [copy]});
+    Arc::new(Work { status: serde_json::from_value(status).unwrap(), ..work.clone() })
+}
+
+fn evenly(clusters: &[&str]) -> Value {
+    merged(dynamic(clusters), &json!({"replicaScheduling": {"weightPreference": null}}))
 }
 
 fn on(clusters: &[&str]) -> Value {

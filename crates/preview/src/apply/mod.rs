@@ -6,6 +6,7 @@ mod offline;
 
 use std::collections::BTreeMap;
 
+use flotilla_api::keys;
 use flotilla_planner::{GroupKind, TemplateKey};
 use flotilla_runtime::ServedKind;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -17,8 +18,6 @@ use crate::{
     Error,
     world::{World, kind_of},
 };
-
-pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// What an exported object says of the server that it came from.
 const SERVER_FIELDS: [&str; 6] =
@@ -189,8 +188,8 @@ impl Wanted {
         let mut merged = merge::merge(&last, &self.object, stored);
         // The same record may be spelled in other ways.
         if last == last_applied(&self.object) {
-            let record = stored["metadata"]["annotations"][LAST_APPLIED].clone();
-            merged["metadata"]["annotations"][LAST_APPLIED] = record;
+            let record = stored["metadata"]["annotations"][keys::LAST_APPLIED_ANNOTATION].clone();
+            merged["metadata"]["annotations"][keys::LAST_APPLIED_ANNOTATION] = record;
         }
         merged
     }
@@ -205,10 +204,10 @@ fn record(object: &mut Value, namespace: Option<&str>) {
     }
     let annotations = &mut object["metadata"]["annotations"];
     match annotations {
-        Value::Object(all) => drop(all.remove(LAST_APPLIED)),
+        Value::Object(all) => drop(all.remove(keys::LAST_APPLIED_ANNOTATION)),
         _ => *annotations = json!({}),
     }
-    object["metadata"]["annotations"][LAST_APPLIED] = format!("{object}\n").into();
+    object["metadata"]["annotations"][keys::LAST_APPLIED_ANNOTATION] = format!("{object}\n").into();
 }
 
 fn drop_server_fields(object: &mut Value) {
@@ -221,7 +220,7 @@ fn drop_server_fields(object: &mut Value) {
 }
 
 pub(crate) fn last_applied(object: &Value) -> Value {
-    let text = object["metadata"]["annotations"][LAST_APPLIED].as_str();
+    let text = object["metadata"]["annotations"][keys::LAST_APPLIED_ANNOTATION].as_str();
     text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
@@ -231,7 +230,7 @@ impl Applied {
         let essence = |object: &Value| {
             let mut object = object.clone();
             drop_server_fields(&mut object);
-            crate::marks::remove(&mut object, "annotations", &[LAST_APPLIED]);
+            crate::marks::remove(&mut object, "annotations", &[keys::LAST_APPLIED_ANNOTATION]);
             object
         };
         self.before.as_ref().map(essence) != Some(essence(&self.after))

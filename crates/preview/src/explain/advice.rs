@@ -58,6 +58,10 @@ pub(super) fn next_steps(explanation: &Explanation, standing: Standing<'_>) -> V
                         .to_owned(),
                 );
             }
+            keys::QUOTA_EXCEEDED_REASON => steps.push(format!(
+                "See what is in use with `kubectl get federatedresourcequotas{}`. The hub goes on by itself once there is room.",
+                namespace_flag(&explanation.object)
+            )),
             keys::PLAN_FAILED_REASON => {
                 steps.push("Correct the object, its policy or its interpreter. The hub tries again by itself.".to_owned());
             }

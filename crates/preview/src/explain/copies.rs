@@ -11,7 +11,7 @@ use flotilla_api::{
 };
 use flotilla_planner::{
     Binding, Obstacle, Plan, Scheduling, Stored, TemplateKey, WorkPlan, brake::held_clusters,
-    cluster_of, dependencies::destinations,
+    cluster_of, dependencies::destinations, is_suspended_on,
 };
 use flotilla_runtime::ObjectKey;
 use flotilla_scheduler::Verdict;
@@ -155,11 +155,7 @@ fn copy(
     }
     let failure = item.and_then(|item| item.applied_message.clone());
     let outcome = work.and_then(Work::outcome);
-    let suspension = binding.and_then(|binding| binding.spec.suspension.as_ref());
-    let is_suspended = suspension.is_some_and(|it| {
-        let mut names = it.dispatching_on_clusters.iter().flat_map(|on| &on.cluster_names);
-        it.dispatching == Some(true) || names.any(|name| *name == view.name)
-    });
+    let is_suspended = binding.is_some_and(|binding| is_suspended_on(binding, &view.name));
     let (state, message) = match (planned.and_then(|it| it.obstacle.clone()), outcome) {
         _ if !view.placed => (CopyState::Leaving, None),
         _ if failure.is_some() => (CopyState::Failed, failure),

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use flotilla_api::{
     Metadata, conditions, keys, names,
-    policy::OverridePolicy,
+    networking::MultiClusterService,
+    policy::{FederatedResourceQuota, OverridePolicy},
     rollout::StagedRollout,
     work::{ClusterResourceBinding, Work},
 };
@@ -14,7 +15,7 @@ use flotilla_planner::{
 };
 use flotilla_runtime::{Catalog, ObjectKey};
 use k8s_openapi::{
-    api::core::v1::Namespace,
+    api::core::v1::{Namespace, Service},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::Client;
@@ -72,6 +73,9 @@ impl Surroundings {
         if key.namespace.is_some() {
             let home = Scope::Within(key.namespace.clone());
             queries.extend([Query::of::<Policy>(home.clone()), Query::of::<OverridePolicy>(home)]);
+        }
+        if key.kind == kind_of::<Service>() {
+            queries.push(Query::of::<MultiClusterService>(Scope::One(object_key(key))));
         }
         if let Some(served) =
             self.world.versions(&key.kind).next().filter(|_| key.kind.group.contains('.'))
@@ -148,6 +152,9 @@ impl Surroundings {
         });
         if lacks_room || binding.spec.workload_affinity_groups.is_some() {
             queries.extend([Query::all::<Binding>(), Query::all::<ClusterResourceBinding>()]);
+            queries.push(Query::of::<FederatedResourceQuota>(Scope::Within(
+                binding.metadata.namespace.clone(),
+            )));
         }
         // An override may move the copy to another namespace, which has a say in that.
         if !self.world.possible_overrides(&TemplateKey::of(&binding.spec.resource)).is_empty() {

@@ -18,7 +18,7 @@ use flotilla_api::{
 };
 use flotilla_planner::{
     Binding, Plan, Policy, Scheduling, Snapshot, Stored, Template, TemplateKey,
-    brake::held_clusters, claim, dependencies::Clock, exemption, is_dormant, policy_name, render,
+    brake::held_clusters, claim, dependencies::Clock, exemption, is_dormant, render,
 };
 use flotilla_runtime::{Catalog, ObjectKey, with_causes};
 use flotilla_scheduler::Strategy;
@@ -82,10 +82,8 @@ impl Surroundings {
         });
 
         // The marks name a policy even to those who may not read it.
-        let marked = policy_name(template.metadata())
+        let marked = Name::of_claimant(template.metadata())
             .filter(|_| !can_plan || self.hidden.contains(&kind_of::<Policy>()));
-        let marked =
-            marked.map(|(namespace, name)| Name::of_twin("PropagationPolicy", namespace, name));
         let rollout =
             binding.and_then(|it| world.rollouts.get(&ObjectKey::of(&it.metadata))?.status.clone());
         let mut explanation = Explanation {

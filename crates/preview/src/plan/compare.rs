@@ -6,7 +6,7 @@ use std::{
 };
 
 use flotilla_api::{Metadata, capacity::Share, conditions, drift::DriftMode, keys, work::Work};
-use flotilla_planner::{Stored, TemplateKey, cluster_of, policy_name};
+use flotilla_planner::{Stored, TemplateKey, cluster_of};
 use serde_json::Value;
 use similar::TextDiff;
 
@@ -42,12 +42,11 @@ struct Drift {
 impl State {
     pub(super) fn of(world: &World, key: &TemplateKey) -> Self {
         let binding = world.binding_for(key);
-        let policy = binding.as_ref().and_then(|binding| policy_name(&binding.metadata));
+        let policy = binding.as_ref().and_then(|binding| Name::of_claimant(&binding.metadata));
         let works = world.works_for(key);
         let live = works.iter().filter(|work| !work.metadata.is_deleting());
         Self {
-            policy: policy
-                .map(|(namespace, name)| Name::of_twin("PropagationPolicy", namespace, name)),
+            policy,
             copies: live.map(|work| (cluster_of(work).to_owned(), Copy::of(work))).collect(),
         }
     }

@@ -2,17 +2,21 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use flotilla_api::{Metadata, keys, policy::ClusterTaintPolicy, rebalancer::WorkloadRebalancer};
+use flotilla_api::{
+    Metadata, keys, networking::MultiClusterService, policy::ClusterTaintPolicy,
+    rebalancer::WorkloadRebalancer,
+};
 use flotilla_hub::shared::wanted_taints;
 use flotilla_planner::{Stored, TemplateKey, cluster_of, rebalance};
 use flotilla_runtime::ObjectKey;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Service;
 
 use crate::{
     Error,
     apply::Applied,
     simulation::PLANNED_UID,
-    world::{World, object_key, template_key},
+    world::{World, kind_of, object_key, template_key},
 };
 
 /// The world after the change, and the templates that the hub would look at first.
@@ -70,6 +74,10 @@ impl Reach {
             object["metadata"]["annotations"].get(keys::ACCEPT_COPIES_ANNOTATION).is_some()
         };
         match &*key.kind.kind {
+            "MultiClusterService" if key.kind == kind_of::<MultiClusterService>() => {
+                let service = template_key(&kind_of::<Service>(), &object_key(key));
+                self.templates.extend([key.clone(), service]);
+            }
             _ if key.kind.can_propagate() => {
                 self.templates.insert(key.clone());
                 self.is_everything |= one.before.iter().chain([&one.after]).any(accepts_copies)

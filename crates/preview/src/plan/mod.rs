@@ -261,7 +261,9 @@ fn object_change(applied: &Applied, after: &World) -> ObjectChange {
         Some(_) if applied.is_change() => Action::Update,
         Some(_) => Action::Keep,
     };
-    let template = after.template(key).filter(|_| action != Action::Keep);
+    // These are rules for the hub, although a policy could send them on as well.
+    let is_rule = ["autoscaling.karmada.io", "networking.karmada.io"].contains(&&*key.kind.group);
+    let template = after.template(key).filter(|_| action != Action::Keep && !is_rule);
     if template.is_some_and(|it| exemption(&it).is_none() && claimant(it.metadata()).is_none()) {
         match after.binding_for(key) {
             Some(binding) if !binding.spec.required_by.is_empty() => {}
@@ -274,9 +276,16 @@ fn object_change(applied: &Applied, after: &World) -> ObjectChange {
             }
         }
     }
-    if key.kind == kind_of::<Work>() && action != Action::Keep {
-        warnings
-            .push("it is sent to its cluster as it is, which the plan does not show".to_owned());
-    }
+    let unshown = match &*key.kind.kind {
+        _ if action == Action::Keep => None,
+        _ if key.kind == kind_of::<Work>() => Some("it is sent to its cluster as it is"),
+        "FederatedResourceQuota" if !applied.after["spec"]["staticAssignments"].is_null() => {
+            Some("its assignments become ResourceQuotas")
+        }
+        "MultiClusterService" | "ServiceExport" => Some("endpoints are sent to other clusters"),
+        "ServiceImport" => Some("a Service is derived from it"),
+        _ => None,
+    };
+    warnings.extend(unshown.map(|effect| format!("{effect}, which the plan does not show")));
     ObjectChange { object: key.into(), action, warnings }
 }

@@ -111,7 +111,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::apply::LAST_APPLIED;
+    use flotilla_api::keys;
 
     fn secret(name: &str, fields: &Value) -> Value {
         let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}});
@@ -163,7 +163,8 @@ mod tests {
             &json!({"stringData": {"k": "hunter2"}, "metadata": {"annotations": {"copy": "hunter2"}, "labels": {"a": "public"}}}),
         );
         for object in [&mut policy, &mut login] {
-            object["metadata"]["annotations"][LAST_APPLIED] = object.to_string().into();
+            object["metadata"]["annotations"][keys::LAST_APPLIED_ANNOTATION] =
+                object.to_string().into();
             Seal::random().unwrap().conceal(object);
             let text = object.to_string();
             assert!(!text.contains("hunter2") && !text.contains("4321987"), "{text}");

@@ -1,6 +1,7 @@
 //! The keyed digests that stand for secret values in a snapshot.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use flotilla_api::keys;
 use flotilla_planner::TemplateKey;
 use ring::{
     hmac::{self, HMAC_SHA256},
@@ -9,11 +10,7 @@ use ring::{
 use serde_json::Value;
 
 use super::{decode, is_secret, is_sensitive, values::visit};
-use crate::{
-    Error,
-    apply::{LAST_APPLIED, last_applied},
-    marks,
-};
+use crate::{Error, apply::last_applied, marks};
 
 /// A shorter key could be guessed in its turn.
 pub(crate) const MIN_KEY_BYTES: usize = 32;
@@ -58,12 +55,13 @@ impl Seal {
         });
         if last["kind"] != object["kind"] {
             if was_sensitive {
-                marks::remove(object, "annotations", &[LAST_APPLIED]);
+                marks::remove(object, "annotations", &[keys::LAST_APPLIED_ANNOTATION]);
             }
         } else if is_sensitive(&last) {
-            marks::remove(&mut last, "annotations", &[LAST_APPLIED]);
+            marks::remove(&mut last, "annotations", &[keys::LAST_APPLIED_ANNOTATION]);
             self.conceal_as(owner, &mut last);
-            object["metadata"]["annotations"][LAST_APPLIED] = last.to_string().into();
+            object["metadata"]["annotations"][keys::LAST_APPLIED_ANNOTATION] =
+                last.to_string().into();
         }
     }
 

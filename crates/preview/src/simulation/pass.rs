@@ -5,8 +5,8 @@ use std::sync::Arc;
 use flotilla_api::{Metadata, cluster::Cluster};
 use flotilla_hub::shared::indexes;
 use flotilla_planner::{
-    Binding, Delivery, Error, Obstacle, Placed, Plan, Policy, Scheduling, Snapshot, Stored,
-    Template, TemplateKey, WorkPlan, binding_id, claim, dependencies::Clock, expects_claim,
+    Binding, Delivery, Error, Obstacle, Placed, Plan, Policy, Refusal, Scheduling, Snapshot,
+    Stored, Template, TemplateKey, WorkPlan, binding_id, claim, dependencies::Clock, expects_claim,
     follows_automatically, is_dormant, marked, render,
 };
 use flotilla_runtime::{ObjectKey, with_causes};
@@ -224,6 +224,9 @@ impl Simulation<'_> {
             }
             Scheduling::Failed { cause, .. } => {
                 Some(format!("It cannot be placed, and keeps its last placement: {cause}."))
+            }
+            Scheduling::OverQuota(Refusal { excess, .. }) => {
+                Some(format!("It is refused, and stays as it is: {excess}."))
             }
             Scheduling::Foreign => {
                 Some("The hub runs no scheduler of the policy's schedulerName.".to_owned())

@@ -12,12 +12,15 @@ use flotilla_api::{
     Metadata, RawJson,
     capacity::ClusterCapacity,
     cluster::Cluster,
-    policy::OverridePolicy,
+    networking::MultiClusterService,
+    policy::{FederatedResourceQuota, OverridePolicy},
     rollout::{Revision, RolloutPolicy, StagedRollout},
     work::Work,
 };
 use flotilla_hub::{Settings, shared::indexes};
-use flotilla_planner::{Binding, GroupKind, Policy, Stored, Template, TemplateKey, binding_id};
+use flotilla_planner::{
+    Binding, GroupKind, Policy, Stored, Template, TemplateKey, binding_id, services,
+};
 use flotilla_runtime::{ObjectKey, ServedKind};
 use flotilla_scheduler::Ledger;
 use k8s_openapi::{Resource, api::core::v1::Namespace};
@@ -188,6 +191,16 @@ impl World {
             (Work::GROUP, Work::KIND) => put(&mut self.works, item),
             (RolloutPolicy::GROUP, RolloutPolicy::KIND) => put(&mut self.rollout_policies, item),
             (StagedRollout::GROUP, StagedRollout::KIND) => put(&mut self.rollouts, item),
+            (MultiClusterService::GROUP, MultiClusterService::KIND) => {
+                // No policy can have such a name.
+                let key =
+                    ObjectKey { name: format!("service/{}", item.key.name), ..item.key.clone() };
+                match services::policy_of(&serde_json::from_str(item.json.as_str())?) {
+                    Some(policy) => drop(self.policies.put(key, policy)),
+                    None => drop(self.policies.remove(&key)),
+                }
+                Ok(())
+            }
             _ => Ok(()),
         }
     }
@@ -243,11 +256,16 @@ impl World {
         works
     }
 
-    /// The fleet's room, with every binding in it.
+    /// The fleet's room and the quotas, with every binding in it.
     pub(crate) fn ledger(&self) -> Ledger {
         let mut ledger = Ledger::of(self.clusters.all().map(Arc::as_ref));
         for capacity in self.decoded::<ClusterCapacity, ClusterCapacity>() {
             ledger.set_report(capacity.metadata.name(), Some(&capacity.report));
+        }
+        let quotas: Vec<FederatedResourceQuota> =
+            self.decoded::<FederatedResourceQuota, _>().collect();
+        for alike in quotas.chunk_by(|a, b| a.metadata.namespace == b.metadata.namespace) {
+            ledger.set_quotas(alike[0].metadata.namespace.as_deref().unwrap_or_default(), alike);
         }
         for binding in self.bindings.all().filter(|binding| !binding.metadata.is_deleting()) {
             ledger.set_binding(&binding.spec.resource, Some(binding));

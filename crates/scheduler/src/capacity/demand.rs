@@ -75,6 +75,11 @@ impl Demand {
         Self { requests, limits, ..self.clone() }
     }
 
+    /// A limit that is not known is at least the request.
+    pub(crate) fn limit(&self, resource: &str) -> u64 {
+        self.limits.get(resource).max(self.requests.get(resource))
+    }
+
     fn new(namespace: &str, stated: Option<Stated<'_>>) -> Self {
         let nothing = (&BTreeMap::new(), &None, &None);
         let (list, claim, priority_class) = stated.unwrap_or(nothing);

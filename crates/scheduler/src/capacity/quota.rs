@@ -11,7 +11,7 @@ pub(super) fn admits(quota: &QuotaRemainder, demand: &Demand) -> u64 {
         return u64::MAX;
     }
     let requests = quota.requests.iter().map(|(name, left)| (left, demand.requests.get(name)));
-    let limits = quota.limits.iter().map(|(name, left)| (left, limit(demand, name)));
+    let limits = quota.limits.iter().map(|(name, left)| (left, demand.limit(name)));
     (requests.chain(limits))
         .filter_map(|(left, each)| unsigned(*left).checked_div(each))
         .fold(u64::MAX, u64::min)
@@ -28,15 +28,10 @@ pub(super) fn adjust(
         return;
     }
     let requests = quota.requests.iter_mut().map(|(name, left)| (left, demand.requests.get(name)));
-    let limits = quota.limits.iter_mut().map(|(name, left)| (left, limit(demand, name)));
+    let limits = quota.limits.iter_mut().map(|(name, left)| (left, demand.limit(name)));
     for (left, each) in requests.chain(limits) {
         *left = operation(*left, each.saturating_mul(count).try_into().unwrap_or(i64::MAX));
     }
-}
-
-/// A limit that is not known is at least the request.
-fn limit(demand: &Demand, resource: &str) -> u64 {
-    demand.limits.get(resource).max(demand.requests.get(resource))
 }
 
 fn counts(quota: &QuotaRemainder, demand: &Demand) -> bool {
@@ -45,7 +40,7 @@ fn counts(quota: &QuotaRemainder, demand: &Demand) -> bool {
 
 /// A binding does not tell of deadlines or pod affinity, so its pods are taken to have neither.
 fn is_in(scope: &ScopedResourceSelectorRequirement, demand: &Demand) -> bool {
-    let is_best_effort = limit(demand, "cpu") == 0 && limit(demand, "memory") == 0;
+    let is_best_effort = demand.limit("cpu") == 0 && demand.limit("memory") == 0;
     let class = demand.priority_class.as_ref();
     let is_listed = || scope.values.iter().flatten().any(|value| Some(value) == class);
     match (scope.scope_name.as_str(), scope.operator.as_str()) {

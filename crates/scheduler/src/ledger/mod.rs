@@ -1,6 +1,7 @@
 //! What the fleet has room for, and who holds the rest.
 
 mod account;
+mod budget;
 mod claim;
 mod kinds;
 
@@ -10,21 +11,25 @@ use flotilla_api::{
     Metadata,
     capacity::{CapacityReport, WorkloadId},
     cluster::Cluster,
+    policy::FederatedResourceQuota,
     work::{ObjectReference, ResourceBinding},
 };
 use jiff::Timestamp;
+use lifted::quantity::ResourceList;
 
 use crate::{
     Eviction,
     capacity::{Capacity, Replica, pods_of, unsigned},
 };
 use account::{Account, Report};
+use budget::Budget;
+pub use budget::{Excess, is_enforced};
 pub(crate) use claim::{Claim, Group};
 use kinds::Kinds;
 
 type Claims = HashMap<WorkloadId, Claim>;
 
-/// The clusters' capacity and every binding's share of it.
+/// The clusters' capacity, the namespaces' quotas, and every binding's share of both.
 ///
 /// A share is reserved until its cluster's report lists it. The ledger depends only on the latest
 /// state of each object that it was given, not on their order or history. So a preview, or a new
@@ -33,6 +38,8 @@ type Claims = HashMap<WorkloadId, Claim>;
 pub struct Ledger {
     claims: Claims,
     accounts: foldhash::HashMap<String, Account>,
+    /// By namespace. Only those with a quota have one.
+    budgets: HashMap<String, Budget>,
     kinds: Kinds,
     groups: HashMap<Group, BTreeSet<WorkloadId>>,
 }
@@ -94,13 +101,38 @@ impl Ledger {
         Consequences { frees_room: true, concerns: templates(&self.claims, concerned) }
     }
 
+    /// Records all the FederatedResourceQuotas of a namespace.
+    pub fn set_quotas<'a>(
+        &mut self,
+        namespace: &str,
+        quotas: impl IntoIterator<Item = &'a FederatedResourceQuota>,
+    ) -> Consequences {
+        let frees_room = match (self.budgets.get(namespace), Budget::new(quotas)) {
+            (Some(old), Some(new)) if old.has_limits_of(&new) => false,
+            (_, Some(mut new)) => {
+                let is_here =
+                    |claim: &&Claim| claim.template.namespace.as_deref() == Some(namespace);
+                for claim in self.claims.values().filter(is_here) {
+                    new.settle(claim.id, Some(claim));
+                }
+                self.budgets.insert(namespace.to_owned(), new).is_some()
+            }
+            (_, None) => self.budgets.remove(namespace).is_some(),
+        };
+        Consequences { frees_room, concerns: Vec::new() }
+    }
+
     /// Records the state of a template's binding.
     pub fn set_binding(
         &mut self,
         template: &ObjectReference,
         binding: Option<&ResourceBinding>,
     ) -> Consequences {
-        self.set_claim(WorkloadId::of(template), binding.and_then(Claim::new))
+        let (id, claim) = (WorkloadId::of(template), binding.and_then(Claim::new));
+        let frees_quota = self.budget_mut(template).is_some_and(|it| it.settle(id, claim.as_ref()));
+        let mut consequences = self.set_claim(id, claim);
+        consequences.frees_room |= frees_quota;
+        consequences
     }
 
     /// Records a binding that is about to be stored. It reserves room at once, but nobody is
@@ -112,7 +144,18 @@ impl Ledger {
             let stored = self.claims.get(&id).map_or(&[][..], |old| &old.confirmed);
             claim.confirmed.retain(|eviction| stored.contains(eviction));
         }
+        if let Some(budget) = self.budget_mut(&binding.spec.resource) {
+            budget.reserve(id, claim.as_ref());
+        }
         self.set_claim(id, claim)
+    }
+
+    fn budget(&self, template: &ObjectReference) -> Option<&Budget> {
+        self.budgets.get(template.namespace.as_deref()?)
+    }
+
+    fn budget_mut(&mut self, template: &ObjectReference) -> Option<&mut Budget> {
+        self.budgets.get_mut(template.namespace.as_deref()?)
     }
 
     fn set_claim(&mut self, id: WorkloadId, new: Option<Claim>) -> Consequences {
@@ -139,6 +182,21 @@ impl Ledger {
     pub fn room(&self, binding: &ResourceBinding, cluster: &str) -> u64 {
         let pods = pods_of(binding);
         self.available(cluster).map_or(0, |capacity| capacity.room_for(&Replica::new(&pods)))
+    }
+
+    /// Whether some quota could refuse a placement of `binding`.
+    pub fn has_quota_for(&self, binding: &ResourceBinding) -> bool {
+        self.budget(&binding.spec.resource).is_some()
+    }
+
+    /// The first limit that `binding` would break, in place of its template's present one.
+    pub fn excess(&self, binding: &ResourceBinding) -> Option<Excess> {
+        self.budget(&binding.spec.resource)?.excess(&Claim::new(binding)?)
+    }
+
+    /// How much of each of a quota's [enforced](is_enforced) limits is placed.
+    pub fn placed_against(&self, namespace: &str, quota: &str) -> ResourceList {
+        self.budgets.get(namespace).map(|budget| budget.spent(quota)).unwrap_or_default()
     }
 
     /// Whether a workload's binding lists `cluster`.

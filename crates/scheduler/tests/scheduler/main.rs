@@ -9,6 +9,7 @@ mod groups;
 mod manual;
 mod preemption;
 mod properties;
+mod quotas;
 mod vectors;
 
 use flotilla_api::cluster::Cluster;

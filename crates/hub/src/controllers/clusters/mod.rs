@@ -70,6 +70,8 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     wake_all_on(&hub.remedies, hub, &queue);
     let router = controller.clone();
     hub.works.subscribe(move |change| router.connections.notice(change));
+    let router = controller.clone();
+    hub.endpoint_reports.subscribe(move |change| router.connections.notice_report(change));
     let worker = controller.clone();
     let run = super::run(hub.clone(), "clusters", 8, queue, move |name, _| {
         worker.clone().reconcile(name)

@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use flotilla_api::{Metadata, cluster::Cluster, names, work::Work};
-use flotilla_member::{Executor, HubStores, Monitor};
+use flotilla_api::{Metadata, cluster::Cluster, endpoints::EndpointReport, names, work::Work};
+use flotilla_member::{Collector, Executor, HubStores, Monitor};
 use flotilla_runtime::{Change, Queue, RequestError};
 use parking_lot::{Mutex, RwLock};
 use tokio::{task::JoinSet, time::Instant};
@@ -27,6 +27,7 @@ struct Member {
     credentials: Credentials,
     executor: Executor,
     monitor: Monitor,
+    collector: Collector,
     /// Stops it when dropped.
     _tasks: JoinSet<()>,
 }
@@ -55,6 +56,14 @@ impl Connections {
         if let Some(member) = self.members.read().get(cluster.unwrap_or_default()) {
             member.executor.notice(change);
             member.monitor.notice(change);
+        }
+    }
+
+    /// Likewise, an EndpointReport's.
+    pub(super) fn notice_report(&self, change: &Change<EndpointReport>) {
+        let cluster = change.key.namespace.as_deref().and_then(names::cluster_of);
+        if let Some(member) = self.members.read().get(cluster.unwrap_or_default()) {
+            member.collector.notice(change);
         }
     }
 
@@ -98,25 +107,33 @@ impl Connections {
             works: hub.works.clone(),
         };
         hub.members.connect(name, client.clone());
+        let collector = Collector::new(name, client.clone(), hub.endpoint_reports.clone());
         let monitor = Monitor::new(name, client, stores, hub.probing);
         // Locked first, so that no Work slips between the executor's first look and its first notice.
         let mut members = self.members.write();
         members.remove(name);
         let mut tasks = JoinSet::new();
-        tasks.spawn(executor.clone().run(hub.metrics.queue(&queue_name(name))));
+        let [works, endpoints] = queue_names(name).map(|queue| hub.metrics.queue(&queue));
+        tasks.spawn(executor.clone().run(works));
+        tasks.spawn(collector.clone().run(endpoints));
         tasks.spawn(monitor.clone().run());
-        members.insert(name.to_owned(), Member { credentials, executor, monitor, _tasks: tasks });
+        members.insert(
+            name.to_owned(),
+            Member { credentials, executor, monitor, collector, _tasks: tasks },
+        );
         Ok(())
     }
 
     fn stop(&self, name: &str) {
         self.hub.members.disconnect(name);
         if self.members.write().remove(name).is_some() {
-            self.hub.metrics.remove_queue(&queue_name(name));
+            for queue in queue_names(name) {
+                self.hub.metrics.remove_queue(&queue);
+            }
         }
     }
 }
 
-fn queue_name(cluster: &str) -> String {
-    format!("member/{cluster}")
+fn queue_names(cluster: &str) -> [String; 2] {
+    [format!("member/{cluster}"), format!("endpoints/{cluster}")]
 }

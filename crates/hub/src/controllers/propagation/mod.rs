@@ -226,6 +226,10 @@ impl Controller {
             Some(_) => store.replace(planned).await,
             None => store.create(planned).await,
         };
+        // The write may have landed. The ledger must know that before the promise is dropped.
+        if written.as_ref().is_err_and(|error| error.status().is_none_or(|it| it.code >= 500)) {
+            let _ = store.refresh(&ObjectKey::of(&planned.metadata)).await;
+        }
         let binding = written.map_err(Error::cannot("write the binding"))?;
         if stored.is_none() && binding.spec.is_scheduling_suspended() {
             return Ok(None);

@@ -1,6 +1,7 @@
 //! Edits as a Work's status tells them: short, and without secrets.
 
 use flotilla_api::drift::Difference;
+use flotilla_api::keys;
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -11,8 +12,6 @@ const EXCERPT_CHARS: usize = 100;
 /// How much of what two long values share is shown before they part.
 const CONTEXT_CHARS: usize = 30;
 const PATH_CHARS: usize = 400;
-/// kubectl's copy of a whole object.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 impl Edit<'_> {
     pub(super) fn path(&self) -> String {
@@ -29,7 +28,8 @@ impl Edit<'_> {
         let [hub, cluster] = [self.wanted, self.found].map(|value| {
             let text = Some(value).filter(|value| !value.is_null() && !object.is_secret());
             text.map(Value::to_string).filter(|text| {
-                !text.contains(LAST_APPLIED) && !self.place.path.contains(LAST_APPLIED)
+                !text.contains(keys::LAST_APPLIED_ANNOTATION)
+                    && !self.place.path.contains(keys::LAST_APPLIED_ANNOTATION)
             })
         });
         let shared = hub.as_ref().zip(cluster.as_ref()).map_or(0, |(hub, cluster)| {

@@ -6,9 +6,11 @@ mod rollouts;
 
 use std::sync::Arc;
 
-use flotilla_api::{Metadata, cluster::Cluster, keys, work::Work};
+use flotilla_api::{Metadata, cluster::Cluster, keys, networking::MultiClusterService, work::Work};
 use flotilla_interpretation::{ChangedKinds, Subscription};
-use flotilla_planner::{Binding, GroupKind, Policy, TemplateKey, is_stalled, policy_id};
+use flotilla_planner::{
+    Binding, GroupKind, Policy, TemplateKey, is_stalled, policy_id, services::policy_of,
+};
 use flotilla_runtime::{Change, ObjectKey, Priority};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 
@@ -21,6 +23,7 @@ use crate::state::{
 /// First lists are ignored, bindings' aside: every template gets a pass once its kind is listed.
 pub(super) fn subscribe(hub: &Arc<Hub>) -> Subscription {
     hub.policies.subscribe(listener(hub, policy_changed));
+    hub.shared_services.subscribe(listener(hub, shared_service_changed));
     hub.clusters.subscribe(listener(hub, cluster_changed));
     hub.priority_classes.subscribe(listener(hub, class_changed));
     hub.works.subscribe(listener(hub, work_changed));
@@ -89,6 +92,12 @@ fn policy_changed(hub: &Hub, change: &Change<Policy>) {
     }
     if change.affects(|policy| &policy.spec.dependent_overrides) {
         change.states().for_each(|policy| dependencies::wake_dependencies_under(hub, policy));
+    }
+}
+
+fn shared_service_changed(hub: &Hub, change: &Change<MultiClusterService>) {
+    if change.affects(policy_of) {
+        change.states().filter_map(policy_of).for_each(|policy| wake_selected(hub, &policy));
     }
 }
 

@@ -1,0 +1,80 @@
+//! Enters FederatedResourceQuotas in the ledger, sends their static assignments to members, and
+//! reports their use.
+
+use std::{sync::Arc, time::Duration};
+
+use flotilla_api::Metadata;
+use flotilla_planner::quota::{WORK_LABELS, assign, status};
+use flotilla_runtime::{Next, ObjectKey, Priority, RequestError};
+
+use super::warnings::Warnings;
+use crate::{
+    state::{
+        Hub,
+        indexes::{WORKS_BY_QUOTA, source_key},
+    },
+    undecodable::is_undecodable,
+};
+
+/// The least time between two statuses of one quota, since a burst changes its use with every binding.
+const PAUSE: Duration = Duration::from_millis(250);
+
+/// The going of a template's Work is no news to a quota.
+const WHILE_NAME_IS_TAKEN: Duration = Duration::from_secs(10);
+
+pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
+    let queue = hub.quota_use.clone();
+    let (shared, wake) = (hub.clone(), queue.clone());
+    hub.quotas.subscribe(move |change| {
+        let namespace = change.key.namespace.as_deref().unwrap_or_default();
+        shared.update_ledger(|ledger| {
+            let quotas = shared.quotas.list(Some(namespace));
+            ledger.set_quotas(namespace, quotas.iter().map(Arc::as_ref))
+        });
+        wake.add(change.key.clone(), Priority::Edit);
+    });
+    let wake = queue.clone();
+    hub.works.subscribe(move |change| {
+        let sources = change.states().filter_map(|work| source_key(work, WORK_LABELS));
+        wake.add_all(sources, Priority::Routine);
+    });
+    let (quotas, wake) = (hub.quotas.clone(), queue.clone());
+    hub.clusters.subscribe(move |change| {
+        if change.affects(|cluster| (cluster.readiness().is_some(), cluster.metadata.is_deleting()))
+        {
+            wake.add_all(quotas.keys(None), Priority::Routine);
+        }
+    });
+    let (shared, warnings) = (hub.clone(), Arc::new(Warnings::new(hub, "SyncWorkFailed")));
+    super::run(hub.clone(), "quotas", 4, queue, move |key, _| {
+        reconcile(shared.clone(), warnings.clone(), key)
+    })
+}
+
+async fn reconcile(
+    hub: Arc<Hub>,
+    warnings: Arc<Warnings>,
+    key: ObjectKey,
+) -> Result<Next, RequestError> {
+    if is_undecodable(&hub.quotas, &key) {
+        return Ok(Next::Idle);
+    }
+    let (quota, clusters) = (hub.quotas.get(&key), hub.clusters.list(None));
+    let clusters: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
+    let owned = hub.works.find(&WORKS_BY_QUOTA, &key.to_string());
+    let assigned = assign(quota.as_deref(), &owned, &clusters, &*hub);
+    warnings.update(&key, quota.as_deref(), &assigned.failures());
+    hub.store_derived(&assigned).await?;
+    let Some(quota) = quota else {
+        return Ok(Next::Idle);
+    };
+    let is_obstructed = assigned.works.iter().any(|work| work.obstacle.is_some());
+    let namespace = key.namespace.as_deref().unwrap_or_default();
+    let placed = hub.read_ledger(|ledger| ledger.placed_against(namespace, &key.name));
+    let status = status(&quota, &assigned, &placed);
+    if quota.status.as_ref() != Some(&status) {
+        hub.quotas.set_status(&quota.metadata, &status).await?;
+        tokio::time::sleep(PAUSE).await;
+    }
+    Ok(if is_obstructed { Next::After(WHILE_NAME_IS_TAKEN) } else { Next::Idle })
+}

@@ -1,0 +1,186 @@
+//! What a namespace's FederatedResourceQuotas allow over all clusters, and who has spent it.
+
+use std::collections::HashMap;
+
+use flotilla_api::{Metadata, capacity::WorkloadId, policy::FederatedResourceQuota};
+use lifted::{
+    quantity::{Quantity, ResourceList, scheduling_units},
+    resources,
+};
+
+use super::Claim;
+use crate::capacity::{Demand, unsigned};
+
+/// A limit that a placement would break.
+///
+/// The message does not say what others use, so a condition that carries it changes only with its
+/// own workload or the quota.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the FederatedResourceQuota {quota} limits {resource} to {limit}, and has too little left for \
+     the {needed} that this needs; raise the quota, or lower the replicas or their requests"
+)]
+pub struct Excess {
+    /// The quota's name.
+    pub quota: String,
+    /// The entry of its `overall`.
+    pub resource: String,
+    /// That entry's value.
+    pub limit: Quantity,
+    /// What the workload would use over all clusters.
+    pub needed: Quantity,
+}
+
+/// Whether placements count against this entry of a quota's `overall`. A binding tells only of pods.
+pub fn is_enforced(resource: &str) -> bool {
+    Measure::named(resource).is_some()
+}
+
+/// What a quota's entry counts of each pod.
+#[derive(Debug, Clone, PartialEq)]
+enum Measure {
+    Request(String),
+    Limit(String),
+}
+
+impl Measure {
+    fn named(entry: &str) -> Option<Self> {
+        let of_pods = |name: &str| {
+            (resources::is_standard_container(name) || resources::is_extended(name))
+                .then(|| name.to_owned())
+        };
+        match (entry.strip_prefix("requests."), entry.strip_prefix("limits.")) {
+            _ if matches!(entry, "pods" | "count/pods") => Some(Self::Request("pods".to_owned())),
+            _ if entry.starts_with("count/") || entry.contains(".storageclass.") => None,
+            (Some(name), _) => of_pods(name).map(Self::Request),
+            (_, Some(name)) => of_pods(name).map(Self::Limit),
+            _ => of_pods(entry).map(Self::Request),
+        }
+    }
+
+    fn resource(&self) -> &str {
+        let (Self::Request(name) | Self::Limit(name)) = self;
+        name
+    }
+
+    fn of(&self, pod: &Demand) -> u64 {
+        match self {
+            Self::Request(name) => pod.requests.get(name),
+            Self::Limit(name) => pod.limit(name),
+        }
+    }
+}
+
+/// One enforced entry of one quota.
+#[derive(Debug, Clone, PartialEq)]
+struct Line {
+    quota: String,
+    entry: String,
+    measure: Measure,
+    limit: Quantity,
+}
+
+impl Line {
+    /// In scheduling units.
+    fn charge(&self, claim: &Claim) -> u64 {
+        let pods = claim.holdings.values().flat_map(|holding| claim.demands(holding.pods));
+        pods.map(|(pod, count)| self.measure.of(&pod).saturating_mul(count))
+            .fold(0, u64::saturating_add)
+    }
+
+    fn most(&self) -> u64 {
+        unsigned(scheduling_units(self.measure.resource(), self.limit))
+    }
+
+    fn quantity(&self, units: impl TryInto<i64>) -> Quantity {
+        let units = units.try_into().unwrap_or(i64::MAX);
+        match self.measure.resource() {
+            "cpu" => Quantity::from_milli(units),
+            _ => Quantity::from(units).with_format(self.limit.format()),
+        }
+    }
+}
+
+/// The account of one namespace. Every list of amounts has one for each line.
+#[derive(Debug, Default)]
+pub(super) struct Budget {
+    lines: Vec<Line>,
+    spent: Vec<u128>,
+    charges: HashMap<WorkloadId, Vec<u64>>,
+}
+
+impl Budget {
+    /// `None` if the quotas limit nothing that bindings show.
+    pub(super) fn new<'a>(
+        quotas: impl IntoIterator<Item = &'a FederatedResourceQuota>,
+    ) -> Option<Self> {
+        let lines_of = |quota: &'a FederatedResourceQuota| {
+            quota.spec.overall.iter().filter_map(|(entry, limit)| {
+                Some(Line {
+                    quota: quota.metadata.name().to_owned(),
+                    entry: entry.clone(),
+                    measure: Measure::named(entry)?,
+                    limit: limit.try_into().ok()?,
+                })
+            })
+        };
+        let lines: Vec<Line> = quotas.into_iter().flat_map(lines_of).collect();
+        (!lines.is_empty()).then(|| Self { spent: vec![0; lines.len()], lines, ..Self::default() })
+    }
+
+    pub(super) fn has_limits_of(&self, other: &Self) -> bool {
+        self.lines == other.lines
+    }
+
+    /// Charges a workload for its stored claim. Gives whether that leaves more for others.
+    pub(super) fn settle(&mut self, id: WorkloadId, claim: Option<&Claim>) -> bool {
+        self.charge(id, claim, |_, new| new)
+    }
+
+    /// Charges for a claim that is not stored yet. It frees nothing, since its write may fail.
+    pub(super) fn reserve(&mut self, id: WorkloadId, claim: Option<&Claim>) {
+        self.charge(id, claim, u64::max);
+    }
+
+    fn charge(
+        &mut self,
+        id: WorkloadId,
+        claim: Option<&Claim>,
+        choose: fn(u64, u64) -> u64,
+    ) -> bool {
+        let mut charges = self.charges.remove(&id).unwrap_or_else(|| vec![0; self.lines.len()]);
+        let mut frees = false;
+        for ((line, spent), charge) in self.lines.iter().zip(&mut self.spent).zip(&mut charges) {
+            let new = choose(*charge, claim.map_or(0, |claim| line.charge(claim)));
+            frees |= new < *charge;
+            *spent = *spent - u128::from(*charge) + u128::from(new);
+            *charge = new;
+        }
+        if charges.iter().any(|charge| *charge > 0) {
+            self.charges.insert(id, charges);
+        }
+        frees
+    }
+
+    /// Only an increase is refused, so a lowered limit takes nothing from a running workload.
+    pub(super) fn excess(&self, claim: &Claim) -> Option<Excess> {
+        let charges = self.charges.get(&claim.id);
+        self.lines.iter().zip(&self.spent).enumerate().find_map(|(index, (line, spent))| {
+            let (old, new) = (charges.map_or(0, |charges| charges[index]), line.charge(claim));
+            let is_over = new > old && spent + u128::from(new - old) > u128::from(line.most());
+            is_over.then(|| Excess {
+                quota: line.quota.clone(),
+                resource: line.entry.clone(),
+                limit: line.limit,
+                needed: line.quantity(new),
+            })
+        })
+    }
+
+    pub(super) fn spent(&self, quota: &str) -> ResourceList {
+        (self.lines.iter().zip(&self.spent))
+            .filter(|(line, _)| line.quota == quota)
+            .map(|(line, spent)| (line.entry.clone(), line.quantity(*spent)))
+            .collect()
+    }
+}
