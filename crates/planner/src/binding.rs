@@ -13,8 +13,8 @@ use k8s_openapi::{
 };
 
 use crate::{
-    Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, activation, dependencies, drift,
-    marked, missing_overrides, placement, rollout,
+    Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, Template, TemplateKey,
+    activation, claim, dependencies, drift, marked, missing_overrides, placement, rollout,
 };
 
 /// A binding that has yet to be placed, and the rest of what its policy says about that.
@@ -35,6 +35,23 @@ pub struct Draft {
 /// The priority of a policy's workloads, if it names a class that exists.
 pub fn priority(policy: &Policy, stored: &dyn Stored) -> Option<i32> {
     class_of(policy, stored).map(|class| class.value)
+}
+
+/// The priority at which a template's pass is served. One that has no binding yet is read only if one
+/// of the `policies` that could claim it has a priority.
+pub fn queue_priority(
+    key: &TemplateKey,
+    policies: impl FnOnce() -> Vec<Arc<Policy>>,
+    template: impl FnOnce() -> Option<Template>,
+    stored: &dyn Stored,
+) -> i32 {
+    let claimed = || {
+        let policies = policies();
+        policies.iter().find(|policy| policy.spec.schedule_priority.is_some())?;
+        let policies: Vec<_> = policies.iter().map(Arc::as_ref).collect();
+        priority(claim(&template()?, None, &policies)?, stored)
+    };
+    stored.binding_for(key).map(|it| it.spec.priority()).or_else(claimed).unwrap_or_default()
 }
 
 /// The ID on a binding's Works. One stored without it is known by its UID.

@@ -55,7 +55,9 @@ use k8s_openapi::{
 };
 
 pub use activation::{expects_claim, is_dormant};
-pub use binding::{Draft, binding_finalizer, binding_id, binding_of, priority, unplaced};
+pub use binding::{
+    Draft, binding_finalizer, binding_id, binding_of, priority, queue_priority, unplaced,
+};
 pub use claim::{
     Defeat, Exemption, claim, claimant, defeat, exemption, is_shared_service, marked,
     policy_finalizer, policy_id, policy_name,

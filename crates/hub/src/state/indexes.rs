@@ -249,6 +249,18 @@ pub fn scopes_of(key: &TemplateKey) -> Vec<String> {
     scopes
 }
 
+/// The [values](OVERRIDES_BY_SCOPE) of the overrides that can apply to a template, given which
+/// values have a cluster-wide one.
+pub fn override_scopes(key: &TemplateKey, has_cluster_wide: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut scopes = scopes_of(key);
+    scopes.extend([None, key.namespace.as_deref()].map(any_kind));
+    // A cluster-wide policy may rename the copy, and a namespaced one select it by that name.
+    if scopes.iter().any(|scope| has_cluster_wide(scope)) {
+        scopes.push(any_name(&key.kind, key.namespace.as_deref()));
+    }
+    scopes
+}
+
 /// The binding that a Work's annotations name.
 pub fn binding_key(work: &Work) -> Option<ObjectKey> {
     let annotation = |key| work.metadata.annotation(key);

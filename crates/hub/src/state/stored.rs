@@ -24,15 +24,10 @@ use crate::templates::can_watch;
 impl Hub {
     /// The [index values](indexes::OVERRIDES_BY_SCOPE) of the overrides that can apply to a template.
     pub(crate) fn override_scopes(&self, template: &TemplateKey) -> Vec<String> {
-        let mut scopes = indexes::scopes_of(template);
-        scopes.extend([None, template.namespace.as_deref()].map(indexes::any_kind));
-        // A cluster-wide policy may rename the copy, and a namespaced one select it by that name.
         let [_, cluster_wide] = self.overrides.stores();
-        if scopes.iter().any(|one| !cluster_wide.find(&indexes::OVERRIDES_BY_SCOPE, one).is_empty())
-        {
-            scopes.push(indexes::any_name(&template.kind, template.namespace.as_deref()));
-        }
-        scopes
+        indexes::override_scopes(template, |scope| {
+            !cluster_wide.find(&indexes::OVERRIDES_BY_SCOPE, scope).is_empty()
+        })
     }
 }
 

@@ -10,7 +10,6 @@ mod staging;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
 };
 
 use flotilla_api::{Metadata, work::ResourceBindingStatus};
@@ -18,9 +17,8 @@ use flotilla_hub::shared::indexes;
 use flotilla_planner::{
     Binding, Stored, TemplateKey,
     brake::Removal,
-    claim,
     dependencies::{dependencies_of, refers_to},
-    priority,
+    queue_priority,
 };
 use flotilla_runtime::ObjectKey;
 use flotilla_scheduler::{Consequences, Ledger};
@@ -111,16 +109,8 @@ impl<'a> Simulation<'a> {
     }
 
     fn priority_of(&self, key: &TemplateKey) -> i32 {
-        if let Some(binding) = self.world.binding_for(key) {
-            return binding.spec.priority();
-        }
-        let policies = self.world.policies_for(key);
-        let claimed = || {
-            policies.iter().find(|policy| policy.spec.schedule_priority.is_some())?;
-            let policies: Vec<_> = policies.iter().map(Arc::as_ref).collect();
-            priority(claim(&self.world.template(key)?, None, &policies)?, &self.world)
-        };
-        claimed().unwrap_or_default()
+        let world = &self.world;
+        queue_priority(key, || world.policies_for(key), || world.template(key), world)
     }
 
     fn wake(&mut self, consequences: &Consequences) {

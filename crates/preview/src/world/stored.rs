@@ -53,15 +53,10 @@ impl Stored for World {
     }
 
     fn possible_overrides(&self, template: &TemplateKey) -> Vec<Arc<OverridePolicy>> {
-        let namespace = template.namespace.as_deref();
-        let mut scopes = indexes::scopes_of(template);
-        scopes.extend([None, namespace].map(indexes::any_kind));
-        let found = self.overrides.find_any(&indexes::OVERRIDES_BY_SCOPE, &scopes);
-        if found.iter().all(|policy| policy.metadata.namespace.is_some()) {
-            return found;
-        }
-        // A cluster-wide policy may rename the copy, and a namespaced one select it by that name.
-        scopes.push(indexes::any_name(&template.kind, namespace));
+        let scopes = indexes::override_scopes(template, |scope| {
+            let found = self.overrides.find(&indexes::OVERRIDES_BY_SCOPE, scope);
+            found.iter().any(|policy| policy.metadata.namespace.is_none())
+        });
         self.overrides.find_any(&indexes::OVERRIDES_BY_SCOPE, &scopes)
     }
 

@@ -1,14 +1,13 @@
 //! The scheduling step of a pass: what it waits for, and what it shares with other passes.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use flotilla_api::{conditions, keys};
 use flotilla_planner::{
     Circumstances, Notice, Placed, Policy, Scheduling, Snapshot, TemplateKey,
     brake::{Ruling, held_clusters},
-    claim,
     moves::Delay,
-    priority,
+    queue_priority,
 };
 use flotilla_runtime::{Next, Priority};
 use jiff::Timestamp;
@@ -18,10 +17,7 @@ use super::{Controller, Error, object_key, turns::Turns};
 use crate::{
     controllers::brake::PENDING,
     extenders::ASK_AGAIN,
-    state::{
-        Hub, Promise,
-        indexes::{BINDINGS_BY_TEMPLATE, WAITING_BINDINGS},
-    },
+    state::{Hub, Promise, indexes::WAITING_BINDINGS},
 };
 
 /// Normally the next offer of room comes sooner.
@@ -93,18 +89,8 @@ pub(super) async fn place<'a>(
     Ok(Some((placed, promise, again.map_or(Next::Idle, Next::After))))
 }
 
-/// A template's place in the queue. One that has no binding yet is looked at only if a policy with
-/// a priority might claim it.
+/// A template's place in the queue.
 pub(super) fn priority_of(hub: &Hub, key: &TemplateKey) -> i32 {
-    if let Some(binding) = hub.bindings.find(&BINDINGS_BY_TEMPLATE, &key.to_string()).first() {
-        return binding.spec.priority();
-    }
-    let policies = hub.policies_for(key);
-    let claimed = || {
-        let template = hub.templates.kind(&key.kind)?.get(&object_key(key)).ok()??;
-        let policies: Vec<_> = policies.iter().map(Arc::as_ref).collect();
-        priority(claim(&template, None, &policies)?, hub)
-    };
-    let has_priority = policies.iter().any(|policy| policy.spec.schedule_priority.is_some());
-    has_priority.then(claimed).flatten().unwrap_or_default()
+    let template = || hub.templates.kind(&key.kind)?.get(&object_key(key)).ok()?;
+    queue_priority(key, || hub.policies_for(key), template, hub)
 }
