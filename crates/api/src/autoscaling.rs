@@ -35,6 +35,14 @@ resource! {
     }
 }
 
+impl CronFederatedHPA {
+    /// Whether its target is in this API group, where only a FederatedHPA can be one.
+    pub fn targets_autoscaler(&self) -> bool {
+        let api_version = self.spec.scale_target_ref.api_version.as_deref();
+        api_version == Some(<FederatedHPA as k8s_openapi::Resource>::API_VERSION)
+    }
+}
+
 /// What to scale, and when.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use croner::parser::CronParser;
 use flotilla_api::autoscaling::{CronFederatedHPA, CronFederatedHPARule, FederatedHPA};
-use jiff::tz::TimeZoneDatabase;
+use flotilla_autoscaler::cron::{Schedule, time_zone};
+use jiff::tz::TimeZone;
 use k8s_openapi::Resource;
 use lifted::{
     field::{Error, ErrorList, ErrorType, Path},
@@ -22,7 +22,7 @@ impl Rules for CronFederatedHPA {
 
     fn validate(&self) -> ErrorList {
         let (target, path) = (&self.spec.scale_target_ref, spec_path("scaleTargetRef"));
-        if targets_autoscaler(self) && target.kind != FederatedHPA::KIND {
+        if self.targets_autoscaler() && target.kind != FederatedHPA::KIND {
             // Which counts a rule needs depends on the kind, so there is no more to say yet.
             let detail = "the only kind of this group that can be scaled is FederatedHPA";
             return vec![Error::invalid(path.child("kind"), &target.kind, detail)];
@@ -36,7 +36,7 @@ impl Rules for CronFederatedHPA {
             }
             faults.extend(schedule_fault(&rule.schedule, path.child("schedule")));
             faults.extend(zone_fault(text(rule.time_zone.as_ref()), path.child("timeZone")));
-            if targets_autoscaler(self) {
+            if self.targets_autoscaler() {
                 faults.extend(bound_faults(rule, &path));
             } else {
                 faults.extend(replicas_fault(rule, path.child("targetReplicas")));
@@ -51,7 +51,7 @@ impl Rules for CronFederatedHPA {
             advice.kind(api_version, &target.kind, &spec_path("scaleTargetRef"));
         }
         let (is_autoscaler, detail) =
-            (targets_autoscaler(self), "is ignored for this kind of target");
+            (self.targets_autoscaler(), "is ignored for this kind of target");
         for (index, rule) in self.spec.rules.iter().enumerate() {
             for (field, count, is_ignored) in [
                 ("targetReplicas", rule.target_replicas, is_autoscaler),
@@ -66,27 +66,18 @@ impl Rules for CronFederatedHPA {
     }
 }
 
-fn targets_autoscaler(cron: &CronFederatedHPA) -> bool {
-    text(cron.spec.scale_target_ref.api_version.as_ref()) == FederatedHPA::API_VERSION
-}
-
 fn schedule_fault(schedule: &str, path: Path) -> Option<Error> {
     if schedule.len() > MAX_SCHEDULE_BYTES {
         let detail = format!("may be at most {MAX_SCHEDULE_BYTES} bytes long");
         return Some(Error::new(path, ErrorType::TooLong, detail));
     }
-    // `5/10` is not standard cron, but Kubernetes' CronJobs take it.
-    let parser = CronParser::builder().sloppy_ranges(true).build();
-    let reason = parser.parse(schedule).err()?.to_string();
-    let reason = reason.replace(char::is_control, " ");
-    let detail = format!("must be a cron expression, such as \"0 8 * * 1-5\": {reason:.120}");
+    let reason = Schedule::parse(schedule).err()?;
+    let detail = format!("must be a cron expression, such as \"0 8 * * 1-5\": {reason}");
     Some(Error::invalid(path, schedule, detail))
 }
 
 fn zone_fault(name: &str, path: Path) -> Option<Error> {
-    let is_hubs_own = matches!(name, "" | "Local");
-    let zone = TimeZoneDatabase::bundled().get(name);
-    let is_known = is_hubs_own || zone.is_ok_and(|zone| !zone.is_unknown());
+    let is_known = time_zone(Some(name), &TimeZone::UTC).is_some();
     let detail = "must be an IANA time zone, such as Europe/Berlin";
     (!is_known).then(|| Error::invalid(path, name, detail))
 }

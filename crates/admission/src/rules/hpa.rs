@@ -32,7 +32,8 @@ impl Rules for FederatedHPA {
     }
 
     fn validate(&self) -> ErrorList {
-        let mut faults = hpa::validate_spec(&self.spec, &Path::new("spec"));
+        let options = hpa::Options { allow_external_metrics: true };
+        let mut faults = hpa::validate_spec_with(&self.spec, &Path::new("spec"), options);
         if let Some(status) = &self.status {
             faults.extend(hpa::validate_status(status, &Path::new("status")));
         }
