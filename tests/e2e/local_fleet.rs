@@ -75,6 +75,7 @@ fn the_demo_runs_and_its_fleet_resumes_with_the_same_data() {
     Cluster::open(&dir, "hub").kubectl("scale deployment/nginx --replicas=9");
     eventually(6, || copy()["status"]["readyReplicas"].take());
     assert_eq!(copy()["metadata"]["uid"], uid);
+    assert_contains(&Cluster::open(&dir, "member1").kubectl("top pods"), "nginx-");
 
     succeeds(&mut in_folder(&dir, &["down", "--purge"]));
     assert!(processes(&dir).is_empty() && !dir.join("etcd").exists());

@@ -1,8 +1,12 @@
 //! The node agent, with its simulated runtime.
 
+use flotilla_runtime::connect;
 use serde_json::{Value, json};
 
-use crate::harness::{Scenario, eventually, objects::condition};
+use crate::harness::{
+    RUNTIME, Scenario, assert_contains, eventually,
+    objects::{condition, with},
+};
 
 const NODE: &str = "member2-node-1";
 
@@ -45,4 +49,35 @@ fn a_node_renews_its_lease() {
     };
     let first = renewed();
     eventually(true, || renewed() > first);
+}
+
+#[test]
+fn top_shows_what_a_simulated_pod_is_said_to_use_but_only_through_the_api_server() {
+    let s = Scenario::new("node-metrics");
+    let member = &s.members[1];
+    let metadata = json!({"labels": {"load": "high"}, "annotations": {"flotilla.dev/simulated-usage": "cpu=250m,memory=64Mi"}});
+    let busy = with(&pod("busy", &json!({})), json!({"metadata": metadata}));
+    member.apply(&[&busy, &pod("idle", &json!({}))]);
+    let top = |words: &str| {
+        let table = member.try_kubectl(&format!("top {words} --no-headers"), "");
+        table.map(|table| table.split_whitespace().collect::<Vec<_>>().join(" "))
+    };
+    eventually(Ok("busy 250m 64Mi idle 0m 0Mi".to_owned()), || top("pods"));
+    assert_eq!(top("pods --selector=load=high").unwrap(), "busy 250m 64Mi");
+    assert_eq!(top("pod idle").unwrap(), "idle 0m 0Mi");
+    assert_contains(&top("pod absent").unwrap_err(), "NotFound");
+    assert_contains(&top(&format!("node {NODE}")).unwrap(), &format!("{NODE} 250m 1%"));
+
+    // Not even the cluster's administrator is the front proxy.
+    let api = member.get_global("apiregistration.k8s.io/v1/apiservices", "v1beta1.metrics.k8s.io");
+    let answer = RUNTIME.block_on(async {
+        let mut config = connect::config(Some(member.kubeconfig.as_ref()), None).await.unwrap();
+        config.cluster_url =
+            format!("https://127.0.0.1:{}", api["spec"]["service"]["port"]).parse().unwrap();
+        let request = http::Request::get("/apis/metrics.k8s.io/v1beta1/pods")
+            .header("x-remote-user", "admin");
+        connect::client(config).unwrap().request_text(request.body(Vec::new()).unwrap()).await
+    });
+    assert!(matches!(&answer, Err(kube::Error::Api(status)) if status.code == 401), "{answer:?}");
+    member.kubectl("delete pods --all --timeout=90s");
 }

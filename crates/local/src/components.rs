@@ -139,6 +139,17 @@ impl Cluster {
             .flag("nodes", nodes.to_string())
     }
 
+    pub fn metrics_api(&self, flotilla: &Path, name: &str, port: u16, own: &Pki) -> Launch {
+        let args = vec!["node".into(), "metrics-api".into()];
+        // It outlasts the clients, which would otherwise find the API server's discovery broken.
+        Launch { args, ..launch(name, Tier::Server, flotilla.to_owned()) }
+            .flag("kubeconfig", &self.kubeconfig)
+            .flag("port", port.to_string())
+            .flag("tls-cert-file", own.file("server.crt"))
+            .flag("tls-private-key-file", own.file("server.key"))
+            .flag("tls-ca-file", own.file("ca.crt"))
+    }
+
     /// A Kubernetes component that runs alone and serves nothing.
     fn client(&self, role: &str, program: PathBuf) -> Launch {
         launch(format!("{}-{role}", self.name), Tier::Client, program)

@@ -8,10 +8,11 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use flotilla_node::metrics_api;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth},
-    IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    IsCa, Issuer, KeyPair, KeyUsagePurpose, SanType,
 };
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::json;
@@ -63,16 +64,21 @@ impl Pki {
     /// A node's serving certificate, and the one that the Node authorizer knows it by.
     pub fn for_node(dir: PathBuf, node: &str, cluster: &Self) -> Result<Self, Error> {
         Self::ensure(dir, |pki| {
-            let text =
-                |name| cluster.read(name).map(|pem| String::from_utf8_lossy(&pem).into_owned());
-            let certificate = text("ca.crt")?;
-            let key = KeyPair::from_pem(&text("ca.key")?).map_err(Error::credentials)?;
-            let ca = Issuer::from_ca_cert_pem(&certificate, key).map_err(Error::credentials)?;
-            write_private(&pki.file("ca.crt"), &certificate)?;
+            let ca = pki.borrow_authority(cluster)?;
             pki.issue("server", &server(node)?, &ca)?;
             let mut identity = client(&format!("system:node:{node}"));
             identity.distinguished_name.push(DnType::OrganizationName, "system:nodes");
             pki.issue("node", &identity, &ca)
+        })
+    }
+
+    /// The serving certificate of a member's metrics API.
+    pub fn for_metrics(dir: PathBuf, cluster: &Self) -> Result<Self, Error> {
+        Self::ensure(dir, |pki| {
+            let mut server = server("metrics")?;
+            let name = metrics_api::SERVER_NAME.try_into().map_err(Error::credentials)?;
+            server.subject_alt_names.push(SanType::DnsName(name));
+            pki.issue("server", &server, &pki.borrow_authority(cluster)?)
         })
     }
 
@@ -131,6 +137,15 @@ impl Pki {
         let authority = Authority::self_signed(params, key).map_err(Error::credentials)?;
         self.save(stem, &authority.pem(), authority.key())?;
         Ok(authority)
+    }
+
+    /// The authority of `cluster`, whose certificate is copied here.
+    fn borrow_authority(&self, cluster: &Self) -> Result<Issuer<'static, KeyPair>, Error> {
+        let text = |name| cluster.read(name).map(|pem| String::from_utf8_lossy(&pem).into_owned());
+        let certificate = text("ca.crt")?;
+        write_private(&self.file("ca.crt"), &certificate)?;
+        let key = KeyPair::from_pem(&text("ca.key")?).map_err(Error::credentials)?;
+        Issuer::from_ca_cert_pem(&certificate, key).map_err(Error::credentials)
     }
 
     fn issue(

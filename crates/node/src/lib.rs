@@ -14,6 +14,7 @@ mod cri;
 mod files;
 mod host;
 mod manager;
+pub mod metrics_api;
 mod network;
 mod node;
 mod pod;

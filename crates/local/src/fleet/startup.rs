@@ -32,10 +32,12 @@ impl Fleet {
 
         let members = self.state.lock().members;
         let starting: Vec<_> = cluster_names(members)
-            .map(|name| self.launch_api_server(name, &programs, &etcd))
+            .map(|name| self.launch_servers(name, &programs, &etcd, flotilla))
             .collect::<Result<_, _>>()?;
-        for (cluster, probe) in starting {
-            probe.until_ready(&self.folder).await?;
+        for (cluster, probes) in starting {
+            for probe in probes {
+                probe.until_ready(&self.folder).await?;
+            }
             self.launch(cluster.controller_manager(&programs, &self.folder))?;
             if cluster.name != HUB {
                 self.launch(cluster.scheduler(&programs))?;
@@ -86,12 +88,14 @@ impl Fleet {
         Ok(etcd)
     }
 
-    fn launch_api_server(
+    /// Starts a cluster's API server, and its metrics API if it has nodes.
+    fn launch_servers(
         &self,
         name: String,
         programs: &Programs,
         etcd: &Etcd,
-    ) -> Result<(Cluster, Probe), Error> {
+        flotilla: &Path,
+    ) -> Result<(Cluster, Vec<Probe>), Error> {
         let cluster = Cluster {
             pki: Pki::for_cluster(self.folder.pki(&name), &name)?,
             port: self.port(&format!("{name}-apiserver"))?,
@@ -102,7 +106,18 @@ impl Fleet {
         cluster.pki.write_kubeconfig(&cluster.kubeconfig, &cluster.name, &url, "admin")?;
         let server = cluster.api_server(programs, etcd);
         let probe = Probe::new(&server.name, format!("{url}/readyz"), &cluster.pki, "admin")?;
+        // First, since an API server that finds a registered API down waits a minute to look again.
+        let has_nodes = cluster.name != HUB && self.nodes() > 0;
+        let metrics = has_nodes.then(|| self.launch_metrics_api(&cluster, flotilla)).transpose()?;
         self.launch(server)?;
-        Ok((cluster, probe))
+        Ok((cluster, [probe].into_iter().chain(metrics).collect()))
+    }
+
+    fn launch_metrics_api(&self, cluster: &Cluster, flotilla: &Path) -> Result<Probe, Error> {
+        let name = format!("{}-metrics", cluster.name);
+        let (pki, port) =
+            (Pki::for_metrics(self.folder.pki(&name), &cluster.pki)?, self.port(&name)?);
+        self.launch(cluster.metrics_api(flotilla, &name, port, &pki))?;
+        Probe::new(&name, format!("{}/readyz", loopback_url(port)), &cluster.pki, "admin")
     }
 }

@@ -1,6 +1,7 @@
 //! `flotilla node`: the node agent.
 
 mod cri;
+mod metrics;
 mod simulated;
 
 use anyhow::ensure;
@@ -10,12 +11,15 @@ use crate::target::Target;
 
 /// Run the node agent, which registers nodes and runs their pods
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 pub struct Arguments {
+    #[command(subcommand)]
+    helper: Option<Helper>,
     #[command(flatten)]
     target: Target,
     /// What runs the pods
-    #[arg(long, requires_if("cri", "cri_endpoint"))]
-    runtime: RuntimeName,
+    #[arg(long, required = true, requires_if("cri", "cri_endpoint"))]
+    runtime: Option<RuntimeName>,
     /// The node's name [default: the host name]. Simulated nodes are NAME-1, NAME-2 and so on
     #[arg(long, required_if_eq("runtime", "simulated"))]
     name: Option<String>,
@@ -28,6 +32,13 @@ pub struct Arguments {
     cri: Option<cri::Arguments>,
 }
 
+#[derive(clap::Subcommand)]
+enum Helper {
+    /// Serve metrics.k8s.io for a member of a local fleet
+    #[command(hide = true)]
+    MetricsApi(metrics::Arguments),
+}
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum RuntimeName {
     /// Report pods as running without starting any container
@@ -37,13 +48,16 @@ pub enum RuntimeName {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { target, runtime, name, pods, simulated, cri } = arguments;
+    let Arguments { helper, target, runtime, name, pods, simulated, cri } = arguments;
     let shutdown = shutdown_signal()?;
     let agent = async {
+        if let Some(Helper::MetricsApi(arguments)) = helper {
+            return metrics::run(arguments).await;
+        }
         let Some(cri) = cri else {
             return simulated::run(simulated, &target, &name.unwrap_or_default(), pods).await;
         };
-        ensure!(runtime == RuntimeName::Cri, "a flag was given that needs --runtime cri");
+        ensure!(runtime == Some(RuntimeName::Cri), "a flag was given that needs --runtime cri");
         Box::pin(cri::run(cri, &target, name, pods)).await
     };
     tokio::select! {
