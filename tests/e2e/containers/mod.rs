@@ -3,6 +3,7 @@
 //! These tests need root and the packages that `.ci/run` installs, so they run only with
 //! `--include-ignored`. Whichever ends last checks that the fleet has left nothing on the machine.
 
+mod autoscaling;
 mod images;
 mod lifecycle;
 mod resources;
