@@ -63,6 +63,8 @@ pub fn depended_by_label(namespace: Option<&str>, name: &str) -> String {
 
 /// The cluster that an EndpointSlice came from, on it and on its Work.
 pub const PROVIDER_ANNOTATION: &str = "endpointslice.karmada.io/provision-cluster";
+/// On a binding: by cluster, what quotas count for a copy that may run more than the binding says.
+pub const QUOTA_FLOORS_ANNOTATION: &str = "flotilla.dev/quota-floors";
 /// What `kubectl apply` was last given.
 pub const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The namespace of the PropagationPolicy that claimed a template.

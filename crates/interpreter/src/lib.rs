@@ -103,10 +103,7 @@ impl Interpreter {
         let target = share.placement.iter().find(|target| target.name == share.cluster);
         if let Some(target) = target.filter(|_| has_replicas) {
             let is_partial = share.divided && share.placement.len() > 1;
-            if is_partial
-                && !defines(Operation::ReviseReplica)
-                && self.replicas_path(manifest).is_none()
-            {
+            if is_partial && !self.can_revise_replicas(manifest) {
                 return Err(Error::Indivisible);
             }
             self.revise_replicas(manifest, target.replicas)?;
@@ -114,6 +111,12 @@ impl Interpreter {
             builtin::workload::divide_partition(manifest, share)?;
         }
         Ok(())
+    }
+
+    /// Whether a copy can be given another count of replicas than its template has.
+    pub fn can_revise_replicas(&self, manifest: &Value) -> bool {
+        self.custom(manifest, Operation::ReviseReplica).is_some()
+            || self.replicas_path(manifest).is_some()
     }
 
     /// Writes a count of replicas into a manifest, if its kind has a place for one.

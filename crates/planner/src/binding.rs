@@ -23,6 +23,10 @@ pub struct Draft {
     /// The binding, with the clusters that it has now.
     pub binding: Binding,
     pub(crate) has_replicas: bool,
+    /// Whether a copy can have fewer replicas than the template.
+    pub(crate) is_resizable: bool,
+    /// Describe the pods of the other revisions that a cluster may be sent.
+    pub(crate) other_pods: Vec<Binding>,
     pub(crate) bounds: ReplicaBounds,
     /// As the policy spells them.
     pub(crate) bounds_text: Option<String>,
@@ -96,6 +100,12 @@ pub(crate) fn draft(
         drift::take_mode(&mut binding, policy)?;
     }
     describe(&mut binding, workload.unwrap_or_default(), &snapshot.template.metadata);
+    let mut other_pods = Vec::new();
+    let present = fallback.as_ref().map(|_| snapshot.template);
+    for other in rollout::revisions_in_use(interpreter, snapshot)?.iter().chain(present) {
+        let workload = interpreter.workload(&other.object)?.unwrap_or_default();
+        describe(other_pods.push_mut(Binding::default()), workload, &other.metadata);
+    }
     // The awaited overrides may be meant for the dependencies too.
     if missing_overrides(policy, snapshot.stored).is_empty() {
         dependencies::declare(&mut binding, policy, interpreter, snapshot.template)?;
@@ -123,6 +133,8 @@ pub(crate) fn draft(
     Ok(Draft {
         binding,
         has_replicas,
+        is_resizable: interpreter.can_revise_replicas(object),
+        other_pods,
         bounds: bounds_text.map(str::parse).transpose()?.unwrap_or_default(),
         bounds_text: bounds_text.map(str::to_owned),
         may_preempt,

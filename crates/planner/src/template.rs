@@ -38,6 +38,12 @@ impl GroupKind {
         !is_ours && !is_event
     }
 
+    /// Whether the hub acts on objects of this kind with no policy, although one could send them on.
+    pub fn is_acted_on(&self) -> bool {
+        ["autoscaling.karmada.io", "networking.karmada.io", "remedy.karmada.io"]
+            .contains(&&*self.group)
+    }
+
     pub(crate) fn is(&self, api_version: &str, kind: &str) -> bool {
         self.kind == kind && self.group == api_group(api_version)
     }

@@ -18,6 +18,7 @@ mod preempt;
 mod profile;
 mod registry;
 mod select;
+mod usage;
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -34,6 +35,7 @@ pub use preempt::{Eviction, Preemption};
 pub use profile::{FilterPlugin, MAX_SCORE, Profile, Rejection, ScorePlugin};
 pub use registry::Registry;
 pub use select::meets_spread;
+pub use usage::{Usage, floors, usage};
 
 use capacity::{Capacity, Replica, pods_of};
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_api::{drift::DriftMode, keys, work::Work};
+use flotilla_api::{drift::DriftMode, work::Work};
 use flotilla_interpreter::Report;
 use flotilla_runtime::{Contention, ObjectKey, RequestError};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -232,9 +232,7 @@ impl Shared {
             None
         } else if id.is_namespace() {
             Some(Error::ForeignNamespace(id.clone()))
-        } else if manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION_ANNOTATION]
-            .is_null()
-        {
+        } else if ownership::lacks_policy(manifest) {
             Some(Error::ForeignWithoutPolicy(id.clone()))
         } else {
             Some(Error::Foreign(id.clone()))

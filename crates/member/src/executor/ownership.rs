@@ -68,6 +68,13 @@ pub(super) fn is_takeover(object: &Value, manifest: &Value) -> bool {
     !is_ours && overwrites(manifest)
 }
 
+/// Whether no policy has a say in the manifest's conflicts: it has no binding, or another claimant.
+pub(super) fn lacks_policy(manifest: &Value) -> bool {
+    let metadata = &manifest["metadata"];
+    metadata["annotations"][keys::CONFLICT_RESOLUTION_ANNOTATION].is_null()
+        || !metadata["labels"][keys::CLAIMED_BY_LABEL].is_null()
+}
+
 fn overwrites(manifest: &Value) -> bool {
     manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION_ANNOTATION] == "overwrite"
 }

@@ -185,6 +185,9 @@ impl<'a> Placer<'a> {
 
     fn finish(mut self) -> Placed {
         let scheduling = self.place();
+        if scheduling.withholding_quota().is_none() {
+            self.note_floors();
+        }
         let recheck_at = self.recheck_at.into_iter().chain(self.end_of_hold()).min();
         let Self { draft: Draft { mut binding, .. }, notices, departures, removals, .. } = self;
         release(&mut binding);

@@ -1,10 +1,12 @@
-//! The placement that stands while a FederatedResourceQuota refuses the one that is wanted.
+//! What a placement counts for against FederatedResourceQuotas, and what stands while one refuses it.
 
-use flotilla_api::{Metadata, keys};
-use flotilla_scheduler::Excess;
+use std::collections::BTreeMap;
+
+use flotilla_api::{Metadata, keys, work::TargetCluster};
+use flotilla_scheduler::{Excess, Usage, floors, is_whole_set, usage};
 
 use super::{Circumstances, Placed, Placer, Scheduling, is_divided, replicas};
-use crate::{Binding, Draft, Planner, Snapshot, binding::annotate};
+use crate::{Binding, Draft, Planner, Snapshot, binding::annotate, is_suspended_on, moves};
 
 /// A quota's refusal, and what the binding does meanwhile.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,11 +27,12 @@ pub enum Meanwhile {
     },
     /// It stays on its clusters.
     KeepsClusters,
-    /// Its pods would change, so its copies do not get the new template either.
+    /// The new template would bring the increase with it, so its copies do not get that either.
     KeepsManifests,
 }
 
-/// Places a draft, unless a quota refuses that.
+/// Places a draft, unless a quota refuses that. Then it gets the first of these that fits: its last
+/// size, its last clusters, and all as it was.
 pub(super) fn place_within_quota(
     planner: &Planner,
     mut draft: Draft,
@@ -48,35 +51,62 @@ pub(super) fn place_within_quota(
     let Some(excess) = ledger.excess(&placed.binding) else {
         return placed;
     };
+    let refusal = |meanwhile| Refusal { excess: excess.clone(), meanwhile };
+    let stay = |draft, how| Placer { refusal: Some(refusal(how)), ..begin(draft) }.finish();
+    let fits = |placed: &Placed| ledger.excess(&placed.binding).is_none();
+    let Some(stored) = snapshot.binding.filter(|stored| !stored.spec.clusters.is_empty()) else {
+        return stay(draft, Meanwhile::KeepsClusters);
+    };
 
-    let mut meanwhile = Meanwhile::KeepsClusters;
-    match snapshot.binding.filter(|stored| !stored.spec.clusters.is_empty()) {
-        Some(stored) if pods(stored) != pods(&draft.binding) => {
-            take_pods(&mut draft.binding, stored);
-            meanwhile = Meanwhile::KeepsManifests;
-        }
-        Some(stored) if !has_new_rules && size(stored) < replicas(&draft.binding) => {
+    let grows = size(stored) < replicas(&draft.binding);
+    if pods(stored) == pods(&draft.binding) && (draft.is_resizable || !grows) {
+        if grows && !has_new_rules {
             let mut smaller = draft.clone();
             smaller.binding.spec.replicas = Some(size(stored)).filter(|size| *size > 0);
             let mut placed = begin(smaller).finish();
-            if let Scheduling::Placed { term, .. } = placed.scheduling
-                && ledger.excess(&placed.binding).is_none()
-            {
+            if let (true, Scheduling::Placed { term, .. }) = (fits(&placed), placed.scheduling) {
                 placed.binding.spec.replicas = draft.binding.spec.replicas;
-                let refusal = Refusal { excess, meanwhile: Meanwhile::KeepsSize { term } };
-                return Placed { scheduling: Scheduling::OverQuota(refusal), ..placed };
+                let scheduling = Scheduling::OverQuota(refusal(Meanwhile::KeepsSize { term }));
+                return Placed { scheduling, ..placed };
             }
         }
-        // What is refused is more clusters, so the copies that it has may still shrink.
-        _ if !is_divided(&draft.binding) => {
-            let most = replicas(&draft.binding);
-            for share in &mut draft.binding.spec.clusters {
-                share.replicas = share.replicas.min(most);
-            }
+        let placed = stay(with_no_larger_copies(draft.clone()), Meanwhile::KeepsClusters);
+        if fits(&placed) {
+            return placed;
         }
-        _ => {}
     }
-    Placer { refusal: Some(Refusal { excess, meanwhile }), ..begin(draft) }.finish()
+    take_pods(&mut draft.binding, stored);
+    stay(draft, Meanwhile::KeepsManifests)
+}
+
+impl Placer<'_> {
+    /// Records what a cluster may run beyond its share as described: another revision's pods, or what
+    /// it had when dispatching was suspended.
+    pub(super) fn note_floors(&mut self) {
+        let Draft { binding, other_pods, .. } = &mut self.draft;
+        let floor_of = |share: &TargetCluster| {
+            let mut candidates: Vec<Usage> = other_pods.iter().map(|it| usage(it, share)).collect();
+            if let Some(stored) = self.snapshot.binding
+                && is_suspended_on(binding, &share.name)
+            {
+                let had = stored.spec.clusters.iter().find(|had| had.name == share.name);
+                candidates.extend(had.map(|had| usage(stored, had)));
+                candidates.extend(floors(stored).remove(&share.name));
+            }
+            if candidates.is_empty() {
+                return None;
+            }
+            let (own, mut floor) = (usage(binding, share), Usage::new());
+            for (key, amount) in candidates.into_iter().flatten() {
+                if Some(&amount) > own.get(&key).max(floor.get(&key)) {
+                    floor.insert(key, amount);
+                }
+            }
+            (!floor.is_empty()).then(|| (share.name.clone(), floor))
+        };
+        let all: BTreeMap<_, _> = binding.spec.clusters.iter().filter_map(floor_of).collect();
+        moves::remember(binding, keys::QUOTA_FLOORS_ANNOTATION, &all);
+    }
 }
 
 /// The replica count that a binding's clusters stand for.
@@ -92,8 +122,19 @@ fn pods(binding: &Binding) -> impl PartialEq {
     (
         requests.filter(|requests| !requests.is_empty()),
         binding.metadata.annotation(keys::REPLICA_LIMITS_ANNOTATION),
-        flotilla_scheduler::is_whole_set(spec).then_some(&spec.components),
+        is_whole_set(spec).then_some(&spec.components),
     )
+}
+
+/// A duplicated workload that is refused more clusters can still be scaled down on those it has.
+fn with_no_larger_copies(mut draft: Draft) -> Draft {
+    if !is_divided(&draft.binding) {
+        let most = replicas(&draft.binding);
+        for share in &mut draft.binding.spec.clusters {
+            share.replicas = share.replicas.min(most);
+        }
+    }
+    draft
 }
 
 /// The binding goes on describing what runs, since that is what the ledger must count.

@@ -107,6 +107,10 @@ pub fn advance(
     if placed.scheduling == Scheduling::Released && binding.spec.required_by.is_empty() {
         return Ok(Step::Stay(None));
     }
+    // An edit that a quota refuses must not become a revision, which would outlive the refusal.
+    if placed.scheduling.withholding_quota().is_some() {
+        return Ok(Step::Stay(None));
+    }
     let Some(rollout) = rollout else {
         return Ok(Step::Create(Box::new(fresh(binding, template))));
     };
@@ -166,6 +170,17 @@ pub(crate) fn fallback(
     let staged = binding.and_then(|binding| Staged::of(binding, stored));
     let stable = staged.filter(|it| it.status.failure().is_some()).and_then(|it| it.stable());
     stable.map(|it| capture::restore(interpreter, &it.template, template, None)).transpose()
+}
+
+/// The template as each revision has it that a cluster runs, or may be sent with no further edit.
+pub(crate) fn revisions_in_use(
+    interpreter: &Interpreter,
+    Snapshot { template, binding, stored, .. }: Snapshot<'_>,
+) -> Result<Vec<Template>, Error> {
+    let staged = binding.and_then(|binding| Staged::of(binding, stored));
+    (staged.iter().flat_map(Staged::in_use))
+        .map(|revision| capture::restore(interpreter, &revision.template, template, None))
+        .collect()
 }
 
 /// Whether the template only follows workloads that are staged themselves. A rollout of its own

@@ -46,12 +46,14 @@ impl<'a> Staged<'a> {
         needs.is_none_or(|needs| needs.iter().any(|need| refers_to(need, dependency)))
     }
 
+    pub(super) fn in_use(&self) -> impl Iterator<Item = Arc<Revision>> {
+        let numbers = self.status.revisions_in_use().into_iter();
+        numbers.filter_map(|number| self.stored.revision(&self.rollout, number))
+    }
+
     /// What any revision in use refers to.
     pub(crate) fn needs(&self) -> Vec<Dependency> {
-        (self.status.revisions_in_use().into_iter())
-            .filter_map(|number| self.stored.revision(&self.rollout, number)?.needs.clone())
-            .flatten()
-            .collect()
+        self.in_use().filter_map(|revision| revision.needs.clone()).flatten().collect()
     }
 
     /// Whether a Work was made for the revision that `cluster` should have now.

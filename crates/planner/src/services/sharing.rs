@@ -174,6 +174,7 @@ impl<'a> Sharing<'a> {
         if !has_service {
             faults = vec![format!("the hub has no Service {}; create it", service.metadata.name())];
         }
+        let is_incomplete = !faults.is_empty();
         let success = is_applied.then_some("Every provider and consumer has the Service.");
         judge("ServiceApplied", "ServiceApplied", &faults, success);
 
@@ -181,12 +182,19 @@ impl<'a> Sharing<'a> {
         faults.extend(supply.offers.iter().filter(|(_, offer)| offer.omitted > 0).map(
             |(provider, _)| format!("{provider}: it has too many endpoints, so some are left out"),
         ));
+        for (role, clusters) in [("provider", &self.providers), ("consumer", &self.consumers)] {
+            if is_incomplete && clusters.is_empty() {
+                faults.push(format!("no {role} has the Service"));
+            }
+        }
         let message = match &supply.failed[..] {
-            [] => "Every consumer has the providers' endpoints.".to_owned(),
+            [] => "The providers' endpoints are on every consumer that has the Service.".to_owned(),
             failed => format!("The endpoints of {} are withdrawn: not Ready.", failed.join(", ")),
         };
-        let is_done =
-            !self.providers.is_empty() && supply.unheard.is_empty() && dispatched.is_applied();
+        let is_done = !self.providers.is_empty()
+            && !self.consumers.is_empty()
+            && supply.unheard.is_empty()
+            && dispatched.is_applied();
         let success = (is_done || !supply.failed.is_empty()).then_some(&*message);
         judge("EndpointSliceDispatched", "EndpointSliceDispatched", &faults, success);
         ServiceStatus { conditions: (!list.is_empty()).then_some(list), ..status }

@@ -1,3 +1,5 @@
+use flotilla_interpreter::Rules;
+
 use super::*;
 
 fn quota(spec: &Value) -> FederatedResourceQuota {
@@ -5,7 +7,7 @@ fn quota(spec: &Value) -> FederatedResourceQuota {
     serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
 }
 
-fn limited(cpus: u32) -> Hub {
+pub(super) fn limited(cpus: u32) -> Hub {
     let mut hub = Hub::ready(&["a", "b", "c"]);
     hub.quotas = vec![quota(&json!({"overall": {"cpu": cpus.to_string()}}))];
     hub
@@ -120,6 +122,41 @@ fn the_brake_does_not_let_larger_pods_past_a_quota() {
     hub.is_braking = true;
     let held = run(&mut hub, &shaped(2, "2", "v2"), &on(&["a"]));
     assert_eq!(held, "a=2*1:v1 b=2*1:v1 QuotaExceeded");
+}
+
+#[test]
+fn a_suspended_copy_counts_for_what_it_was_last_sent() {
+    let (mut hub, other) = (limited(4), sized("other", 1));
+    let spec = json!({"placement": on(&["a", "b"]), "suspension": {"dispatchingOnClusters": {"clusterNames": ["a"]}}});
+    let (suspending, plain) = (policy("p", &json!({"spec": spec})), placing(&on(&["a", "b"])));
+    hub.settle(&shaped(2, "1", "v1"), Some(&plain));
+    hub.settle(&shaped(1, "1", "v1"), Some(&suspending));
+    hub.settle(&shaped(0, "1", "v1"), Some(&suspending));
+    assert_eq!(shares(&hub.settle(&other, Some(&plain))), "a=1 b=1");
+    let larger = sized("other", 2);
+    assert_eq!(shares(&hub.settle(&larger, Some(&plain))), "a=1 b=1");
+    hub.settle(&shaped(0, "1", "v1"), Some(&plain));
+    assert_eq!(shares(&hub.settle(&larger, Some(&plain))), "a=2 b=2");
+}
+
+#[test]
+fn a_kind_whose_count_cannot_be_set_keeps_its_whole_manifest() {
+    let script =
+        "function GetReplicas(o) return o.spec.replicas, {resourceRequest = {cpu = '1'}} end";
+    let kind = json!({"apiVersion": "example.io/v1", "kind": "Deployment"});
+    let rules =
+        json!({"target": kind, "customizations": {"replicaResource": {"luaScript": script}}});
+    let mut custom = Rules::default();
+    custom.add_customization(&serde_json::from_value(json!({"spec": rules})).unwrap());
+    let mut hub = limited(4);
+    hub.interpreter = Interpreter::new(custom);
+    let both =
+        policy("p", &json!({"spec": {"resourceSelectors": [kind], "placement": on(&["a", "b"])}}));
+    for replicas in [2, 50] {
+        let patch = merged(kind.clone(), &json!({"spec": {"replicas": replicas}}));
+        hub.settle(&template(&patch), Some(&both));
+        assert_eq!(hub.manifests("Deployment")["a"]["spec"]["replicas"], 2);
+    }
 }
 
 fn assigning(clusters: &[&str]) -> FederatedResourceQuota {

@@ -173,6 +173,9 @@ fn a_cluster_without_our_service_takes_no_part_and_an_unknown_one_is_named() {
     Arc::make_mut(on_b).status = None;
     assert_eq!(story.delivered(), "c<a1");
     assert_eq!(story.condition("ServiceApplied"), "False: typo: the fleet has no such cluster");
+    story.hub.works.retain(|work| cluster_of(work) != "a");
+    assert_eq!(story.delivered(), "");
+    assert_eq!(story.condition("EndpointSliceDispatched"), "False: no provider has the Service");
 }
 
 #[test]

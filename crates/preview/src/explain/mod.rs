@@ -116,6 +116,11 @@ impl Surroundings {
                 (summary.to_owned(), Vec::from_iter(step));
             return Ok(explanation);
         }
+        if key.kind.is_acted_on() && binding.is_none() {
+            "The hub acts on it where it is, so it needs no policy. `kubectl describe` shows how it fares."
+                .clone_into(&mut explanation.summary);
+            return Ok(explanation);
+        }
         let standing = Standing {
             binding,
             awaits_edit: policy.is_some_and(|policy| {

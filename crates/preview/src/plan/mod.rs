@@ -261,9 +261,8 @@ fn object_change(applied: &Applied, after: &World) -> ObjectChange {
         Some(_) if applied.is_change() => Action::Update,
         Some(_) => Action::Keep,
     };
-    // These are rules for the hub, although a policy could send them on as well.
-    let is_rule = ["autoscaling.karmada.io", "networking.karmada.io"].contains(&&*key.kind.group);
-    let template = after.template(key).filter(|_| action != Action::Keep && !is_rule);
+    let template =
+        after.template(key).filter(|_| action != Action::Keep && !key.kind.is_acted_on());
     if template.is_some_and(|it| exemption(&it).is_none() && claimant(it.metadata()).is_none()) {
         match after.binding_for(key) {
             Some(binding) if !binding.spec.required_by.is_empty() => {}
@@ -276,11 +275,14 @@ fn object_change(applied: &Applied, after: &World) -> ObjectChange {
             }
         }
     }
+    let shares = |quota: &serde_json::Value| quota.pointer("/spec/staticAssignments").cloned();
     let unshown = match &*key.kind.kind {
         _ if action == Action::Keep => None,
         _ if key.kind == kind_of::<Work>() => Some("it is sent to its cluster as it is"),
-        "FederatedResourceQuota" if !applied.after["spec"]["staticAssignments"].is_null() => {
-            Some("its assignments become ResourceQuotas")
+        "FederatedResourceQuota"
+            if applied.before.as_ref().and_then(shares) != shares(&applied.after) =>
+        {
+            Some("members' ResourceQuotas are written or deleted to match its assignments")
         }
         "MultiClusterService" | "ServiceExport" => Some("endpoints are sent to other clusters"),
         "ServiceImport" => Some("a Service is derived from it"),

@@ -34,6 +34,10 @@ impl Amounts {
         }
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        ["cpu", "memory", "pods"].into_iter().chain(self.others.keys().map(String::as_str))
+    }
+
     /// How many times `request` goes into these amounts.
     pub(crate) fn holds(&self, request: &Self) -> u64 {
         let mut count = u64::MAX;

@@ -1,6 +1,10 @@
 //! What a binding's pods need.
 
-use std::{cmp::Ordering, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use flotilla_api::{
     Metadata, keys,
@@ -78,6 +82,18 @@ impl Demand {
     /// A limit that is not known is at least the request.
     pub(crate) fn limit(&self, resource: &str) -> u64 {
         self.limits.get(resource).max(self.requests.get(resource))
+    }
+
+    /// What one such pod adds to a [`Usage`](crate::Usage).
+    pub(crate) fn charges(&self) -> impl Iterator<Item = (String, u64)> {
+        let names: BTreeSet<&str> = self.requests.names().chain(self.limits.names()).collect();
+        names.into_iter().flat_map(|name| {
+            let limit = if name == "pods" { 0 } else { self.limit(name) };
+            [
+                (format!("requests.{name}"), self.requests.get(name)),
+                (format!("limits.{name}"), limit),
+            ]
+        })
     }
 
     fn new(namespace: &str, stated: Option<Stated<'_>>) -> Self {

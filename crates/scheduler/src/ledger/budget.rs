@@ -8,7 +8,7 @@ use lifted::{
     resources,
 };
 
-use super::Claim;
+use super::{Claim, claim::Holding};
 use crate::capacity::{Demand, unsigned};
 
 /// A limit that a placement would break.
@@ -63,6 +63,14 @@ impl Measure {
         name
     }
 
+    /// Its name in a [`Usage`](crate::Usage).
+    fn key(&self) -> String {
+        match self {
+            Self::Request(name) => format!("requests.{name}"),
+            Self::Limit(name) => format!("limits.{name}"),
+        }
+    }
+
     fn of(&self, pod: &Demand) -> u64 {
         match self {
             Self::Request(name) => pod.requests.get(name),
@@ -83,9 +91,13 @@ struct Line {
 impl Line {
     /// In scheduling units.
     fn charge(&self, claim: &Claim) -> u64 {
-        let pods = claim.holdings.values().flat_map(|holding| claim.demands(holding.pods));
-        pods.map(|(pod, count)| self.measure.of(&pod).saturating_mul(count))
-            .fold(0, u64::saturating_add)
+        let on_one = |(cluster, holding): (&String, &Holding)| {
+            let pods = claim.demands(holding.pods).into_iter();
+            let each = pods.map(|(pod, count)| self.measure.of(&pod).saturating_mul(count));
+            let floor = claim.floors.get(cluster).and_then(|floor| floor.get(&self.measure.key()));
+            each.fold(0, u64::saturating_add).max(floor.copied().unwrap_or_default())
+        };
+        claim.holdings.iter().map(on_one).fold(0, u64::saturating_add)
     }
 
     fn most(&self) -> u64 {

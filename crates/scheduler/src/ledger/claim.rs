@@ -10,9 +10,9 @@ use flotilla_api::{
 };
 
 use crate::{
-    Eviction, Strategy,
+    Eviction, Strategy, Usage,
     capacity::{Pods, pods_of},
-    pods_in,
+    floors, pods_in,
 };
 
 /// The part of a binding that other bindings' placements depend on.
@@ -29,6 +29,8 @@ pub(crate) struct Claim {
     pub(crate) pods: Pods,
     /// By cluster.
     pub(crate) holdings: BTreeMap<String, Holding>,
+    /// Its binding's [`floors`].
+    pub(crate) floors: BTreeMap<String, Usage>,
     /// The shares that must make way for it.
     pub(crate) evictions: Vec<Eviction>,
     /// Those of them that its stored binding lists.
@@ -56,7 +58,9 @@ impl Claim {
     pub(super) fn new(binding: &ResourceBinding) -> Option<Self> {
         let spec = &binding.spec;
         let groups = Group::all_of(binding);
-        let has_pods = spec.clusters.iter().any(|target| pods_in(spec, target) > 0)
+        let floors = floors(binding);
+        let has_pods = !floors.is_empty()
+            || spec.clusters.iter().any(|target| pods_in(spec, target) > 0)
             || spec.replicas.is_some()
             || !spec.components.is_empty();
         if binding.metadata.is_deleting() || (!has_pods && groups.is_empty()) {
@@ -93,6 +97,7 @@ impl Claim {
             groups,
             pods: pods_of(binding),
             holdings: spec.clusters.iter().map(|one| (one.name.clone(), holding(one))).collect(),
+            floors,
             evictions: Eviction::ordered_by(binding),
             confirmed: Eviction::ordered_by(binding),
         })

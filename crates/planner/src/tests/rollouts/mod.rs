@@ -1,6 +1,7 @@
 //! Staged rollouts on the clusters `a` to `d`, whose copies are healthy unless their image is `bad`.
 
 mod content;
+mod quotas;
 mod stages;
 
 use flotilla_api::{
