@@ -1,11 +1,16 @@
 use std::time::Duration;
 
+use http::{Request, header::ACCEPT};
 use kube::{
     Client,
     api::{ApiResource, GroupVersionKind},
-    core::discovery::v2::{APIGroupDiscovery, APIResourceDiscovery},
+    core::discovery::v2::{
+        ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscovery, APIGroupDiscoveryList,
+        APIResourceDiscovery,
+    },
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{RequestError, within};
 
@@ -34,10 +39,17 @@ pub struct Catalog {
 impl Catalog {
     /// Asks the server, in two requests.
     pub async fn fetch(client: &Client) -> Result<Self, RequestError> {
-        let (core, named) = futures::try_join!(
-            within(DEADLINE, client.list_core_api_versions_aggregated()),
-            within(DEADLINE, client.list_api_groups_aggregated()),
-        )?;
+        Self::fetch_within(client, DEADLINE).await
+    }
+
+    /// Likewise, with a deadline of the caller's.
+    pub async fn fetch_within(client: &Client, deadline: Duration) -> Result<Self, RequestError> {
+        let fetch = async |path: &str| {
+            let request = Request::get(path).header(ACCEPT, ACCEPT_AGGREGATED_DISCOVERY_V2);
+            let request = request.body(Vec::new()).map_err(kube::Error::HttpError)?;
+            Ok::<_, RequestError>(decode(within(deadline, client.request(request)).await?)?)
+        };
+        let (core, named) = futures::try_join!(fetch("/api"), fetch("/apis"))?;
         if core.items.is_empty() {
             return Err(RequestError::NoAggregatedDiscovery);
         }
@@ -110,6 +122,22 @@ impl Catalog {
     }
 }
 
+/// An aggregated API's entry that only carries subresources has `"verbs": null`, which kube refuses.
+fn decode(mut list: Value) -> Result<APIGroupDiscoveryList, serde_json::Error> {
+    fn drop_nulls(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                fields.values_mut().for_each(drop_nulls);
+            }
+            _ => {}
+        }
+    }
+    drop_nulls(&mut list);
+    serde_json::from_value(list)
+}
+
 fn served(group: &str, version: &str, entry: APIResourceDiscovery) -> Option<ServedKind> {
     // An entry without a kind only carries subresources.
     let kind = entry.response_kind?.kind.filter(|kind| !kind.is_empty())?;
@@ -129,15 +157,15 @@ mod tests {
 
     #[test]
     fn a_silent_group_is_unavailable_rather_than_empty() {
-        let groups: Vec<APIGroupDiscovery> = serde_json::from_value(json!([
+        let groups = decode(json!({"items": [
             {"versions": [{"version": "v1", "freshness": "Current", "resources": [
                 {"resource": "pods", "responseKind": {"kind": "Pod"}, "scope": "Namespaced"},
-                {"resource": "only-subresources", "responseKind": {"kind": ""}},
+                {"resource": "only-subresources", "responseKind": {"kind": ""}, "verbs": null},
             ]}]},
             {"metadata": {"name": "metrics.k8s.io"}, "versions": [{"version": "v1beta1", "freshness": "Stale"}]},
-        ]))
+        ]}))
         .unwrap();
-        let catalog = Catalog::from_groups(groups);
+        let catalog = Catalog::from_groups(groups.items);
         assert_eq!(catalog.kinds().len(), 1);
         assert!(catalog.find("v1", "Pod").unwrap().namespaced);
         assert_eq!(catalog.unavailable(), ["metrics.k8s.io/v1beta1"]);
