@@ -3,7 +3,7 @@
 mod credentials;
 mod health;
 mod pull;
-mod relay;
+pub mod relay;
 
 use std::process::Stdio;
 

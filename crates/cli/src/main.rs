@@ -1,11 +1,13 @@
 //! The `flotilla` command.
 
 mod commands;
+mod container;
 mod duration;
 mod eviction;
 mod input;
 mod key_file;
 mod logging;
+mod member;
 mod object;
 mod output;
 mod page;

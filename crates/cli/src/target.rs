@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use flotilla_runtime::connect;
+use kube::config::Kubeconfig;
 
 /// The flags that choose a cluster.
 #[derive(clap::Args)]
@@ -16,6 +17,13 @@ pub struct Target {
 impl Target {
     pub async fn config(&self) -> Result<kube::Config, connect::Error> {
         connect::config(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
+    /// The kubeconfig itself, with the chosen context as its current one.
+    pub fn file(&self) -> Result<Kubeconfig, connect::Error> {
+        let mut file = connect::file(self.kubeconfig.as_deref())?;
+        file.current_context = self.context.clone().or(file.current_context);
+        Ok(file)
     }
 
     pub async fn client(&self) -> Result<kube::Client, connect::Error> {

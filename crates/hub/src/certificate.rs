@@ -13,6 +13,8 @@ use k8s_openapi::{
 };
 use kube::Client;
 
+use crate::install::proxy::server_name;
+
 const SECRET: &str = "flotilla-serving-certificate";
 const HOST_ANNOTATION: &str = "flotilla.dev/host";
 const SERVING_LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 365);
@@ -23,8 +25,8 @@ pub(crate) fn secret_key() -> ObjectKey {
     ObjectKey::namespaced(HUB_NAMESPACE, SECRET)
 }
 
-/// What the Secret holds. The webhook configurations trust the authority, so the serving
-/// certificate can change without them.
+/// What the Secret holds. The webhook configurations and the proxy's APIService trust the authority,
+/// so the serving certificate can change without them.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Bundle {
     host: String,
@@ -50,7 +52,10 @@ impl Bundle {
     }
 
     fn renewed(self, host: &str, now: Timestamp) -> Result<Self, tls::Error> {
-        if self.host == host && !self.serving.is_due_for_renewal(now) {
+        if self.host == host
+            && self.serving.has_name(&server_name())
+            && !self.serving.is_due_for_renewal(now)
+        {
             return Ok(self);
         }
         Self::signed(self.authority, host, now)
@@ -59,7 +64,7 @@ impl Bundle {
     fn signed(authority: Identity, host: &str, now: Timestamp) -> Result<Self, tls::Error> {
         Ok(Self {
             host: host.to_owned(),
-            serving: authority.issue(host, now, SERVING_LIFETIME)?,
+            serving: authority.issue_for(&[host, &server_name()], now, SERVING_LIFETIME)?,
             authority,
         })
     }
@@ -132,7 +137,7 @@ impl Certificate {
             }
             Err(error) => return Err(error.into()),
         };
-        let server = Server::new(Bundle::read(&secret).serving).await;
+        let server = Server::asking_for_certificates(Bundle::read(&secret).serving).await;
         Ok(Self { secrets, server: server.map_err(|cause| crate::Error::Serve(listen, cause))? })
     }
 
@@ -189,5 +194,15 @@ mod tests {
             assert!(changed.authority == first.authority && changed.serving != first.serving);
         }
         assert!(again("hub.example", now + AUTHORITY_LIFETIME).authority != first.authority);
+    }
+
+    #[test]
+    fn a_certificate_without_the_proxys_name_is_replaced_under_the_same_authority() {
+        let now = Timestamp::now();
+        let mut old = Bundle::issue("hub.example", None, now).unwrap();
+        old.serving = old.authority.issue("hub.example", now, SERVING_LIFETIME).unwrap();
+        let new = old.clone().renewed("hub.example", now).unwrap();
+        assert!(new.authority == old.authority && !old.serving.has_name(&server_name()));
+        assert!(new.serving.has_name(&server_name()) && new.serving.has_name("hub.example"));
     }
 }

@@ -14,6 +14,7 @@ pub mod install;
 mod leadership;
 pub mod membership;
 mod metrics;
+mod proxy;
 mod replica;
 pub mod rollouts;
 mod server;
@@ -55,7 +56,7 @@ pub mod shared {
 /// How the control plane runs.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Where it serves webhooks, health and metrics, over HTTPS.
+    /// Where it serves webhooks, the cluster proxy, health and metrics, over HTTPS.
     pub listen: SocketAddr,
     /// What happens to a placed workload when no cluster fits it any more.
     pub on_no_fit: OnNoFit,

@@ -1,8 +1,10 @@
-//! What every replica keeps, leader or not: enough to review objects and to answer a scrape.
+//! What every replica keeps, leader or not: enough to review objects, to reach members for
+//! the cluster proxy, and to answer a scrape.
 
 use std::{sync::Arc, time::Duration};
 
 use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
+use flotilla_proxy::Proxy;
 use flotilla_runtime::{
     Catalog, Endpoint, Metrics, Next, Priority, Queue, RequestError, Selection, Store,
 };
@@ -12,7 +14,7 @@ use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use tokio::{task::JoinSet, time::Instant};
 
-use crate::{Options, metrics::Series, state::Hub};
+use crate::{Options, metrics::Series, proxy::PushMembers, state::Hub};
 
 /// The discovery queue's only key.
 const ALL: &str = "all";
@@ -27,6 +29,7 @@ pub(crate) struct Replica {
     pub(crate) series: Series,
     /// The controllers' state, during a term.
     pub(crate) leading: Mutex<Option<Arc<Hub>>>,
+    pub(crate) proxy: Arc<Proxy<PushMembers>>,
     clusters: Store<Cluster>,
     customizations: Store<ResourceInterpreterCustomization>,
     kinds: Mutex<Option<Vec<(String, String)>>>,
@@ -38,11 +41,13 @@ impl Replica {
     pub(crate) fn start(client: &Client, options: &Options, tasks: &mut JoinSet<()>) -> Arc<Self> {
         let metrics = Metrics::default();
         let customizations = Endpoint::of::<ResourceInterpreterCustomization>(client);
+        let clusters = Store::new(Endpoint::of::<Cluster>(client), Vec::new());
         let replica = Arc::new(Self {
             series: Series::register(&metrics),
             metrics,
             leading: Mutex::default(),
-            clusters: Store::new(Endpoint::of::<Cluster>(client), Vec::new()),
+            proxy: Proxy::new(client, PushMembers::new(client, &clusters)),
+            clusters,
             customizations: Store::new(customizations, Vec::new()),
             kinds: Mutex::default(),
             kinds_settle_at: Mutex::new(Instant::now()),
@@ -51,6 +56,7 @@ impl Replica {
         tasks.spawn(replica.clusters.follow(Selection::default()));
         tasks.spawn(replica.customizations.follow(Selection::default()));
         tasks.spawn(replica.clone().follow_kinds(client.clone()));
+        tasks.spawn(replica.proxy.clone().run());
         replica
     }
 

@@ -20,6 +20,7 @@ pub(crate) fn routes(replica: &Arc<Replica>) -> Router {
         .route("/metrics", get(metrics))
         .with_state(replica.clone())
         .merge(flotilla_admission::routes(replica.clone()))
+        .merge(replica.proxy.clone().routes())
 }
 
 async fn ready(State(replica): State<Arc<Replica>>) -> impl IntoResponse {

@@ -44,8 +44,7 @@ pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<
     let mut config = match (kubeconfig, context) {
         (Some(path), _) => {
             let failed = |cause| Error::File { path: path.to_owned(), cause: Box::new(cause) };
-            let file = Kubeconfig::read_from(path).map_err(failed)?;
-            Config::from_custom_kubeconfig(file, &options).await.map_err(failed)
+            Config::from_custom_kubeconfig(file(kubeconfig)?, &options).await.map_err(failed)
         }
         (None, Some(_)) => {
             Config::from_kubeconfig(&options).await.map_err(|cause| Error::Context(cause.into()))
@@ -57,6 +56,15 @@ pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<
         config.proxy_url = None;
     }
     Ok(config)
+}
+
+/// The content of `kubeconfig`, or else of `KUBECONFIG` or `~/.kube/config`.
+pub fn file(kubeconfig: Option<&Path>) -> Result<Kubeconfig, Error> {
+    match kubeconfig {
+        Some(path) => Kubeconfig::read_from(path)
+            .map_err(|cause| Error::File { path: path.to_owned(), cause: cause.into() }),
+        None => Kubeconfig::read().map_err(|cause| Error::Context(cause.into())),
+    }
 }
 
 /// The proxy that the kubeconfig names, as opposed to one that came from the environment.

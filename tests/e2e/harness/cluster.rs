@@ -52,15 +52,23 @@ impl Cluster {
         answer.map(drop).map_err(|error| error.to_string())
     }
 
-    /// Runs kubectl with words separated by spaces.
-    pub fn try_kubectl(&self, words: &str, input: &str) -> Result<String, String> {
+    /// The same, but kubectl uses another kubeconfig.
+    pub fn with_kubeconfig(&self, kubeconfig: String) -> Self {
+        Self { kubeconfig, ..self.clone() }
+    }
+
+    /// kubectl with words separated by spaces.
+    pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(&self.kubectl);
         command.args(["--kubeconfig", &self.kubeconfig, "--namespace", &self.namespace]);
         command.arg("--cache-dir").arg(Path::new(&self.kubeconfig).with_file_name("kubectl-cache"));
-        process::run(
-            command.args(words.split(' ')).env("KUBERC", "off").env("NO_PROXY", "127.0.0.1"),
-            input,
-        )
+        command.args(words.split(' ')).env("KUBERC", "off").env("NO_PROXY", "127.0.0.1");
+        command
+    }
+
+    /// Runs a [`command`](Self::command) to its end.
+    pub fn try_kubectl(&self, words: &str, input: &str) -> Result<String, String> {
+        process::run(&mut self.command(words), input)
     }
 
     #[track_caller]

@@ -50,6 +50,11 @@ impl Hub {
         fetch(&connect(&self.cluster, &self.address), path)
     }
 
+    /// A client of it, with the credentials of a kubeconfig's `user`.
+    pub fn client_as(&self, user: &Value) -> kube::Client {
+        connect_as(&self.cluster, &self.address, user)
+    }
+
     /// Its answer to a request such as the API server sends.
     pub fn post(&self, path: &str, body: &Value) -> Value {
         let request = http::Request::post(path).header("content-type", "application/json");
@@ -80,9 +85,15 @@ pub(super) fn metric(page: &str, series: &str) -> Option<String> {
 
 /// A new client for the hub at `address`, which trusts what the API server trusts.
 pub(super) fn connect(cluster: &Cluster, address: &str) -> kube::Client {
+    connect_as(cluster, address, &json!({}))
+}
+
+/// Likewise, with the credentials of a kubeconfig's `user`.
+fn connect_as(cluster: &Cluster, address: &str, user: &Value) -> kube::Client {
     let webhooks = cluster
         .get_global("admissionregistration.k8s.io/v1/validatingwebhookconfigurations", "flotilla");
-    let file = json!({"current-context": "hub", "contexts": [{"name": "hub", "context": {"cluster": "hub"}}],
+    let file = json!({"current-context": "hub", "contexts": [{"name": "hub", "context": {"cluster": "hub", "user": "hub"}}],
+        "users": [{"name": "hub", "user": user}],
         "clusters": [{"name": "hub", "cluster": {
             "server": format!("https://{address}"),
             "certificate-authority-data": webhooks["webhooks"][0]["clientConfig"]["caBundle"],

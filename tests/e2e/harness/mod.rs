@@ -28,7 +28,7 @@ use std::{
 pub use cluster::Cluster;
 pub use fleet::MEMBERS;
 pub use hub::Hub;
-pub use process::{FLOTILLA, Tether, fails, flotilla, succeeds};
+pub use process::{FLOTILLA, Tether, fails, flotilla, run, succeeds};
 pub use proxy::{Fault, Flow, Proxy, Requests};
 pub use scenario::Scenario;
 use tokio::runtime::Runtime;

@@ -17,7 +17,7 @@ use crate::{duration, eviction::EvictionFlags, probing::ProbingFlags, target::Ta
 pub struct Arguments {
     #[command(flatten)]
     hub: Target,
-    /// Where to serve the webhooks, /healthz, /readyz and /metrics, over HTTPS
+    /// Where to serve the webhooks, the cluster proxy, /healthz, /readyz and /metrics, over HTTPS
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8443")]
     listen: SocketAddr,
     /// What happens to a placed workload when no cluster fits it any more

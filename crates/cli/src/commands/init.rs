@@ -1,7 +1,7 @@
 //! `flotilla init`: prepares an API server to be a hub.
 
 use anyhow::{Result, ensure};
-use flotilla_hub::install::{HubUrl, install, runs_workloads};
+use flotilla_hub::install::{HubUrl, install_with_proxy, proxy, runs_workloads};
 
 use crate::{output::say, target::Target};
 
@@ -16,6 +16,15 @@ pub struct Arguments {
     /// Install on a cluster that has nodes, and so may run the templates itself
     #[arg(long)]
     allow_nodes: bool,
+    /// Serve members through this API server. While it is on and no hub runs, namespaces cannot be deleted [default: as it is, and off at first]
+    #[arg(long, value_enum, value_name = "STATE")]
+    cluster_proxy: Option<Switch>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Switch {
+    On,
+    Off,
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
@@ -25,7 +34,14 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         "this cluster has nodes, so it would run every workload itself as well as send it to members. \
          A hub needs an API server without workload controllers; pass --allow-nodes to use this one anyway"
     );
-    install(&hub, &arguments.url).await?;
+    let has_proxy = match arguments.cluster_proxy {
+        Some(switch) => switch == Switch::On,
+        None => proxy::is_on(&hub).await?,
+    };
+    install_with_proxy(&hub, &arguments.url, has_proxy).await?;
     say(format_args!("Installed. The API server expects `flotilla hub` at {}.", arguments.url));
+    if has_proxy {
+        say("The cluster proxy is on, so namespaces can be deleted only while a hub runs.");
+    }
     Ok(())
 }

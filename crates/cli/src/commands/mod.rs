@@ -7,11 +7,15 @@ mod dashboard;
 mod diff;
 mod down;
 mod drain;
+mod exec;
 mod explain;
+mod get;
 mod hub;
 mod init;
 mod interpret;
 mod join;
+mod kubeconfig;
+mod logs;
 mod node;
 mod plan;
 mod promote;
@@ -21,6 +25,7 @@ mod snapshot;
 mod status;
 mod taint;
 mod token;
+mod top;
 mod uncordon;
 mod unjoin;
 mod up;
@@ -47,6 +52,11 @@ pub enum Command {
     Approve(approve::Arguments),
     Promote(promote::Arguments),
     Status(status::Arguments),
+    Get(get::Arguments),
+    Logs(logs::Arguments),
+    Exec(exec::Arguments),
+    Top(top::Arguments),
+    Kubeconfig(kubeconfig::Arguments),
     Explain(explain::Arguments),
     Plan(plan::Arguments),
     Snapshot(snapshot::Arguments),
@@ -72,6 +82,7 @@ impl Command {
         match self {
             Self::Diff(arguments) => return diff::run(arguments).await.map(compared),
             Self::Plan(arguments) => return plan::run(arguments).await.map(compared),
+            Self::Exec(arguments) => return exec::run(arguments).await,
             Self::Up(arguments) => up::run(arguments).await,
             Self::Down(arguments) => down::run(arguments).await,
             Self::Init(arguments) => init::run(arguments).await,
@@ -89,6 +100,10 @@ impl Command {
             Self::Approve(arguments) => approve::run(arguments).await,
             Self::Promote(arguments) => promote::run(arguments).await,
             Self::Status(arguments) => status::run(arguments).await,
+            Self::Get(arguments) => get::run(arguments).await,
+            Self::Logs(arguments) => logs::run(arguments).await,
+            Self::Top(arguments) => top::run(arguments).await,
+            Self::Kubeconfig(arguments) => kubeconfig::run(arguments).await,
             Self::Explain(arguments) => explain::run(arguments).await,
             Self::Dashboard(arguments) => dashboard::run(arguments).await,
             Self::Snapshot(arguments) => snapshot::run(arguments).await,

@@ -3,7 +3,10 @@
 use std::{fmt::Display, path::PathBuf, pin::pin, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use flotilla_hub::{install::install, membership::join};
+use flotilla_hub::{
+    install::{install_with_proxy, proxy},
+    membership::join,
+};
 use flotilla_local::{Error, Fleet, Options, Runtime};
 use flotilla_runtime::connect;
 use tokio::{io::AsyncWriteExt, process::Command};
@@ -117,7 +120,9 @@ async fn federate(fleet: &Fleet, arguments: &Arguments) -> Result<()> {
     let kubeconfig = fleet.hub_kubeconfig();
     let hub = connect::client(connect::config(Some(&kubeconfig), None).await?)?;
     let address = format!("127.0.0.1:{}", fleet.port(HUB)?);
-    install(&hub, &format!("https://{address}").parse()?).await?;
+    let url = format!("https://{address}").parse()?;
+    // The proxy comes last: an API server that finds no hub waits up to 30 s to look again.
+    install_with_proxy(&hub, &url, false).await?;
     let flags = [
         "hub".as_ref(),
         "--kubeconfig".as_ref(),
@@ -135,6 +140,9 @@ async fn federate(fleet: &Fleet, arguments: &Arguments) -> Result<()> {
         })
     });
     futures::future::try_join_all(joins).await?;
+    proxy::turn_on(&hub, &url).await?;
+    let served = proxy::served(&hub, PATIENCE).await;
+    served.with_context(|| format!("the hub's log is {}", fleet.log(HUB).display()))?;
     describe(fleet, arguments);
 
     if arguments.demo {

@@ -1,5 +1,6 @@
 //! Preparing an API server to be a hub.
 
+pub mod proxy;
 mod roles;
 
 use std::{fmt, str::FromStr, time::Duration};
@@ -8,7 +9,9 @@ use flotilla_api::{
     keys,
     names::{CLUSTER_NAMESPACE, HUB_NAMESPACE},
 };
-use flotilla_runtime::{Catalog, Endpoint, ObjectKey, RequestError, tls};
+use flotilla_runtime::{
+    Catalog, Endpoint, ObjectKey, RequestError, aggregation::Unauthenticated, tls,
+};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::{
@@ -38,6 +41,25 @@ pub enum Error {
     /// An object could not be written.
     #[error("cannot install {0}")]
     Write(String, #[source] RequestError),
+    /// An object could not be deleted.
+    #[error("cannot remove {0}")]
+    Remove(String, #[source] RequestError),
+    /// The hub's certificate is missing.
+    #[error("the hub is not installed on this API server; run `flotilla init` first")]
+    NotInstalled,
+    /// The API server is not set up for aggregated APIs.
+    #[error(
+        "the cluster proxy needs an API server with the --requestheader-* and --proxy-client-* flags; nothing was changed"
+    )]
+    NoFrontProxy(#[from] Unauthenticated),
+    /// No Service can point at this host.
+    #[error(
+        "the cluster proxy needs a DNS name or an IPv4 address in --url, not {0}; nothing was changed"
+    )]
+    ProxyHost(String),
+    /// The API server does not pass requests to the cluster proxy.
+    #[error("the API server does not reach the cluster proxy")]
+    ProxyNotServed(#[source] RequestError),
     /// The serving certificate could not be made.
     #[error(transparent)]
     Certificate(#[from] tls::Error),
@@ -61,6 +83,12 @@ pub struct HubUrl(http::uri::Authority);
 #[derive(Debug, thiserror::Error)]
 #[error("expected https://HOST:PORT, with no path, user or query")]
 pub struct InvalidUrl;
+
+impl HubUrl {
+    fn host(&self) -> &str {
+        self.0.host().trim_matches(['[', ']'])
+    }
+}
 
 impl FromStr for HubUrl {
     type Err = InvalidUrl;
@@ -86,13 +114,23 @@ impl fmt::Display for HubUrl {
 }
 
 /// Installs or upgrades the CRDs, the hub's identity and rights, its serving certificate and the
-/// webhook configurations. Repeating it changes nothing.
+/// webhook configurations. Repeating it changes nothing, and the cluster proxy stays on or off.
 pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
+    install_with_proxy(client, url, proxy::is_on(client).await?).await
+}
+
+/// Like [`install`], and turns the cluster proxy on or off.
+pub async fn install_with_proxy(client: &Client, url: &HubUrl, is_on: bool) -> Result<(), Error> {
     let cluster_api: Option<APIService> = Endpoint::of::<APIService>(client)
         .get(&ObjectKey::global("v1alpha1.cluster.karmada.io"))
         .await?;
     if cluster_api.and_then(|api| api.spec?.service).is_some() {
         return Err(Error::Karmada);
+    }
+    if is_on {
+        proxy::check(client, url).await?;
+    } else {
+        proxy::turn_off(client).await?;
     }
 
     let definitions = flotilla_api::crds();
@@ -109,12 +147,8 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
     .await?;
     put_as::<ClusterRole>(client, &roles::hub()).await?;
     put_as::<ClusterRole>(client, &roles::view()).await?;
-    let binding = json!({
-        "metadata": {"name": ACCOUNT},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": ACCOUNT},
-        "subjects": [{"kind": "ServiceAccount", "namespace": HUB_NAMESPACE, "name": ACCOUNT}],
-    });
-    put_as::<ClusterRoleBinding>(client, &binding).await?;
+    put_as::<ClusterRoleBinding>(client, &binding("ClusterRole", &json!({"name": ACCOUNT})))
+        .await?;
     let metadata = json!({"name": ACCOUNT, "namespace": HUB_NAMESPACE});
     let election = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create", "update"]});
     let revisions =
@@ -125,17 +159,9 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
         &json!({"metadata": metadata, "rules": [election, settings, revisions]}),
     )
     .await?;
-    let binding = json!({
-        "metadata": metadata,
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": ACCOUNT},
-        "subjects": binding["subjects"],
-    });
-    put_as::<RoleBinding>(client, &binding).await?;
+    put_as::<RoleBinding>(client, &binding("Role", &metadata)).await?;
 
-    let stored: Option<Secret> =
-        Endpoint::of::<Secret>(client).get(&certificate::secret_key()).await?;
-    let host = url.0.host().trim_matches(['[', ']']);
-    let bundle = Bundle::issue(host, stored.as_ref().map(Bundle::read), Timestamp::now())?;
+    let bundle = Bundle::issue(url.host(), stored_bundle(client).await?, Timestamp::now())?;
     put(client, &bundle.to_secret()).await?;
     let (mutating, validating) = flotilla_admission::webhook_configurations(
         &url.to_string(),
@@ -144,6 +170,9 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
     );
     put(client, &mutating).await?;
     put(client, &validating).await?;
+    if is_on {
+        proxy::turn_on(client, url).await?;
+    }
 
     let deadline = Instant::now() + SERVED_WITHIN;
     loop {
@@ -168,6 +197,20 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
 /// Whether the API server has nodes. Its own controllers would then run every template there too.
 pub async fn runs_workloads(client: &Client) -> Result<bool, Error> {
     Ok(!Endpoint::of::<Node>(client).list::<IgnoredAny>(None).await?.is_empty())
+}
+
+async fn stored_bundle(client: &Client) -> Result<Option<Bundle>, Error> {
+    let secret = Endpoint::of::<Secret>(client).get(&certificate::secret_key()).await?;
+    Ok(secret.as_ref().map(Bundle::read))
+}
+
+/// Gives the hub's account the role with this metadata.
+fn binding(kind: &str, role: &Value) -> Value {
+    json!({
+        "metadata": role,
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role["name"]},
+        "subjects": [{"kind": "ServiceAccount", "namespace": HUB_NAMESPACE, "name": ACCOUNT}],
+    })
 }
 
 async fn put<K: Resource<DynamicType = ()> + Serialize>(

@@ -78,8 +78,8 @@ pub(super) async fn remove(member: &Client, cluster: &str) -> Result<bool, Reque
     Ok(found)
 }
 
-/// Deletes an object if it exists and bears the label of what `join` makes.
-pub(super) async fn remove_if_present(
+/// Deletes an object if it exists and bears the label of what `join` and `init` make.
+pub(crate) async fn remove_if_present(
     endpoint: &Endpoint,
     key: &ObjectKey,
 ) -> Result<bool, RequestError> {
@@ -93,8 +93,8 @@ pub(super) async fn remove_if_present(
     Ok(true)
 }
 
-/// The metadata of an object that `join` makes.
-pub(super) fn metadata(namespace: Option<&str>, name: &str) -> Value {
+/// The metadata of an object that `join` or `init` makes.
+pub(crate) fn metadata(namespace: Option<&str>, name: &str) -> Value {
     let mut metadata = json!({"name": name, "labels": {keys::SYSTEM_LABEL: "true"}});
     if let Some(namespace) = namespace {
         metadata["namespace"] = namespace.into();

@@ -2,7 +2,7 @@
 //!
 //! Each operation is safe to repeat, and finishes what an interrupted run began.
 
-mod account;
+pub(crate) mod account;
 pub(crate) mod credentials;
 mod drain;
 mod join;

@@ -1,0 +1,193 @@
+//! `flotilla get`: lists a kind on every member at once.
+
+mod query;
+mod sheet;
+
+use std::{collections::BTreeMap, pin::pin, time::Duration};
+
+use anyhow::{Result, bail, ensure};
+use flotilla_api::{Metadata, cluster::ClusterSyncMode};
+use futures::{Stream, StreamExt};
+use kube::Client;
+use serde_json::{Value, json};
+
+use self::{
+    query::{Answer, Query},
+    sheet::Sheet,
+};
+use crate::{
+    duration,
+    member::{cluster_name, complaint, proxy},
+    object::namespace_name,
+    output::{count, note, say, warn},
+    target::Target,
+};
+
+/// Says where an object in JSON or YAML was read.
+const CLUSTER_ANNOTATION: &str = "flotilla.dev/cluster";
+/// Each takes two connections at first, and many systems allow a process 256 files.
+const MOST_AT_ONCE: usize = 100;
+/// Answers within this time are sorted and aligned together. Later ones are printed as they come.
+const GATHERING: Duration = Duration::from_secs(2);
+
+/// List objects on every member at once
+///
+/// A member that fails is reported, the others are listed, and the exit status is 1.
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Such as pods, deploy, deployments.apps or pod/web
+    kind: String,
+    /// Only objects of this name
+    name: Option<String>,
+    /// The objects' namespace [default: that of the kubeconfig's context]
+    #[arg(short, long, value_parser = namespace_name)]
+    namespace: Option<String>,
+    /// The objects of every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Only objects with these labels, such as app=web
+    #[arg(short = 'l', long)]
+    selector: Option<String>,
+    /// Only this member; may be repeated [default: every push member]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = cluster_name)]
+    cluster: Vec<String>,
+    /// The form of the answer [default: a table]
+    #[arg(short, long, value_enum, value_name = "FORMAT")]
+    output: Option<Output>,
+    /// How long to wait for each answer of a member
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
+    timeout: Duration,
+    #[command(flatten)]
+    hub: Target,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    /// A table with every column
+    Wide,
+    /// One List
+    Json,
+    /// One List
+    Yaml,
+}
+
+/// What the members have said so far.
+#[derive(Default)]
+struct Tally {
+    failed: usize,
+    serving: usize,
+    found: usize,
+}
+
+impl Tally {
+    /// Counts an outcome, and reports it at once if it is a failure.
+    fn take(
+        &mut self,
+        cluster: String,
+        outcome: Result<Option<Answer>>,
+    ) -> Option<(String, Answer)> {
+        let answer = outcome.inspect_err(|error| warn(complaint(&cluster, error)));
+        self.failed += usize::from(answer.is_err());
+        let answer = answer.ok()??;
+        self.serving += 1;
+        self.found += answer.entries.len();
+        Some((cluster, answer))
+    }
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    let query = Query::of(&arguments)?;
+    let hub = proxy(&arguments.hub).await?;
+    let clusters = members(&hub, arguments.cluster).await?;
+    let ask = async |cluster: &String| {
+        (cluster.clone(), query.ask(&flotilla_proxy::through(&hub, cluster)).await)
+    };
+    let mut tally = Tally::default();
+    let answers = (futures::stream::iter(&clusters).map(ask).buffer_unordered(MOST_AT_ONCE))
+        .filter_map(|(cluster, outcome)| std::future::ready(tally.take(cluster, outcome)));
+    match arguments.output {
+        Some(Output::Json) => say(serde_json::to_string_pretty(&list(answers.collect().await))?),
+        Some(Output::Yaml) => {
+            say(serde_saphyr::to_string(&list(answers.collect().await))?.trim_end());
+        }
+        wide => {
+            let sheet = Sheet::new(wide.is_some(), arguments.all_namespaces);
+            tabulate(answers, sheet, say).await;
+        }
+    }
+
+    let Tally { failed, serving, found } = tally;
+    ensure!(failed == 0, "{failed} of {} could not be read", count(clusters.len(), "cluster"));
+    match &query.name {
+        _ if serving == 0 => bail!("no cluster that was asked serves the kind {:?}", query.kind),
+        Some(name) if found == 0 => bail!("no cluster that was asked has {}/{name}", query.kind),
+        None if found == 0 => note("Nothing was found."),
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Those that were named, which takes no right to list Clusters, or else every push member.
+async fn members(hub: &Client, mut named: Vec<String>) -> Result<Vec<String>> {
+    if named.is_empty() {
+        for cluster in super::status::clusters(hub).await? {
+            let name = cluster.metadata.name();
+            if cluster.spec.sync_mode == ClusterSyncMode::Pull {
+                warn(format_args!("{name} is left out: the proxy cannot reach a pull member"));
+            } else {
+                named.push(name.to_owned());
+            }
+        }
+    }
+    ensure!(!named.is_empty(), "no push member has joined");
+    named.sort();
+    named.dedup();
+    Ok(named)
+}
+
+async fn tabulate(
+    answers: impl Stream<Item = (String, Answer)>,
+    mut sheet: Sheet,
+    mut print: impl FnMut(String),
+) {
+    let mut answers = pin!(answers.fuse());
+    let prompt = answers.as_mut().take_until(tokio::time::sleep(GATHERING));
+    sheet.add(prompt.collect::<BTreeMap<_, _>>().await).into_iter().for_each(&mut print);
+    while let Some(late) = answers.next().await {
+        sheet.add([late]).into_iter().for_each(&mut print);
+    }
+}
+
+fn list(answers: BTreeMap<String, Answer>) -> Value {
+    let mut items = Vec::new();
+    for (cluster, answer) in answers {
+        let marked = json!({"metadata": {"managedFields": null, "annotations": {CLUSTER_ANNOTATION: cluster}}});
+        for mut entry in answer.entries {
+            json_patch::merge(&mut entry.object, &marked);
+            items.push(entry.object);
+        }
+    }
+    json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": items})
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_member_holds_up_no_other() {
+        let after = async |(cluster, seconds): (&str, u64)| {
+            sleep(Duration::from_secs(seconds)).await;
+            (cluster.to_owned(), sheet::tests::answer(&["Name"], &[json!(["web"])]))
+        };
+        let members = [("a", 9), ("b", 1), ("c", 0)];
+        let answers = futures::stream::iter(members).map(after).buffer_unordered(3);
+        let (began, mut printed) = (Instant::now(), Vec::new());
+        let print = |text| printed.push((began.elapsed().as_secs(), text));
+        tabulate(answers, Sheet::new(false, false), print).await;
+        let first = "CLUSTER   NAME\nb         web\nc         web";
+        assert_eq!(printed, [(2, first.to_owned()), (9, "a         web".to_owned())]);
+    }
+}
