@@ -1,4 +1,4 @@
-//! `flotilla get`.
+//! `flotilla get` and `flotilla top`.
 
 use serde_json::{Value, json};
 
@@ -49,6 +49,7 @@ fn get_lists_every_member_that_answers() {
     );
     assert_contains(&fails(&mut get("deploy -l a=(")), "member2: unable to parse requirement");
     lists_a_kind_that_one_member_serves(&s);
+    names_a_pull_member_as_out_of_reach(&s);
 
     let spoil = |fault| s.fleet.member_proxies[1].inject(fault, Requests::mentioning(s.namespace));
     let silence = spoil(Fault::Hold);
@@ -85,9 +86,33 @@ fn lists_a_kind_that_one_member_serves(s: &Scenario) {
 }
 
 #[test]
-fn a_pull_member_is_named_as_out_of_reach() {
-    let s = Scenario::apart("proxy-pull");
+fn top_shows_what_one_members_pods_and_nodes_use() {
+    let s = Scenario::apart("proxy-top");
     let _on = ProxyOn::new(&s);
+    s.members[1].kubectl(
+        "run busy --image=app:1 --annotations=flotilla.dev/simulated-usage=cpu=250m,memory=64Mi",
+    );
+    let top = |words: &str| command(&s.hub, &format!("top {words} --cluster=member2"));
+    let pods = ["NAME CPU(cores) MEMORY(bytes)", "busy 250m 64Mi"].map(String::from).to_vec();
+    eventually(Ok::<_, String>(pods), || {
+        run(&mut top("pods -n proxy-top"), "").map(|it| cells(&it, 3))
+    });
+    assert_eq!(
+        cells(&succeeds(&mut top("po -A -l run=busy")), 4)[1..],
+        ["proxy-top busy 250m 64Mi"]
+    );
+    assert_contains(&fails(&mut top("pod idle")), "member2: it has no metrics for pods/idle");
+    // Other tests' pods may still be coming and going.
+    eventually(true, || {
+        cells(&succeeds(&mut top("nodes")), 5) == cells(&s.members[1].kubectl("top nodes"), 5)
+    });
+    // An aggregated API need not know Tables.
+    let listed = succeeds(&mut command(&s.hub, "get pods.metrics.k8s.io -n proxy-top"));
+    assert_eq!(cells(&listed, 2), ["CLUSTER NAME", "member2 busy"]);
+    s.members[1].kubectl("delete pod busy --wait=false");
+}
+
+fn names_a_pull_member_as_out_of_reach(s: &Scenario) {
     s.hub.apply(&[&json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster",
         "metadata": {"name": "outpost"}, "spec": {"syncMode": "Pull"}})]);
     let outcomes = ["get nodes", "get nodes --cluster=outpost", "kubeconfig outpost"]
