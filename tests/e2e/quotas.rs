@@ -46,6 +46,9 @@ fn assignments_become_resource_quotas_and_their_use_comes_back() {
     assert_eq!(*second, with(&share("member2"), json!({"used": {"services": "1"}})));
     eventually(true, || s.hub.kubectl("get events").contains("member3: ResourceQuota"));
 
+    let (_, preview) = plan(&s, &[&quota(&json!({"overall": {"services": "6"}}))], &[]);
+    assert_contains(&preview, "ResourceQuotas are written or deleted");
+    assert_contains(&preview, "but clusters may be");
     s.hub.kubectl("delete federatedresourcequota team");
     eventually(json!([null, null, {"pods": "1"}]), hard);
 }

@@ -92,6 +92,8 @@ fn a_multi_cluster_service_carries_its_service_and_endpoints_to_consumers() {
     expect_verdict(&s, "EndpointSliceDispatched", "True", "");
     let explained = succeeds(&mut s.fleet.flotilla(&["explain", "svc/nginx", "-n", s.namespace]));
     assert_contains(&explained, "MultiClusterService shared-service/nginx");
+    let explained = succeeds(&mut s.fleet.flotilla(&["explain", "mcs/nginx", "-n", s.namespace]));
+    assert_contains(&explained, "needs no policy");
     s.hub.kubectl("scale deployment nginx --replicas=2");
     expect_endpoints(&s, 2, "nginx", &[0, 1], 4);
     s.assert_no_drift();

@@ -92,7 +92,7 @@ fn exchanges() -> Vec<Sample> {
 
 fn traffic_and_scale() -> Vec<Sample> {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
-    let rules = |schedule| json!([{"name": "dawn", "schedule": schedule, "targetReplicas": 5}]);
+    let rules = |schedule| json!([{"name": "dawn", "schedule": schedule, "targetReplicas": 5, "suspend": true}]);
     vec![
         sample(
             "autoscaling",

@@ -8,7 +8,7 @@ use flotilla_api::{
     work::{ClusterResourceBinding, ResourceBinding, TargetCluster},
 };
 use flotilla_hub::brake::count_held;
-use flotilla_planner::{dependencies::destinations, moves::leaving};
+use flotilla_planner::{dependencies::destinations, moves::leaving, policy_name};
 use flotilla_runtime::Endpoint;
 use kube::Client;
 
@@ -119,9 +119,7 @@ fn binding_row(binding: &ResourceBinding, clusters: &[Cluster]) -> [String; 5] {
         shares.push(format!("{name}{count}{}", if is_down(name) { " (stale)" } else { "" }));
     }
     shares.extend(leaving(binding).map(|task| format!("{} (leaving)", task.from_cluster)));
-    let annotation = |key| binding.metadata.annotation(key);
-    let policy = annotation(keys::PROPAGATION_POLICY_NAME_ANNOTATION)
-        .or(annotation(keys::CLUSTER_PROPAGATION_POLICY_NAME_ANNOTATION));
+    let policy = policy_name(&binding.metadata).map(|(_, name)| name);
     let wanted = placed.max(spec.replicas.unwrap_or_default().into());
     [
         binding.metadata.namespace.clone().unwrap_or_else(|| "-".to_owned()),

@@ -289,5 +289,5 @@ fn object_change(applied: &Applied, after: &World) -> ObjectChange {
         _ => None,
     };
     warnings.extend(unshown.map(|effect| format!("{effect}, which the plan does not show")));
-    ObjectChange { object: key.into(), action, warnings }
+    ObjectChange { object: key.into(), action, warnings, has_unshown_effect: unshown.is_some() }
 }

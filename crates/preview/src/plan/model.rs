@@ -54,6 +54,9 @@ pub struct ObjectChange {
     pub action: Action,
     /// Admission's warnings, and whether it would stay on the hub.
     pub warnings: Vec<String>,
+    /// Whether it changes clusters in a way that only a warning tells of.
+    #[serde(skip)]
+    pub has_unshown_effect: bool,
 }
 
 /// What becomes of one template.

@@ -16,6 +16,7 @@ pub fn an_agent_reaches_only_its_own(s: &Scenario, agent: &Cluster) {
         "get works --namespace=karmada-es-member1",
         "get works --all-namespaces",
         "get secret member1 --namespace=karmada-cluster",
+        "get endpointreports --namespace=karmada-es-member1",
         "get secrets",
         "get resourcebindings --namespace=pulled",
         "get clusters",

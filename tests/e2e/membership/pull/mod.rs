@@ -10,6 +10,7 @@ use super::{readiness, relay::Relay, taints};
 use crate::harness::{
     Cluster, Scenario, Tether, assert_contains, eventually, fails, flotilla, objects::*, succeeds,
 };
+use crate::services::{SHARING, expect_endpoints};
 
 const EXAMPLE: &str = include_str!("../../../../docs/examples/pull-cluster.yaml");
 
@@ -117,6 +118,7 @@ fn a_cluster_is_served_by_its_agent_from_registering_to_leaving() {
 
     outlasts_being_cut_off(&s, &line);
     reports_and_prunes_drift(&s);
+    provides_endpoints(&s);
     assert_eq!(uids(), before);
 
     assert_contains(
@@ -160,6 +162,17 @@ fn reports_and_prunes_drift(s: &Scenario) {
     assert_contains(&shown, ".data.extra");
     s.hub.kubectl("annotate propagationpolicy all flotilla.dev/drift=prune");
     eventually(json!([null, null, null]), || s.copies(CONFIG_MAPS, "a", "/data/extra"));
+}
+
+fn provides_endpoints(s: &Scenario) {
+    s.hub.apply(&[&deployment("nginx", 1)]);
+    s.hub.try_kubectl("apply -f -", &SHARING.replace("member2", "member3")).unwrap();
+    expect_endpoints(s, 2, "nginx", &[0], 1);
+    s.hub.kubectl(
+        r#"patch mcs nginx --type=merge -p {"spec":{"consumerClusters":[{"name":"member1"}]}}"#,
+    );
+    expect_endpoints(s, 0, "nginx", &[2], 1);
+    s.hub.kubectl("delete mcs/nginx service/nginx deployment/nginx");
 }
 
 fn outlasts_being_cut_off(s: &Scenario, line: &Relay) {

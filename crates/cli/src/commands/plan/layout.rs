@@ -161,6 +161,9 @@ fn summary(plan: &Plan) -> String {
         if plan.objects.iter().any(is_sent) {
             return "No template is affected, but the input changes Works.".to_owned();
         }
+        if plan.objects.iter().any(|it| it.has_unshown_effect) {
+            return "No template is affected, but clusters may be, as the warnings say.".to_owned();
+        }
         return "Only the hub changes, and no cluster does.".to_owned();
     }
     let copies =

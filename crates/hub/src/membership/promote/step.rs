@@ -17,7 +17,6 @@ use serde_json::Value;
 use super::Error;
 
 const DEADLINE: Duration = Duration::from_secs(15);
-const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// An object that the hub has, or is to get. Not `Debug`, because it may be a Secret.
 pub struct Step {
@@ -127,7 +126,7 @@ pub(super) fn difference(left: &Value, right: &Value) -> Option<String> {
 /// `object` without what a claim and kubectl note on it.
 fn unmarked(mut object: Value) -> Result<Value, serde_json::Error> {
     let mut metadata = ObjectMeta::deserialize(&object["metadata"])?;
-    metadata.annotations.get_or_insert_default().remove(LAST_APPLIED_ANNOTATION);
+    metadata.annotations.get_or_insert_default().remove(keys::LAST_APPLIED_ANNOTATION);
     object["metadata"] = serde_json::to_value(marked(&metadata, None))?;
     Ok(object)
 }
