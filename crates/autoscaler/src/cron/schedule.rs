@@ -1,9 +1,12 @@
 //! The times that a rule names.
 
+use std::iter::successors;
+
 use croner::{Cron, parser::CronParser};
 use jiff::{
     SignedDuration, Timestamp,
-    tz::{TimeZone, TimeZoneDatabase},
+    civil::DateTime,
+    tz::{AmbiguousOffset, TimeZone, TimeZoneDatabase},
 };
 
 /// A cron expression.
@@ -28,7 +31,18 @@ impl Schedule {
     /// Its first time after `time`, if it has any.
     pub(super) fn after(&self, time: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let start = Timestamp::from_second(time.as_second()).ok()?.to_zoned(zone.clone());
-        Some(self.0.find_next_occurrence(&start, false).ok()?.timestamp())
+        if self.is_hourly() {
+            return Some(self.0.find_next_occurrence(&start, false).ok()?.timestamp());
+        }
+        let next = |reading: &DateTime| self.0.find_next_occurrence(reading, false).ok();
+        let readings = successors(next(&start.datetime()), next);
+        readings.filter_map(|reading| first_reached(reading, zone)).find(|moment| *moment > time)
+    }
+
+    /// Such a schedule keeps to real time. Any other names readings of the clock, each of which comes
+    /// once a day even if the clocks skip or repeat it.
+    fn is_hourly(&self) -> bool {
+        (0..24).all(|hour| matches!(self.0.pattern.hour_match(hour), Ok(true)))
     }
 
     /// Its last time from `first` until `now`, provided that `first` is one of its times.
@@ -44,8 +58,25 @@ impl Schedule {
             return None;
         }
         let end = Timestamp::from_second(now.as_second()).ok()?.to_zoned(zone.clone());
-        let last = self.0.find_previous_occurrence(&end, true);
-        Some(last.map_or(first, |last| last.timestamp().max(first)))
+        let recent = if self.is_hourly() {
+            self.0.find_previous_occurrence(&end, true).ok().map(|last| last.timestamp())
+        } else {
+            let reading = self.0.find_previous_occurrence(&end.datetime(), true).ok();
+            reading.and_then(|reading| first_reached(reading, zone))
+        };
+        // In a repeated hour, later readings than the present one have been reached already.
+        let onwards = successors(recent.max(Some(first)), |time| self.after(*time, zone));
+        onwards.take_while(|time| *time <= now).last()
+    }
+}
+
+/// When the clocks first show `reading`, or jump past it.
+fn first_reached(reading: DateTime, zone: &TimeZone) -> Option<Timestamp> {
+    let candidates = zone.to_ambiguous_timestamp(reading);
+    let earlier = candidates.earlier().ok()?;
+    match candidates.offset() {
+        AmbiguousOffset::Gap { .. } => Some(zone.following(earlier).next()?.timestamp()),
+        _ => Some(earlier),
     }
 }
 

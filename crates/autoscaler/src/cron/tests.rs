@@ -49,6 +49,23 @@ fn a_time_of_day_comes_once_when_the_clocks_change() {
 }
 
 #[test]
+fn so_does_each_of_several() {
+    let spring = ["03-29T01:00", "03-29T12:00", "03-30T00:00"];
+    assert_eq!(runs_in_berlin("0 2,14 * * *", "03-28T20:00"), spring.map(at));
+    let autumn = ["10-25T00:00", "10-25T00:30", "10-26T01:00"];
+    assert_eq!(runs_in_berlin("0,30 2 * * *", "10-24T20:00"), autumn.map(at));
+}
+
+#[test]
+fn a_late_run_in_a_repeated_hour_stands_for_all_of_its_first_passing() {
+    let rule = json!({"name": "a", "schedule": "0,30 2 * * *", "timeZone": "Europe/Berlin", "targetReplicas": 1});
+    let mut cron = cron(&json!([rule]));
+    pass(&mut cron, at("10-24T20:00"), Ok(()));
+    assert_eq!(pass(&mut cron, at("10-25T01:10"), Ok(())).unwrap().due, at("10-25T00:30"));
+    assert_eq!(next(&cron), Some(at("10-26T01:00")));
+}
+
+#[test]
 fn an_interval_keeps_its_length_when_the_clocks_change() {
     let hours = ["10-25T00:00", "10-25T01:00", "10-25T02:00"];
     assert_eq!(runs_in_berlin("0 * * * *", "10-24T23:30"), hours.map(at));
