@@ -128,11 +128,16 @@ fn an_ageing_certificate_is_renewed_with_no_restart() {
     let authority = Identity { certificate: entry("ca.crt"), key: entry("ca.key") };
     let (now, day) = (Timestamp::now(), SignedDuration::from_hours(24));
 
+    // One that lacked the proxy's name would be renewed for that.
+    let issue = |host, from, lifetime| {
+        authority.issue_for(&[host, "flotilla-proxy.flotilla-system.svc"], from, lifetime).unwrap()
+    };
+
     // Shows that the running hub presents whatever the Secret holds.
-    store(&authority.issue("wrong.example", now, 300 * day).unwrap());
+    store(&issue("wrong.example", now, 300 * day));
     eventually(None, || s.fleet.fetch("/healthz"));
 
-    let expired = authority.issue("127.0.0.1", now - 2 * day, day).unwrap();
+    let expired = issue("127.0.0.1", now - 2 * day, day);
     store(&expired);
     eventually(true, || s.fleet.fetch("/healthz").is_some());
     assert_ne!(entry("tls.crt"), expired.certificate);

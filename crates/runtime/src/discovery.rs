@@ -96,7 +96,8 @@ impl Catalog {
     pub fn named(&self, text: &str) -> Option<&ServedKind> {
         let lower_case = text.to_lowercase();
         let (name, suffix) = lower_case.split_once('.').unzip();
-        let name = name.unwrap_or(&lower_case);
+        // Some servers leave a singular name empty.
+        let name = Some(name.unwrap_or(&lower_case)).filter(|name| !name.is_empty())?;
         let called = self.kinds.iter().filter(|kind| {
             kind.resource.plural == name || kind.resource.kind.eq_ignore_ascii_case(name)
         });

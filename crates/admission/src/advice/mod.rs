@@ -125,7 +125,7 @@ impl<'a> Advice<'a> {
         (self.clusters.get_or_init(|| self.fleet.clusters())).as_deref()
     }
 
-    fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.warnings.len() >= Self::MAX_WARNINGS
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use flotilla_api::autoscaling::{CronFederatedHPA, CronFederatedHPARule, FederatedHPA};
 use flotilla_autoscaler::cron::{Schedule, time_zone};
-use jiff::tz::TimeZone;
+use jiff::{Timestamp, tz::TimeZone};
 use k8s_openapi::Resource;
 use lifted::{
     field::{Error, ErrorList, ErrorType, Path},
@@ -53,6 +53,15 @@ impl Rules for CronFederatedHPA {
         let (is_autoscaler, detail) =
             (self.targets_autoscaler(), "is ignored for this kind of target");
         for (index, rule) in self.spec.rules.iter().enumerate() {
+            // Finding that a schedule never comes due takes a long search.
+            if advice.is_full() {
+                return;
+            }
+            let schedule = (rule.schedule.len() <= MAX_SCHEDULE_BYTES)
+                .then(|| Schedule::parse(&rule.schedule).ok());
+            if schedule.flatten().is_some_and(|it| !it.is_due_after(Timestamp::now())) {
+                advice.warn(spec_path("rules").index(index).child("schedule"), "never comes due");
+            }
             for (field, count, is_ignored) in [
                 ("targetReplicas", rule.target_replicas, is_autoscaler),
                 ("targetMinReplicas", rule.target_min_replicas, !is_autoscaler),

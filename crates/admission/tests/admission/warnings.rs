@@ -193,3 +193,13 @@ fn the_fields_of_a_multi_cluster_service_that_do_nothing_are_named() {
     assert_eq!(fields(&service(outdated)), ["spec.serviceProvisionClusters", "spec.ports"]);
     assert_eq!(fields(&service(json!({"types": ["LoadBalancer"], "ports": ports}))), [""; 0]);
 }
+
+#[test]
+fn a_schedule_that_never_comes_due_is_named() {
+    let rule = |name, schedule| json!({"name": name, "schedule": schedule, "targetReplicas": 1});
+    let rules =
+        [rule("leap", "0 0 29 2 *"), rule("never", "0 0 30 2 *"), rule("past", "0 0 1 * * * 2020")];
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let cron = object("CronFederatedHPA", json!({"scaleTargetRef": target, "rules": rules}));
+    assert_eq!(fields(&cron), ["spec.rules[1].schedule", "spec.rules[2].schedule"]);
+}

@@ -46,6 +46,13 @@ impl ReplicaBounds {
         (own.min.or(shared.min).unwrap_or(0), own.max.or(shared.max).unwrap_or(u32::MAX))
     }
 
+    /// Gives `cluster` a minimum of one, unless its bounds already decide whether it has any.
+    pub fn keep_one_on(&mut self, cluster: &str) {
+        if let (0, 1..) = self.of(cluster) {
+            self.0.entry(cluster.to_owned()).or_default().min = Some(1);
+        }
+    }
+
     /// The clusters that have bounds of their own.
     pub fn clusters(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str).filter(|name| *name != ANY_CLUSTER)

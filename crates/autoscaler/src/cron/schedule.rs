@@ -28,6 +28,11 @@ impl Schedule {
             .map_err(|error| ScheduleError(error.to_string().replace(char::is_control, " ")))
     }
 
+    /// Whether it names any time after `now`.
+    pub fn is_due_after(&self, now: Timestamp) -> bool {
+        self.after(now, &TimeZone::UTC).is_some()
+    }
+
     /// Its first time after `time`, if it has any.
     pub(super) fn after(&self, time: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let start = Timestamp::from_second(time.as_second()).ok()?.to_zoned(zone.clone());

@@ -136,6 +136,10 @@ impl<'a> Pass<'a> {
             () if is_held => {
                 Some(("SilentCluster", "No replica is removed while a cluster's load is unknown."))
             }
+            () if survey.placed < current.into() && wanted >= current => Some((
+                "NotAllPlaced",
+                "Not every replica can be placed; `flotilla explain` on the target says why.",
+            )),
             () if to < stable => Some(("ScaleUpLimit", "The policies for scaling up slow it.")),
             () if to > stable => Some(("ScaleDownLimit", "The policies for scaling down slow it.")),
             () if is_steadied => None,

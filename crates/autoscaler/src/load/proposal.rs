@@ -32,6 +32,8 @@ pub(super) enum Unmeasurable {
     Silence(Vec<String>),
     #[error("no ready pod has a figure yet")]
     NoFigures,
+    #[error("no pod is ready to bear it")]
+    NoReadyPod,
     #[error("not every container that it covers requests {0}; set a request or use averageValue")]
     NoRequest(String),
 }
@@ -90,7 +92,7 @@ impl Situation<'_> {
         }
         match metric.source {
             Source::Resource { .. } | Source::Pods(_) => self.by_pods(metric, heard),
-            Source::Object(..) | Source::External(_) => Ok(self.by_total(metric, heard)),
+            Source::Object(..) | Source::External(_) => self.by_total(metric, heard),
         }
     }
 
@@ -158,7 +160,7 @@ impl Situation<'_> {
         pods.iter().filter_map(count).collect()
     }
 
-    fn by_total(&self, metric: Metric<'_>, heard: Heard<'_>) -> Proposal {
+    fn by_total(&self, metric: Metric<'_>, heard: Heard<'_>) -> Result<Proposal, Unmeasurable> {
         let totals = heard.readings.iter().map(|(.., figures)| i128::from(figures.total));
         // Each cluster has an object of its own, but all see the one thing outside them.
         let (load, serving_it) = if let Source::External(_) = metric.source {
@@ -178,10 +180,13 @@ impl Situation<'_> {
                 figure.value = Some(quantity(load).into());
                 let pods = heard.readings.iter().flat_map(|(_, pods, _)| *pods);
                 let serving: Vec<&Pod> = pods.filter(|pod| pods::is_serving(pod)).collect();
+                if serving.is_empty() {
+                    return Err(Unmeasurable::NoReadyPod);
+                }
                 self.replicas(Ratio { load, target: target.into() }, length(&serving), heard.share)
             }
         };
-        Proposal { replicas, figure, silences: heard.silences }
+        Ok(Proposal { replicas, figure, silences: heard.silences })
     }
 
     /// The template's count, given that `pods` bear this ratio on clusters that have `share` replicas

@@ -25,6 +25,8 @@ pub enum Obstacle {
     Binding,
     /// None of its replicas is placed.
     Clusters,
+    /// Its existing copies ignore its count.
+    Retained,
 }
 
 impl Obstacle {
@@ -34,6 +36,7 @@ impl Obstacle {
             Self::Scale => "FailedGetScale",
             Self::Binding => "FailedGetBinding",
             Self::Clusters => "FailedGetTargetClusters",
+            Self::Retained => "ReplicasRetained",
         }
     }
 }

@@ -8,7 +8,9 @@ mod tests;
 
 use flotilla_api::{
     Metadata,
-    keys::RETAIN_REPLICAS_LABEL,
+    keys::{
+        LAST_APPLIED_ANNOTATION, QUOTA_EXCEEDED_REASON, RETAIN_REPLICAS_LABEL, SCHEDULED_CONDITION,
+    },
     work::{AggregatedStatusItem, ResourceBinding},
 };
 use flotilla_scheduler::Strategy;
@@ -17,8 +19,6 @@ use serde_json::{Value, json};
 
 /// Says that the hub, and no user, set the template's [`RETAIN_REPLICAS_LABEL`].
 pub const MARK_ANNOTATION: &str = "flotilla.dev/retained-for-autoscaler";
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The merge patch that marks an autoscaler's target. A label that is there stays, whatever its value.
 pub fn mark(template: &ObjectMeta) -> Option<Value> {
@@ -34,7 +34,8 @@ pub fn mark(template: &ObjectMeta) -> Option<Value> {
 /// `managedFields`, which show whether anyone but `manager` has since asked for the label too.
 pub fn unmark(template: &ObjectMeta, manager: &str) -> Option<Value> {
     template.annotation(MARK_ANNOTATION)?;
-    let applied = template.annotation(LAST_APPLIED).and_then(|it| it.parse::<Value>().ok());
+    let applied =
+        template.annotation(LAST_APPLIED_ANNOTATION).and_then(|it| it.parse::<Value>().ok());
     let is_applied =
         applied.is_some_and(|it| !it["metadata"]["labels"][RETAIN_REPLICAS_LABEL].is_null());
     let field = format!("f:{RETAIN_REPLICAS_LABEL}");
@@ -50,9 +51,10 @@ pub fn unmark(template: &ObjectMeta, manager: &str) -> Option<Value> {
 }
 
 /// The count to give a Deployment whose replicas are divided, if the members' sum differs from its
-/// own. `None` unless every cluster is ready, and has reported on the template as it is now.
+/// own `replicas`. `None` unless every cluster is ready, and has reported on the template as it is now.
 pub fn synced_replicas(
     template: &ObjectMeta,
+    replicas: Option<i64>,
     binding: &ResourceBinding,
     is_ready: impl Fn(&str) -> bool,
 ) -> Option<i32> {
@@ -65,17 +67,20 @@ pub fn synced_replicas(
     if !is_settled {
         return None;
     }
+    // A quota may keep the template from the copies until this very sum is synced.
+    let scheduled = binding.condition(SCHEDULED_CONDITION);
+    let is_refused = scheduled.is_some_and(|condition| condition.reason == QUOTA_EXCEEDED_REASON);
     let sum = spec.clusters.iter().try_fold(0_i32, |sum, target| {
         let report = reports.iter().find(|report| report.cluster_name == target.name)?;
-        sum.checked_add(count(report, template).filter(|_| is_ready(&target.name))?)
+        sum.checked_add(count(report, template, is_refused).filter(|_| is_ready(&target.name))?)
     })?;
-    // Reports on the present generation mean that the binding has the template's count.
-    (sum > 0 && spec.replicas != Some(sum)).then_some(sum)
+    (sum > 0 && replicas != Some(sum.into())).then_some(sum)
 }
 
 /// What a copy's spec asks for. Its status would also count the surge of a rolling update.
-fn count(report: &AggregatedStatusItem, template: &ObjectMeta) -> Option<i32> {
-    let status = report.status.as_ref().filter(|_| report.applied == Some(true))?.to_value();
-    let is_current = status["resourceTemplateGeneration"].as_i64()? == template.generation?;
-    status["specReplicas"].as_i64().filter(|_| is_current)?.try_into().ok()
+fn count(report: &AggregatedStatusItem, template: &ObjectMeta, may_lag: bool) -> Option<i32> {
+    let status = report.status.as_ref()?.to_value();
+    let is_current = report.applied == Some(true)
+        && status["resourceTemplateGeneration"].as_i64()? == template.generation?;
+    status["specReplicas"].as_i64().filter(|_| is_current || may_lag)?.try_into().ok()
 }

@@ -35,7 +35,9 @@ fn the_label_goes_only_while_it_is_the_hubs_alone() {
     let applied = json!({"metadata": {"labels": {RETAIN_REPLICAS_LABEL: "true"}}}).to_string();
     assert!(removes_label(&|it| it["managedFields"] = owned_by("flotilla")));
     assert!(!removes_label(&|it| it["managedFields"] = owned_by("helm")));
-    assert!(!removes_label(&|it| it["annotations"][LAST_APPLIED] = applied.as_str().into()));
+    assert!(!removes_label(
+        &|it| it["annotations"][LAST_APPLIED_ANNOTATION] = applied.as_str().into()
+    ));
     assert!(!removes_label(&|it| it["labels"][RETAIN_REPLICAS_LABEL] = "false".into()));
 }
 
@@ -56,7 +58,10 @@ fn synced(edit: impl Fn(&mut Value), down: &str) -> Option<i32> {
     });
     edit(&mut binding);
     let template = json!({"uid": "u", "generation": 7, "labels": {RETAIN_REPLICAS_LABEL: "true"}});
-    synced_replicas(&metadata(template), &from_value(binding).unwrap(), |name| name != down)
+    let replicas = binding["spec"]["replicas"].as_i64();
+    synced_replicas(&metadata(template), replicas, &from_value(binding).unwrap(), |name| {
+        name != down
+    })
 }
 
 #[test]
@@ -82,4 +87,16 @@ fn nothing_is_synced_from_stale_or_incomplete_reports() {
         let edit = |it: &mut Value| it.pointer_mut(parent).unwrap()[field] = value.clone();
         assert_eq!(synced(edit, ""), None, "{parent}/{field}");
     }
+}
+
+#[test]
+fn copies_that_a_quota_holds_back_are_synced_from_all_the_same() {
+    let held = |it: &mut Value| {
+        it["status"]["conditions"] = json!([{"type": "Scheduled", "status": "False", "reason": QUOTA_EXCEEDED_REASON,
+            "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}]);
+        let report = &mut it["status"]["aggregatedStatus"][0];
+        (report["applied"], report["status"]["resourceTemplateGeneration"]) =
+            (Value::Null, 6.into());
+    };
+    assert_eq!([synced(held, ""), synced(held, "a")], [Some(8), None]);
 }

@@ -198,6 +198,7 @@ impl<'a> Placer<'a> {
         drop_departed(&mut self.draft.binding, self.snapshot.clusters);
         self.follow_up_preemptions();
         self.expire_tasks();
+        self.keep_autoscaled_copies();
         let binding = &self.draft.binding;
         let (before, was_asked_for) = (binding.spec.clusters.clone(), !self.is_undisturbed());
         self.running = moves::shares(binding);

@@ -24,6 +24,20 @@ impl Placer<'_> {
         applied.and_then(|text| serde_json::from_str(text).ok()) == binding.spec.placement
     }
 
+    /// Where members own the count, the template's only follows their sum. A smaller sum must not
+    /// delete a copy, which may be the busy one: the others would not grow to replace it.
+    pub(super) fn keep_autoscaled_copies(&mut self) {
+        let binding = &self.draft.binding;
+        let is_retained =
+            self.snapshot.template.metadata.label(keys::RETAIN_REPLICAS_LABEL) == Some("true");
+        let copies = binding.spec.clusters.iter().filter(|share| share.replicas > 0);
+        let has_enough =
+            usize::try_from(replicas(binding)).is_ok_and(|n| n >= copies.clone().count());
+        if is_retained && is_divided(binding) && has_enough && self.is_undisturbed() {
+            copies.for_each(|share| self.draft.bounds.keep_one_on(&share.name));
+        }
+    }
+
     /// Spreading and overflow choose clusters by free capacity, which shifts all the time, and first
     /// of all because of the placement itself. Such a placement stands while it is whole and
     /// allowed. So does any, while an extender that had a say in it is silent, and one that a

@@ -233,3 +233,22 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_smaller_sum_of_the_members_own_counts_deletes_no_copy() {
+    let weight =
+        |name, weight| json!({"targetCluster": {"clusterNames": [name]}, "weight": weight});
+    let weights = json!({"staticWeightList": [weight("a", 9), weight("b", 1)]});
+    let placement =
+        merged(evenly(&["a", "b"]), &json!({"replicaScheduling": {"weightPreference": weights}}));
+    let policy = policy("p", &json!({"spec": {"placement": placement}}));
+    let scale = |label: &str| {
+        let mut hub = Hub::with(&[("a", 80), ("b", 80)]);
+        [10, 4, 1].map(|replicas| {
+            let patch = json!({"metadata": {"labels": {keys::RETAIN_REPLICAS_LABEL: label}}, "spec": {"replicas": replicas}});
+            shares(&hub.settle(&template(&patch), Some(&policy)))
+        })
+    };
+    assert_eq!(scale("true"), ["a=9 b=1", "a=3 b=1", "a=1"]);
+    assert_eq!(scale("false"), ["a=9 b=1", "a=4", "a=1"]);
+}

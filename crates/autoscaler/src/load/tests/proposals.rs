@@ -144,6 +144,13 @@ fn an_objects_metric_is_summed_and_an_external_one_is_not() {
 }
 
 #[test]
+fn a_total_says_nothing_while_no_pod_is_ready() {
+    let metric = counter("External", &json!({"type": "Value", "value": "20"}));
+    let empty = (4, with_total(using(&[]), 1).1);
+    assert_eq!(Bench::new(4).measuring(&[metric]).pass(&[empty]), 4);
+}
+
+#[test]
 fn the_highest_metric_wins_and_one_that_fails_allows_only_an_increase() {
     let per_pod = counter("Pods", &json!({"type": "AverageValue", "averageValue": "20m"}));
     let both = |usages: &[i64], second: Result<(), &str>| {

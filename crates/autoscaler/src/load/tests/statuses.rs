@@ -48,3 +48,10 @@ fn a_target_at_zero_is_no_fault() {
     assert_eq!(json!(status)["conditions"][1]["reason"], "ScalingDisabled");
     assert_eq!(warnings, []);
 }
+
+#[test]
+fn replicas_that_cannot_be_placed_are_a_limit() {
+    let mut bench = Bench::new(4);
+    assert_eq!(bench.pass(&[using(&[100, 100])]), 4);
+    assert_eq!(bench.conditions("reason")[2], "NotAllPlaced");
+}

@@ -58,7 +58,7 @@ impl Query {
             (Some((kind, name)), None) => (kind, Some(name)),
             (Some(_), Some(_)) => bail!("give one name, as KIND/NAME or KIND NAME"),
         };
-        ensure!(!kind.contains(','), "give one kind at a time");
+        ensure!(!kind.is_empty() && !kind.contains(','), "give one kind at a time");
         if let Some(name) = name {
             let is_valid = !name.is_empty() && lifted::names::path_segment(name).is_ok();
             ensure!(is_valid, "{name:?} cannot be an object's name");

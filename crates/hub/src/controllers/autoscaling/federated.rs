@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use flotilla_api::{Metadata, autoscaling::FederatedHPA};
+use flotilla_api::{Metadata, autoscaling::FederatedHPA, keys::RETAIN_REPLICAS_LABEL};
 use flotilla_autoscaler::load::{History, Obstacle, Pass, Rescale, Survey};
-use flotilla_planner::{Stored, claimant};
+use flotilla_planner::{Stored, TemplateKey, claimant};
 use flotilla_runtime::{Next, ObjectKey, Priority, Queue, RequestError, Severity, with_causes};
 use jiff::Timestamp;
 use k8s_openapi::api::autoscaling::v1::Scale;
@@ -16,6 +16,7 @@ use super::{
     target::{Target, replicas},
     target_of,
 };
+use crate::state::metadata_of;
 
 /// A pass mostly waits, and for seconds if a member is slow. That must not keep others in line.
 const WORKERS: usize = 128;
@@ -40,6 +41,14 @@ pub(super) fn start(all: &Arc<Autoscalers>) -> impl Future<Output = ()> + use<> 
             wake.add(change.key.clone(), Priority::Edit.unless_initial(change.initial));
         }
     });
+    let (wake, autoscalers) = (queue.clone(), all.federated.clone());
+    all.hub.bindings.subscribe(move |change| {
+        if let (None, Some(binding), false) = (&change.old, &change.new, change.initial) {
+            let target = TemplateKey::of(&binding.spec.resource).to_string();
+            let waiting = autoscalers.find(&FEDERATED_BY_TARGET, &target);
+            wake.add_all(waiting.iter().map(|it| ObjectKey::of(&it.metadata)), Priority::Routine);
+        }
+    });
     let controller = Arc::new(Controller { all: all.clone(), histories: Mutex::default() });
     crate::controllers::run(all.hub.clone(), "autoscalers", WORKERS, queue, move |key, _| {
         controller.clone().reconcile(key)
@@ -56,11 +65,12 @@ impl Controller {
         if let Some(later) = self.all.awaits_discovery() {
             return Ok(later);
         }
-        let mut pass = Pass::new(&autoscaler, Timestamp::now());
+        let now = Timestamp::now();
+        let mut pass = Pass::new(&autoscaler, now);
         let mut memory = None;
         match self.find(&autoscaler).await? {
             Ok((target, scale)) => {
-                let memory = memory.insert(self.recall(&key, &autoscaler, &scale));
+                let memory = memory.insert(self.recall(&key, &autoscaler, &scale, now));
                 let history = &mut memory.history;
                 let scaled = self.scale(&autoscaler, &target, &scale, &mut pass, history).await;
                 self.histories.lock().insert(key, memory.clone());
@@ -103,12 +113,18 @@ impl Controller {
         })
     }
 
-    fn recall(&self, key: &ObjectKey, autoscaler: &FederatedHPA, scale: &Scale) -> Memory {
+    fn recall(
+        &self,
+        key: &ObjectKey,
+        autoscaler: &FederatedHPA,
+        scale: &Scale,
+        now: Timestamp,
+    ) -> Memory {
         let owners = [&autoscaler.metadata, &scale.metadata].map(|it| it.uid().to_owned());
         let known = self.histories.lock().get(key).filter(|it| it.owners == owners).cloned();
         known.unwrap_or_else(|| {
             let scaled = autoscaler.status.as_ref().and_then(|it| it.last_scale_time.as_ref());
-            let history = History::new(replicas(scale), scaled.map(|it| it.0), Timestamp::now());
+            let history = History::new(replicas(scale), scaled.map(|it| it.0), now);
             Memory { owners, history }
         })
     }
@@ -161,6 +177,13 @@ impl Controller {
             pass.contest(current, &rival);
             return None;
         }
+        if self.is_retained(&template) {
+            let message = format!(
+                "The target's label {RETAIN_REPLICAS_LABEL} leaves its count to the members. Remove it."
+            );
+            pass.obstruct(Obstacle::Retained, message);
+            return None;
+        }
         if let Some(rescale) = pass.enforce_bounds(current) {
             return Some(rescale);
         }
@@ -171,6 +194,13 @@ impl Controller {
         let metrics = autoscaler.spec.metrics.as_deref().unwrap_or_default();
         Inquiry { hub, template: target, binding: &binding, metrics }.fill(&mut survey).await;
         pass.weigh(current, &survey, history)
+    }
+
+    fn is_retained(&self, template: &TemplateKey) -> bool {
+        let key = ObjectKey::new(template.namespace.as_deref(), &template.name);
+        let stored = self.all.hub.templates.kind(&template.kind).and_then(|it| it.store.get(&key));
+        let metadata = stored.as_deref().and_then(metadata_of);
+        metadata.is_some_and(|it| it.label(RETAIN_REPLICAS_LABEL) == Some("true"))
     }
 
     /// Another autoscaler that acts on the same template.

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use flotilla_api::Metadata;
+use flotilla_api::{Metadata, RawJson};
 use flotilla_autoscaler::native::{MARK_ANNOTATION, mark, synced_replicas, unmark};
 use flotilla_planner::{GroupKind, Stored, TemplateKey, claimant};
 use flotilla_runtime::{Edit, FIELD_MANAGER, Next, ObjectKey, Priority, Queue, RequestError};
@@ -65,7 +65,7 @@ async fn reconcile(all: Arc<Autoscalers>, key: TemplateKey) -> Result<Next, Requ
     };
     if is_autoscaled {
         let template = metadata_of(&stored).unwrap_or_default();
-        if let Some(patch) = mark(&template).or_else(|| sync(hub, &key, &template)) {
+        if let Some(patch) = mark(&template).or_else(|| sync(hub, &key, &template, &stored)) {
             kind.store.edit(&name, Edit::Merge(template.version(), patch)).await?;
         }
     // An autoscaler that its policy has released still runs on the members.
@@ -76,12 +76,13 @@ async fn reconcile(all: Arc<Autoscalers>, key: TemplateKey) -> Result<Next, Requ
 }
 
 /// The patch that gives a Deployment its members' sum. No other kind reports what its copies ask for.
-fn sync(hub: &Hub, key: &TemplateKey, template: &ObjectMeta) -> Option<Value> {
+fn sync(hub: &Hub, key: &TemplateKey, template: &ObjectMeta, whole: &RawJson) -> Option<Value> {
     let binding =
         hub.binding_for(key).filter(|_| key.kind == GroupKind::new("apps/v1", "Deployment"))?;
     let is_ready =
         |name: &str| hub.clusters.get(&ObjectKey::global(name)).is_some_and(|it| it.is_ready());
-    Some(json!({"spec": {"replicas": synced_replicas(template, &binding, is_ready)?}}))
+    let replicas = whole.to_value()["spec"]["replicas"].as_i64();
+    Some(json!({"spec": {"replicas": synced_replicas(template, replicas, &binding, is_ready)?}}))
 }
 
 /// Reads the template anew, since the cache has no `managedFields`.
