@@ -17,6 +17,8 @@ pub(crate) const HUB: &str = "hub";
 /// A hub stores workloads and must never run them. The last four serve pull-mode registration.
 const HUB_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount-token,ttl-after-finished,\
     clusterrole-aggregation,bootstrapsigner,tokencleaner,csrcleaner,csrsigning";
+/// Enough for a member to be joined, to admit pods and to finish deletions.
+const BARE_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount,serviceaccount-token";
 
 /// The names of a fleet's clusters, hub first.
 pub(crate) fn cluster_names(members: u16) -> impl Iterator<Item = String> {
@@ -115,9 +117,15 @@ impl Cluster {
             .flag("enable-bootstrap-token-auth", "true")
     }
 
-    pub fn controller_manager(&self, programs: &Programs, folder: &Folder) -> Launch {
+    pub fn controller_manager(
+        &self,
+        programs: &Programs,
+        folder: &Folder,
+        is_bare: bool,
+    ) -> Launch {
+        let of_member = if is_bare { BARE_CONTROLLERS } else { "*" };
         self.client("controller-manager", programs.path("kube-controller-manager"))
-            .flag("controllers", if self.name == HUB { HUB_CONTROLLERS } else { "*" })
+            .flag("controllers", if self.name == HUB { HUB_CONTROLLERS } else { of_member })
             .flag("service-account-private-key-file", self.pki.file("service-account.key"))
             .flag("root-ca-file", self.pki.file("ca.crt"))
             .flag("cluster-signing-cert-file", self.pki.file("ca.crt"))

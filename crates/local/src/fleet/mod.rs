@@ -75,6 +75,7 @@ pub struct Fleet {
     children: Mutex<Vec<Child>>,
     /// Only for a fleet that runs containers.
     needs: Option<Needs>,
+    is_bare: bool,
     _lock: Lock,
 }
 
@@ -91,13 +92,19 @@ impl Fleet {
     pub async fn start_with(options: Options, runtime: Option<Runtime>) -> Result<Self, Error> {
         let fleet = Self::open(&options, runtime.as_ref())?;
         let archives = runtime.as_ref().map(Runtime::image_archives).unwrap_or_default();
-        tokio::select! {
-            started = fleet.launch_all(&options.flotilla_exe, archives) => {
-                started.inspect_err(|error| fleet.folder.note(with_causes(error)))?;
-            }
-            error = fleet.crashed() => return Err(error),
-        }
-        Ok(fleet)
+        fleet.started(&options.flotilla_exe, archives).await
+    }
+
+    /// Starts clusters that only store objects, for benchmarks, in a folder meant to be thrown away.
+    ///
+    /// Members have no workload controllers, scheduler or nodes. etcd does not fsync, so a power cut
+    /// can damage its data.
+    pub async fn start_bare(dir: PathBuf, members: u16) -> Result<Self, Error> {
+        let options =
+            Options { dir, members: Some(members), nodes: Some(0), flotilla_exe: PathBuf::new() };
+        let mut fleet = Self::open(&options, Some(&Runtime::Simulated))?;
+        fleet.is_bare = true;
+        fleet.started(&options.flotilla_exe, &[]).await
     }
 
     /// The fleet's folder, as an absolute path.
@@ -161,6 +168,11 @@ impl Fleet {
             args: args.into_iter().map(Into::into).collect(),
         })
         .map(drop)
+    }
+
+    /// The process ID of the child called `name`.
+    pub fn process_id(&self, name: &str) -> Option<u32> {
+        self.children.lock().iter().find(|child| child.launch.name == name).map(Child::id)
     }
 
     /// Kills the child called `name`, such as `hub-apiserver`, and starts it again. Does not wait
@@ -238,8 +250,19 @@ impl Fleet {
             ports: Mutex::default(),
             children: Mutex::default(),
             needs,
+            is_bare: false,
             _lock: lock,
         })
+    }
+
+    async fn started(self, flotilla: &Path, archives: &[PathBuf]) -> Result<Self, Error> {
+        tokio::select! {
+            started = self.launch_all(flotilla, archives) => {
+                started.inspect_err(|error| self.folder.note(with_causes(error)))?;
+            }
+            error = self.crashed() => return Err(error),
+        }
+        Ok(self)
     }
 
     /// Gives the process ID.

@@ -38,8 +38,8 @@ impl Fleet {
             for probe in probes {
                 probe.until_ready(&self.folder).await?;
             }
-            self.launch(cluster.controller_manager(&programs, &self.folder))?;
-            if cluster.name != HUB {
+            self.launch(cluster.controller_manager(&programs, &self.folder, self.is_bare))?;
+            if cluster.name != HUB && !self.is_bare {
                 self.launch(cluster.scheduler(&programs))?;
                 if let Some(containerd) = &containerd {
                     self.launch_real_nodes(&cluster, containerd, flotilla)?;
@@ -80,7 +80,10 @@ impl Fleet {
             port: self.port("etcd")?,
             peer_port: self.port("etcd-peer")?,
         };
-        let server = etcd.server(programs, &self.folder);
+        let mut server = etcd.server(programs, &self.folder);
+        if self.is_bare {
+            server = server.flag("unsafe-no-fsync", "true");
+        }
         let health = format!("{}/health", loopback_url(etcd.port));
         let probe = Probe::new(&server.name, health, &etcd.pki, "client")?;
         self.launch(server)?;
@@ -107,7 +110,7 @@ impl Fleet {
         let server = cluster.api_server(programs, etcd);
         let probe = Probe::new(&server.name, format!("{url}/readyz"), &cluster.pki, "admin")?;
         // First, since an API server that finds a registered API down waits a minute to look again.
-        let has_nodes = cluster.name != HUB && self.nodes() > 0;
+        let has_nodes = cluster.name != HUB && !self.is_bare && self.nodes() > 0;
         let metrics = has_nodes.then(|| self.launch_metrics_api(&cluster, flotilla)).transpose()?;
         self.launch(server)?;
         Ok((cluster, [probe].into_iter().chain(metrics).collect()))

@@ -1,0 +1,49 @@
+//! `flotilla-load`: loads a control plane that serves Karmada's API, and measures it from outside.
+//!
+//! A case is a series of phases. The [`meter`] times each one, and reads its cost from `/proc` and
+//! from the hub API server's metrics. The generator shares its cores with what it measures, so it
+//! runs on one thread and decodes only the fields that it waits for.
+
+mod cases;
+mod commands;
+mod control_plane;
+mod install;
+mod meter;
+mod metrics;
+mod mirror;
+mod numbers;
+mod objects;
+mod procfs;
+mod report;
+mod rig;
+mod server;
+mod settings;
+mod stage;
+mod table;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Loads and measures any control plane that serves Karmada's API.
+#[derive(Parser)]
+#[command(name = "flotilla-load", version)]
+enum Command {
+    Run(commands::run::Arguments),
+    Bench(commands::bench::Arguments),
+    Table(commands::table::Arguments),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(arguments) => commands::run::run(arguments).await,
+        Command::Bench(arguments) => commands::bench::run(arguments).await,
+        Command::Table(arguments) => commands::table::run(&arguments),
+    };
+    if let Err(error) = outcome {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}

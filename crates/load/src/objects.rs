@@ -1,0 +1,123 @@
+//! The objects that the generator makes, and where they go.
+
+use serde_json::{Value, json};
+
+use crate::{
+    mirror::Seen,
+    server::{Collection, Server},
+};
+
+/// What every Deployment begins with.
+pub const REPLICAS: u32 = 2;
+pub const POLICY_API: &str = "policy.karmada.io/v1alpha1";
+
+pub fn collection(api: &str, namespace: Option<&str>, resource: &'static str) -> Collection {
+    let root = if api == "v1" { "api" } else { "apis" };
+    let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+    Collection { path: format!("/{root}/{api}{scope}/{resource}"), resource }
+}
+
+pub fn namespaces() -> Collection {
+    collection("v1", None, "namespaces")
+}
+
+pub fn clusters() -> Collection {
+    collection("cluster.karmada.io/v1alpha1", None, "clusters")
+}
+
+pub fn nodes() -> Collection {
+    collection("v1", None, "nodes")
+}
+
+pub fn names(prefix: &str, count: u32) -> Vec<String> {
+    (0..count).map(|number| format!("{prefix}-{number}")).collect()
+}
+
+/// Mirrors select by the label.
+fn metadata(name: &str) -> Value {
+    json!({"name": name, "labels": {"app": name}})
+}
+
+fn container() -> Value {
+    json!({
+        "name": "app",
+        "image": "nginx:1.27",
+        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
+    })
+}
+
+pub fn deployment(name: &str) -> Value {
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": metadata(name),
+        "spec": {
+            "replicas": REPLICAS,
+            "selector": {"matchLabels": {"app": name}},
+            "template": {
+                "metadata": {"labels": {"app": name}},
+                "spec": {"containers": [container()]},
+            },
+        },
+    })
+}
+
+/// One that mounts the ConfigMap of its own name.
+pub fn mounting_deployment(name: &str) -> Value {
+    let mut deployment = deployment(name);
+    let pod = &mut deployment["spec"]["template"]["spec"];
+    pod["volumes"] = json!([{"name": "settings", "configMap": {"name": name}}]);
+    pod["containers"][0]["volumeMounts"] = json!([{"name": "settings", "mountPath": "/etc/app"}]);
+    deployment
+}
+
+pub fn config_map(name: &str) -> Value {
+    json!({"metadata": metadata(name), "data": {"app.conf": format!("name = {name}\n")}})
+}
+
+/// What a Deployment controller would report once all is well.
+pub fn ready_status(seen: Seen) -> Value {
+    json!({
+        "observedGeneration": seen.generation,
+        "replicas": seen.replicas,
+        "updatedReplicas": seen.replicas,
+        "readyReplicas": seen.replicas,
+        "availableReplicas": seen.replicas,
+    })
+}
+
+/// Puts a copy of what `selectors` match on each of `members`.
+pub fn policy(name: &str, selectors: &[Value], members: &[Server]) -> Value {
+    let clusters: Vec<_> = members.iter().map(|member| &member.name).collect();
+    json!({
+        "apiVersion": POLICY_API,
+        "kind": "PropagationPolicy",
+        "metadata": {"name": name},
+        "spec": {
+            "resourceSelectors": selectors,
+            "placement": {"clusterAffinity": {"clusterNames": clusters}},
+        },
+    })
+}
+
+pub fn selector(api: &str, kind: &str, name: &str) -> Value {
+    json!({"apiVersion": api, "kind": kind, "name": name})
+}
+
+/// A running pod's spec. It is deleted at once, since no kubelet would confirm its end.
+pub fn pod(name: &str, node: &str) -> Value {
+    json!({
+        "metadata": metadata(name),
+        "spec": {"nodeName": node, "terminationGracePeriodSeconds": 0, "containers": [container()]},
+    })
+}
+
+/// Makes a Ready node of 16 CPUs that nothing runs.
+pub async fn add_node(member: &Server, name: &str) -> anyhow::Result<()> {
+    let room = json!({"cpu": "16", "memory": "64Gi", "pods": "110", "ephemeral-storage": "100Gi"});
+    let ready = json!([{"type": "Ready", "status": "True"}]);
+    let status = json!({"capacity": room, "allocatable": room, "conditions": ready});
+    member.create(&nodes(), &json!({"metadata": {"name": name}, "status": status})).await?;
+    // Admission taints a new node as not ready, and no controller is there to lift that.
+    member.patch(&nodes(), name, &json!({"spec": {"taints": null}})).await
+}

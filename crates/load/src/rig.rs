@@ -1,0 +1,74 @@
+//! What every case works with.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::{sleep, timeout};
+
+use crate::{control_plane::ControlPlane, server::Server, settings::Settings};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct Rig<'a> {
+    pub hub: Server,
+    pub members: Vec<Server>,
+    /// `None` where none acts.
+    pub control_plane: Option<ControlPlane<'a>>,
+    pub settings: Settings,
+}
+
+impl<'a> Rig<'a> {
+    pub async fn connect(
+        hub: &Path,
+        kubeconfigs: impl IntoIterator<Item = &Path>,
+        settings: Settings,
+    ) -> Result<Self> {
+        let (hub, mut members) = (Server::connect(hub).await?, Vec::<Server>::new());
+        for kubeconfig in kubeconfigs {
+            let member = Server::connect(kubeconfig).await?;
+            let name = &member.name;
+            ensure!(
+                members.iter().all(|other| other.name != *name),
+                "two members are named {name}"
+            );
+            members.push(member);
+        }
+        Ok(Self { hub, members, control_plane: None, settings })
+    }
+
+    pub fn control_plane(&self) -> Result<&ControlPlane<'a>> {
+        self.control_plane.as_ref().context("this case needs --pids")
+    }
+
+    /// Runs `step` for each item, as many at a time as may be in flight.
+    pub async fn each<T>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        step: impl AsyncFn(T) -> Result<()>,
+    ) -> Result<()> {
+        let limit = usize::from(self.settings.in_flight);
+        stream::iter(items).map(Ok).try_for_each_concurrent(limit, |item| step(item)).await
+    }
+
+    /// Gives up on `wait` at the deadline. `what` completes "waiting for".
+    pub async fn within_deadline<T>(
+        &self,
+        what: &str,
+        wait: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let seconds = self.settings.deadline;
+        let late = |_| anyhow!("gave up after {seconds} s of waiting for {what}");
+        timeout(Duration::from_secs(seconds.into()), wait).await.map_err(late)?
+    }
+
+    pub async fn poll(&self, what: &str, holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
+        self.within_deadline(what, async {
+            while !holds().await? {
+                sleep(POLL_INTERVAL).await;
+            }
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,59 @@
+//! The flags that shape a case.
+
+use std::time::Duration;
+
+use clap::{ValueEnum, value_parser};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Step {
+    Idle,
+    Latency,
+    Create,
+    Status,
+    Restart,
+    Delete,
+}
+
+#[derive(Clone, clap::Args)]
+pub struct Settings {
+    /// How many Deployments, Clusters in all, or nodes [default: 500; published 5000, clusters 100, nodes 1000, churn 200]
+    #[arg(short = 'n', value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub count: Option<u32>,
+    /// basic, floor, published: the phases to measure [default: all, but no delete in published]
+    #[arg(long, value_delimiter = ',')]
+    pub phases: Vec<Step>,
+    /// How many requests may be in flight
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..))]
+    pub in_flight: u16,
+    /// basic: how many single creates, and single scales, are timed
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = value_parser!(u16).range(1..))]
+    pub samples: u16,
+    /// nodes: how many pods
+    #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub pods: u32,
+    /// churn: how long it lasts
+    #[arg(long, value_name = "N", default_value_t = 60, value_parser = value_parser!(u16).range(1..))]
+    pub minutes: u16,
+    /// churn: operations a second. nodes: pods replaced a second [default: 2; nodes 20]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=10_000))]
+    pub rate: Option<u16>,
+    /// How many seconds an idle phase lasts [default: 10; clusters and nodes 30]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u16).range(1..))]
+    pub idle: Option<u16>,
+    /// How many seconds without a hub write end a phase's costs
+    #[arg(long, value_name = "SECONDS", default_value_t = 6, value_parser = value_parser!(u16).range(1..))]
+    pub quiet: u16,
+    /// How many seconds any one wait may take
+    #[arg(long, value_name = "SECONDS", default_value_t = 1800, value_parser = value_parser!(u32).range(1..))]
+    pub deadline: u32,
+}
+
+impl Settings {
+    pub fn measures(&self, step: Step) -> bool {
+        self.phases.is_empty() || self.phases.contains(&step)
+    }
+
+    pub fn idle_or(&self, seconds: u16) -> Duration {
+        Duration::from_secs(self.idle.unwrap_or(seconds).into())
+    }
+}
