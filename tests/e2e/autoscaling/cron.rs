@@ -68,11 +68,16 @@ fn a_rule_moves_an_autoscalers_bounds_or_says_why_not() {
             json!({"targetReplicas": 1}),
         ),
     ]);
-    for name in ["fits", "excess", "astray"] {
-        make_due(&s, name);
-    }
-    s.expect_replicas("web", json!([2, 2, null]));
+    // One rule loses a race for the autoscaler, and must still give its own reason.
+    let late = Requests::mentioning(r#""maxReplicas":8,"minReplicas":9"#).writes().nth(1);
+    let late = s.fleet.hub_proxy.inject(Fault::Hold, late);
+    make_due(&s, "excess");
+    eventually(true, || late.has_struck());
+    make_due(&s, "fits");
     eventually(4, || history(&s, "fits")["successfulExecutions"][0]["appliedMinReplicas"].clone());
+    drop(late);
+    make_due(&s, "astray");
+    s.expect_replicas("web", json!([2, 2, null]));
     for (name, cause) in [("excess", "spec.maxReplicas"), ("astray", "there is no Deployment gone")]
     {
         let message = || history(&s, name)["failedExecutions"][0]["message"].clone();

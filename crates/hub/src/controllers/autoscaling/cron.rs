@@ -114,7 +114,8 @@ async fn carry_out(
         if claim(all, cron, run, size, autoscaler.metadata.generation).await? {
             let (min, max) = (run.size.min.or(min), run.size.max.unwrap_or(max));
             let patch = json!({"spec": {"minReplicas": min, "maxReplicas": max}});
-            all.federated.edit(&key, Edit::Merge(autoscaler.metadata.version(), patch)).await?;
+            let edit = Edit::Merge(autoscaler.metadata.version(), patch);
+            conclude(all, cron, all.federated.edit(&key, edit).await).await?;
         }
         return Ok(());
     }
@@ -128,9 +129,26 @@ async fn carry_out(
     };
     let size = Size { replicas: Some(replicas(&scale)), ..Size::default() };
     if claim(all, cron, run, size, object["metadata"]["generation"].as_i64()).await? {
-        target.resize(&scale, run.size.replicas.unwrap_or(replicas(&scale))).await?;
+        let resized = target.resize(&scale, run.size.replicas.unwrap_or(replicas(&scale))).await;
+        conclude(all, cron, resized).await?;
     }
     Ok(())
+}
+
+/// A change that lost a race has certainly not happened. Its claim goes, or the next attempt would
+/// take the winner's edit for a sign that it had been interrupted.
+async fn conclude<T>(
+    all: &Autoscalers,
+    cron: &mut Arc<CronFederatedHPA>,
+    change: Result<T, RequestError>,
+) -> Result<(), RequestError> {
+    let change = change.map(drop);
+    if change.as_ref().is_err_and(RequestError::is_conflict) {
+        let patch = json!({"metadata": {"annotations": {CLAIM_ANNOTATION: null}}});
+        let edit = Edit::Merge(cron.metadata.version(), patch);
+        *cron = all.crons.edit(&ObjectKey::of(&cron.metadata), edit).await?;
+    }
+    change
 }
 
 /// Says whether a target of this size and generation is to be changed, once the claim is stored.
