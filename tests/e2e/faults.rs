@@ -140,11 +140,11 @@ fn a_dead_hubs_create_that_lands_after_the_move_is_not_orphaned() {
 
 #[test]
 fn a_kind_that_a_member_will_not_list_holds_up_no_other() {
-    let s = Scenario::new("unwatchable");
+    let s = Scenario::apart("unwatchable");
     let proxy = &s.fleet.member_proxies[0];
     let refusal = proxy.inject(Fault::Fail(403), Requests::mentioning("GET /api/v1/podtemplates"));
     // More than the member has workers.
-    let mut objects: Vec<Value> = (0..10)
+    let mut objects: Vec<Value> = (0..18)
         .map(|index| {
             json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": format!("t{index}")},
                 "template": deployment("web", 1)["spec"]["template"]})
@@ -163,7 +163,7 @@ fn a_kind_that_a_member_will_not_list_holds_up_no_other() {
     assert_eq!(proxy.writes("unwatchable/podtemplates"), [""; 0]);
 
     drop(refusal);
-    eventually(10, || proxy.writes("unwatchable/podtemplates").len());
+    eventually(18, || proxy.writes("unwatchable/podtemplates").len());
 }
 
 #[test]

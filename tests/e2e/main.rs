@@ -31,5 +31,6 @@ mod propagation;
 mod proxy;
 mod quotas;
 mod rollouts;
+mod scale;
 mod scheduling;
 mod services;

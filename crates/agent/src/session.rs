@@ -4,12 +4,15 @@ use flotilla_api::{
     capacity::ClusterCapacity, cluster::Cluster, endpoints::EndpointReport, names, work::Work,
 };
 use flotilla_interpretation::Interpretation;
-use flotilla_member::{Collector, Executor, HubStores, Monitor};
-use flotilla_runtime::{Endpoint, Fence, Metrics, Selection, Store, connect};
+use flotilla_member::{Collector, Executor, HubStores, Monitor, UNSETTLED_WORKS};
+use flotilla_runtime::{Endpoint, Fence, Metrics, Selection, Store, Throttle, connect};
 use kube::Client;
 use tokio::task::JoinSet;
 
 use crate::{Error, Options, certificate, credentials::Vault, heartbeat, registration::identify};
+
+/// How many Works stay decoded.
+const RECENT_WORKS: usize = 128;
 
 /// Returns `Ok` once the credentials are renewed. An agent that is merely cut off goes on with the
 /// Works that it knows, but one that the hub refuses stops: the cluster may be another's by now.
@@ -48,14 +51,15 @@ fn start(
     if options.hold_deletions {
         member = connect::without_deletes(member, "the agent runs with --hold-deletions");
     }
+    let hub = &Throttle::default().guard(hub.clone());
     let stores = HubStores {
         clusters: Store::new(Endpoint::of::<Cluster>(hub), Vec::new()),
         capacities: Store::new(Endpoint::of::<ClusterCapacity>(hub), Vec::new()),
-        works: Store::new(Endpoint::of::<Work>(hub), Vec::new()),
+        works: Store::new(Endpoint::of::<Work>(hub), vec![UNSETTLED_WORKS]).packed(RECENT_WORKS),
     };
     let interpretation = Interpretation::with_definitions_from(hub, &member);
-    let executor =
-        Executor::new(name, member.clone(), stores.works.clone(), interpretation.clone());
+    let throttled = Throttle::default().guard(member.clone());
+    let executor = Executor::new(name, throttled, stores.works.clone(), interpretation.clone());
     let reports = Store::new(Endpoint::of::<EndpointReport>(hub), Vec::new());
     let collector = Collector::new(name, member.clone(), reports.clone());
     let listener = collector.clone();

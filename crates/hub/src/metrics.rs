@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use flotilla_api::{Metadata, cluster::Cluster, conditions, names, work::Work};
+use flotilla_member::UNSETTLED_WORKS;
 use flotilla_planner::{TemplateKey, cluster_of};
 use flotilla_runtime::{Change, Metrics, ObjectKey};
 use parking_lot::Mutex;
@@ -16,7 +17,10 @@ use tokio::time::Instant;
 
 use crate::{
     brake::count_held,
-    state::{Hub, indexes::binding_key},
+    state::{
+        Hub,
+        indexes::{HELD_BINDINGS, binding_key},
+    },
 };
 
 type Labels = Vec<(&'static str, String)>;
@@ -114,9 +118,12 @@ impl Series {
                 count(&self.cluster_taints, "effect", effect, taints.count());
             }
             if let Some(hub) = synced {
-                let works = hub.works.list(Some(&names::execution_namespace(name)));
-                for state in ["applied", "pending", "failed", "deleting"] {
-                    let works = works.iter().filter(|work| state_of(work) == state);
+                let namespace = names::execution_namespace(name);
+                let unsettled = hub.works.find(&UNSETTLED_WORKS, &namespace);
+                let applied = hub.works.count(Some(&namespace)).saturating_sub(unsettled.len());
+                count(&self.works, "state", "applied", applied);
+                for state in ["pending", "failed", "deleting"] {
+                    let works = unsettled.iter().filter(|work| state_of(work) == state);
                     count(&self.works, "state", state, works.count());
                 }
             }
@@ -129,7 +136,7 @@ impl Series {
                 self.rollouts.get_or_create(&vec![("phase", status.phase.to_string())]).inc();
             }
         }
-        let bindings = synced.map(|hub| hub.bindings.list()).unwrap_or_default();
+        let bindings = synced.map(|hub| hub.bindings.find(&HELD_BINDINGS, "")).unwrap_or_default();
         let held = count_held(clusters.iter().map(Arc::as_ref), bindings.iter().map(Arc::as_ref));
         self.held_removals.set(held.try_into().unwrap_or(i64::MAX));
         metrics.encode()

@@ -24,6 +24,11 @@ impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> T
         }
     }
 
+    /// See [`Store::packed`].
+    pub(crate) fn packed(self, recent: usize) -> Self {
+        Self { namespaced: self.namespaced.packed(recent), global: self.global.packed(recent) }
+    }
+
     pub(crate) fn follow(&self, tasks: &mut JoinSet<()>) {
         for store in self.stores() {
             tasks.spawn(store.follow(Selection::default()));
@@ -34,9 +39,13 @@ impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> T
         tokio::join!(self.namespaced.synced(), self.global.synced());
     }
 
-    /// The objects of one namespace, or all of both scopes.
-    pub(crate) fn within(&self, namespace: Option<&str>) -> Vec<Arc<K>> {
-        if namespace.is_some() { self.namespaced.list(namespace) } else { self.list() }
+    /// The objects of one namespace, or all of both scopes, one at a time.
+    pub(crate) fn within(
+        &self,
+        namespace: Option<&str>,
+    ) -> impl Iterator<Item = Arc<K>> + use<'_, K> {
+        let global = namespace.is_none().then(|| self.global.scan(None));
+        self.namespaced.scan(namespace).chain(global.into_iter().flatten())
     }
 
     pub(crate) fn stores(&self) -> [&Store<K>; 2] {
@@ -50,10 +59,6 @@ impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> T
 
     pub(crate) fn get(&self, key: &ObjectKey) -> Option<Arc<K>> {
         if key.namespace.is_some() { self.namespaced.get(key) } else { self.global.get(key) }
-    }
-
-    pub(crate) fn list(&self) -> Vec<Arc<K>> {
-        self.stores().iter().flat_map(|store| store.list(None)).collect()
     }
 
     pub(crate) fn find(&self, index: &Index<K>, value: &str) -> Vec<Arc<K>> {

@@ -11,6 +11,6 @@ mod identity;
 mod monitor;
 
 pub use collector::Collector;
-pub use executor::Executor;
+pub use executor::{Executor, UNSETTLED_WORKS};
 pub use identity::cluster_id;
 pub use monitor::{HubStores, Monitor, Probing};

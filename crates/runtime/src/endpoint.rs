@@ -1,14 +1,15 @@
 use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     Client, Resource,
     api::{
         ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams,
-        PostParams, Preconditions,
+        PostParams, Preconditions, ValidationDirective,
     },
     core::Request,
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{ObjectKey, RequestError, within};
@@ -60,11 +61,7 @@ impl Endpoint {
         &self,
         key: &ObjectKey,
     ) -> Result<Option<T>, RequestError> {
-        match self.send(self.request(key).get(&key.name, &GetParams::default())?).await {
-            Ok(object) => Ok(Some(object)),
-            Err(error) if names_missing_object(&error, key) => Ok(None),
-            Err(error) => Err(error),
-        }
+        self.read(key).await?.as_deref().map(parse).transpose()
     }
 
     /// Reads every object of the kind, in one namespace or in all.
@@ -86,7 +83,7 @@ impl Endpoint {
             ListParams { label_selector: selector, ..ListParams::default().limit(500) };
         let mut objects = Vec::new();
         loop {
-            let mut page: Value = self.send(request.list(&parameters)?).await?;
+            let mut page: Value = parse(&self.send(request.list(&parameters)?).await?)?;
             if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
                 for item in items {
                     objects.push(T::deserialize(item)?);
@@ -101,31 +98,108 @@ impl Endpoint {
 
     /// Creates an object in the namespace that it names.
     pub async fn create(&self, object: &impl Serialize) -> Result<Value, RequestError> {
-        let object = self.typed(object)?;
-        let request = self.request(&ObjectKey::of_json(&object));
-        self.send(request.create(&post_parameters(), serde_json::to_vec(&object)?)?).await
+        parse(&self.send(self.creation(object)?).await?)
     }
 
     /// Replaces an object, if it is still at the resource version that it names.
     pub async fn replace(&self, object: &impl Serialize) -> Result<Value, RequestError> {
-        let object = self.typed(object)?;
-        let key = ObjectKey::of_json(&object);
-        let body = serde_json::to_vec(&object)?;
-        self.send(self.request(&key).replace(&key.name, &post_parameters(), body)?).await
+        parse(&self.send(self.replacement(object)?).await?)
     }
 
     /// Server-side apply, taking over any field that another manager holds.
     pub async fn apply(&self, object: &impl Serialize) -> Result<Value, RequestError> {
-        let object = self.typed(object)?;
-        let key = ObjectKey::of_json(&object);
-        let parameters = PatchParams::apply(FIELD_MANAGER).force();
-        self.send(self.request(&key).patch(&key.name, &parameters, &Patch::Apply(object))?).await
+        parse(&self.send(self.application(object)?).await?)
     }
 
     /// Changes an existing object.
     pub async fn edit(&self, key: &ObjectKey, edit: Edit<'_>) -> Result<Value, RequestError> {
-        let parameters =
-            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
+        parse(&self.send(self.patch(key, edit)?).await?)
+    }
+
+    /// Deletes the object with this UID, and its dependents in the background. Returns the object
+    /// if the server does, as it will while finalizers hold it. One that is gone is no error.
+    pub async fn delete(&self, key: &ObjectKey, uid: &str) -> Result<Option<Value>, RequestError> {
+        self.remove(key, uid).await?.as_deref().map(parse).transpose()
+    }
+
+    /// Deletes the object only as it was at this resource version, so that a decision taken on a
+    /// cached object holds for the real one. It is an error if the object has changed or gone.
+    pub async fn delete_unchanged(
+        &self,
+        key: &ObjectKey,
+        uid: &str,
+        resource_version: &str,
+    ) -> Result<(), RequestError> {
+        self.send(self.deletion(key, uid, Some(resource_version))?).await.map(drop)
+    }
+
+    pub(crate) async fn read(&self, key: &ObjectKey) -> Result<Option<String>, RequestError> {
+        match self.send(self.request(key).get(&key.name, &GetParams::default())?).await {
+            Ok(object) => Ok(Some(object)),
+            Err(error) if names_missing_object(&error, key) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) async fn remove(
+        &self,
+        key: &ObjectKey,
+        uid: &str,
+    ) -> Result<Option<String>, RequestError> {
+        match self.send(self.deletion(key, uid, None)?).await {
+            Ok(answer) => lingering(answer, uid),
+            // A conflict here means that the name now belongs to another UID.
+            Err(error) if error.is_not_found() || is_other_incarnation(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) fn deletion(
+        &self,
+        key: &ObjectKey,
+        uid: &str,
+        resource_version: Option<&str>,
+    ) -> Result<Prepared, RequestError> {
+        let resource_version = resource_version.map(str::to_owned);
+        let preconditions = Preconditions { uid: Some(uid.to_owned()), resource_version };
+        let parameters = DeleteParams::background().preconditions(preconditions);
+        Ok(self.request(key).delete(&key.name, &parameters)?)
+    }
+
+    pub(crate) fn creation(&self, object: &impl Serialize) -> Result<Prepared, RequestError> {
+        let object = self.typed(object)?;
+        let request = self.request(&ObjectKey::of_json(&object));
+        Ok(request.create(&post_parameters(), serde_json::to_vec(&object)?)?)
+    }
+
+    pub(crate) fn replacement(&self, object: &impl Serialize) -> Result<Prepared, RequestError> {
+        let object = self.typed(object)?;
+        let (key, body) = (ObjectKey::of_json(&object), serde_json::to_vec(&object)?);
+        Ok(self.request(&key).replace(&key.name, &post_parameters(), body)?)
+    }
+
+    pub(crate) fn status_replacement(
+        &self,
+        metadata: &ObjectMeta,
+        status: &impl Serialize,
+    ) -> Result<Prepared, RequestError> {
+        let key = ObjectKey::of(metadata);
+        // Whole, or the server would forget who manages each label.
+        let mut object = json!({"metadata": metadata});
+        object["status"] = serde_json::to_value(status)?;
+        self.add_type(&mut object);
+        let body = serde_json::to_vec(&object)?;
+        Ok(self.request(&key).replace_subresource("status", &key.name, &post_parameters(), body)?)
+    }
+
+    pub(crate) fn application(&self, object: &impl Serialize) -> Result<Prepared, RequestError> {
+        let object = self.typed(object)?;
+        let (key, parameters) = (ObjectKey::of_json(&object), patch_parameters().force());
+        Ok(self.request(&key).patch(&key.name, &parameters, &Patch::Apply(object))?)
+    }
+
+    pub(crate) fn patch(&self, key: &ObjectKey, edit: Edit<'_>) -> Result<Prepared, RequestError> {
+        let parameters = patch_parameters();
         let request = self.request(key);
         let request = match edit {
             Edit::Merge(resource_version, mut patch) => {
@@ -145,20 +219,7 @@ impl Endpoint {
                 request.patch_subresource("status", &key.name, &parameters, &patch)
             }
         };
-        self.send(request?).await
-    }
-
-    /// Deletes the object with this UID, and its dependents in the background. Returns the object
-    /// if the server does, as it will while finalizers hold it. One that is gone is no error.
-    pub async fn delete(&self, key: &ObjectKey, uid: &str) -> Result<Option<Value>, RequestError> {
-        let preconditions = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
-        let parameters = DeleteParams::background().preconditions(preconditions);
-        match self.send::<Value>(self.request(key).delete(&key.name, &parameters)?).await {
-            Ok(answer) => Ok((answer["metadata"]["uid"] == uid).then_some(answer)),
-            // A conflict here means that the name now belongs to another UID.
-            Err(error) if error.is_not_found() || is_other_incarnation(&error) => Ok(None),
-            Err(error) => Err(error),
-        }
+        Ok(request?)
     }
 
     /// Adds `apiVersion` and `kind`, which list items and shared twin types lack.
@@ -175,17 +236,47 @@ impl Endpoint {
         Ok(object)
     }
 
-    fn request(&self, key: &ObjectKey) -> Request {
+    pub(crate) fn request(&self, key: &ObjectKey) -> Request {
         Request::new(DynamicObject::url_path(&self.resource, key.namespace.as_deref()))
     }
 
-    async fn send<T: DeserializeOwned>(
-        &self,
-        request: http::Request<Vec<u8>>,
-    ) -> Result<T, RequestError> {
-        // Decoded here because kube logs the whole body when it cannot, and it may be a Secret.
-        let body = within(DEADLINE, self.client.request_text(request)).await?;
-        Ok(serde_json::from_str(&body)?)
+    pub(crate) async fn send(&self, request: Prepared) -> Result<String, RequestError> {
+        within(DEADLINE, self.client.request_text(request)).await
+    }
+}
+
+/// A request that is ready to be sent.
+pub(crate) type Prepared = http::Request<Vec<u8>>;
+
+/// The answer to a deletion: the object, or else a `Status`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    metadata: Incarnation,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Incarnation {
+    uid: String,
+}
+
+/// The answer to a deletion, if it is the object with this UID.
+pub(crate) fn lingering(answer: String, uid: &str) -> Result<Option<String>, RequestError> {
+    Ok((parse::<Answer>(&answer)?.metadata.uid == uid).then_some(answer))
+}
+
+/// Not left to kube, which logs the whole body when it cannot decode it, and it may be a Secret.
+fn parse<T: DeserializeOwned>(body: &str) -> Result<T, RequestError> {
+    Ok(serde_json::from_str(body)?)
+}
+
+/// By default the server parses a patch a second time, only for warnings that nobody would see.
+fn patch_parameters() -> PatchParams {
+    PatchParams {
+        field_manager: Some(FIELD_MANAGER.to_owned()),
+        field_validation: Some(ValidationDirective::Ignore),
+        ..PatchParams::default()
     }
 }
 

@@ -7,9 +7,10 @@ use k8s_openapi::{
 use kube::Client;
 use tokio::sync::mpsc;
 
-use crate::{Endpoint, FIELD_MANAGER, with_causes};
+use crate::{Endpoint, FIELD_MANAGER, Priority, with_causes};
 
-const BUFFER: usize = 4096;
+/// Events wait for a flood of deliveries to end, each of which may bring one.
+const BUFFER: usize = 32_768;
 const CONCURRENT_WRITES: usize = 4;
 /// The API server's limit for an Event's note.
 const MESSAGE_BYTES: usize = 1024;
@@ -39,7 +40,7 @@ pub struct Event {
 /// Writes Events in the background. They are best effort: a controller never waits for one, and
 /// they are dropped rather than hoarded when the server falls behind.
 #[derive(Clone)]
-pub struct Recorder(mpsc::Sender<Event>);
+pub struct Recorder(mpsc::Sender<Box<(Event, Timestamp)>>);
 
 impl Recorder {
     /// A recorder, and the future that does its writing.
@@ -47,20 +48,20 @@ impl Recorder {
         let (sender, mut receiver) = mpsc::channel(BUFFER);
         let endpoint = Endpoint::of::<core::Event>(client);
         let events = futures::stream::poll_fn(move |context| receiver.poll_recv(context));
-        let writer = events.for_each_concurrent(CONCURRENT_WRITES, move |event| {
-            let endpoint = endpoint.clone();
+        let writer = events.for_each_concurrent(CONCURRENT_WRITES, move |queued: Box<_>| {
+            let (endpoint, (event, at)) = (endpoint.clone(), *queued);
             async move {
-                if let Err(error) = endpoint.create(&to_object(event, Timestamp::now())).await {
+                if let Err(error) = endpoint.create(&to_object(event, at)).await {
                     tracing::debug!("dropped an Event: {}", with_causes(&error));
                 }
             }
         });
-        (Self(sender), writer)
+        (Self(sender), Priority::Routine.scope(writer))
     }
 
     /// Queues an Event.
     pub fn record(&self, event: Event) {
-        if self.0.try_send(event).is_err() {
+        if self.0.try_send(Box::new((event, Timestamp::now()))).is_err() {
             tracing::debug!("dropped an Event: too many are waiting");
         }
     }

@@ -21,6 +21,7 @@ mod mirror;
 mod queue;
 mod shutdown;
 mod store;
+mod throttle;
 pub mod tls;
 
 pub use backoff::Backoff;
@@ -37,3 +38,4 @@ pub use mirror::{Change, Index};
 pub use queue::{Next, Priority, Queue};
 pub use shutdown::shutdown_signal;
 pub use store::{Selection, Store};
+pub use throttle::Throttle;

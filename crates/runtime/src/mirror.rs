@@ -1,14 +1,22 @@
 //! The state behind a [`crate::Store`]: watch events and our own writes, folded into one view.
 
+mod shelf;
+mod table;
+
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use serde_json::Value;
 
-use crate::ObjectKey;
+pub(crate) use self::shelf::Decoded;
+use self::{
+    shelf::{Held, Shelf},
+    table::Table,
+};
+use crate::{ObjectKey, Priority};
 
 /// How long a deletion is remembered. Longer than any write's deadline, so that a slow answer
 /// cannot bring back an object that the watch has since seen go.
@@ -41,6 +49,12 @@ impl<K> Change<K> {
         self.old.as_deref().into_iter().chain(self.new.as_deref())
     }
 
+    /// How urgent it is, if somebody waits for it. Objects come and go by the thousand.
+    pub fn priority(&self) -> Priority {
+        let is_update = self.old.is_some() && self.new.is_some();
+        if is_update { Priority::Edit } else { Priority::Bulk }.unless_initial(self.initial)
+    }
+
     /// Whether the object appeared, vanished or changed in the given aspect.
     pub fn affects<'a, T: PartialEq>(&'a self, aspect: impl Fn(&'a K) -> T) -> bool {
         self.old.as_deref().map(&aspect) != self.new.as_deref().map(&aspect)
@@ -50,67 +64,87 @@ impl<K> Change<K> {
 /// A resource version. Only those of an aggregated API may fail to be numbers, and so to compare.
 pub(crate) type Version = Option<u64>;
 
-type Table = HashMap<String, BTreeSet<ObjectKey>>;
-
 struct Entry<K> {
-    object: Arc<K>,
+    object: Held<K>,
     version: Version,
+    /// The latest list has shown it.
+    listed: bool,
     /// It came from the answer to our own request, and the watch has not caught up with it.
     ahead_of_watch: bool,
 }
 
+/// An [`Entry`] to be.
+struct Arrival<'a, K> {
+    object: Decoded<'a, K>,
+    version: Version,
+    listed: bool,
+    ahead_of_watch: bool,
+}
+
 pub(crate) struct Mirror<K> {
-    entries: BTreeMap<ObjectKey, Entry<K>>,
+    entries: BTreeMap<Arc<ObjectKey>, Entry<K>>,
+    shelf: Shelf<K>,
     indexes: Vec<(Index<K>, Table)>,
     deleted_at_version: HashMap<ObjectKey, Version>,
     deletions: VecDeque<(Instant, ObjectKey, Version)>,
-    /// During a list: the objects that it has mentioned.
-    listed: Option<HashSet<ObjectKey>>,
     /// The version of the last list, unless another is under way.
     listed_at: Version,
     listed_once: bool,
-    /// Objects whose latest state could not be taken in.
-    undecodable: BTreeMap<ObjectKey, Arc<Value>>,
+    /// Objects whose latest state could not be taken in, and whether the latest list has shown each.
+    undecodable: BTreeMap<ObjectKey, (Arc<Value>, bool)>,
 }
 
 impl<K> Mirror<K> {
     pub(crate) fn new(indexes: Vec<Index<K>>) -> Self {
         Self {
             entries: BTreeMap::new(),
-            indexes: indexes.into_iter().map(|index| (index, HashMap::new())).collect(),
+            shelf: Shelf::whole(),
+            indexes: indexes.into_iter().map(|index| (index, Table::default())).collect(),
             deleted_at_version: HashMap::new(),
             deletions: VecDeque::new(),
-            listed: None,
             listed_at: None,
             listed_once: false,
             undecodable: BTreeMap::new(),
         }
     }
 
+    /// See [`Shelf::packing`]. Only an empty mirror can change how it keeps objects.
+    pub(crate) fn pack(&mut self, recent: usize, decode: fn(&str) -> Option<K>) {
+        if self.entries.is_empty() {
+            self.shelf = Shelf::packing(recent, decode);
+        }
+    }
+
     pub(crate) fn get(&self, key: &ObjectKey) -> Option<Arc<K>> {
-        self.entries.get(key).map(|entry| entry.object.clone())
+        self.shelf.fetch(&self.entries.get(key)?.object)
     }
 
     /// The objects of one namespace, or all of them, in key order.
-    pub(crate) fn iter<'a>(
-        &'a self,
-        namespace: Option<&'a str>,
-    ) -> impl Iterator<Item = (&'a ObjectKey, &'a Arc<K>)> {
-        self.entries
-            .range(ObjectKey::new(namespace, "")..)
-            .take_while(move |(key, _)| {
-                namespace.is_none() || key.namespace.as_deref() == namespace
-            })
-            .map(|(key, entry)| (key, &entry.object))
+    pub(crate) fn objects(&self, namespace: Option<&str>) -> Vec<Arc<K>> {
+        self.within(namespace).filter_map(|(_, entry)| self.shelf.fetch(&entry.object)).collect()
+    }
+
+    /// Likewise, their keys.
+    pub(crate) fn keys(&self, namespace: Option<&str>) -> impl Iterator<Item = &Arc<ObjectKey>> {
+        self.within(namespace).map(|(key, _)| key)
+    }
+
+    fn within(
+        &self,
+        namespace: Option<&str>,
+    ) -> impl Iterator<Item = (&Arc<ObjectKey>, &Entry<K>)> {
+        self.entries.range::<ObjectKey, _>(ObjectKey::new(namespace, "")..).take_while(
+            move |(key, _)| namespace.is_none() || key.namespace.as_deref() == namespace,
+        )
     }
 
     pub(crate) fn find(&self, index: &str, value: &str) -> Vec<Arc<K>> {
-        let keys = self.table(index).and_then(|table| table.get(value));
-        keys.into_iter().flatten().filter_map(|key| self.get(key)).collect()
+        let keys = self.table(index).into_iter().flat_map(|table| table.keys(value));
+        keys.filter_map(|key| self.get(key)).collect()
     }
 
     pub(crate) fn values(&self, index: &str) -> Vec<String> {
-        self.table(index).into_iter().flat_map(HashMap::keys).cloned().collect()
+        self.table(index).into_iter().flat_map(Table::values).map(str::to_owned).collect()
     }
 
     fn table(&self, index: &str) -> Option<&Table> {
@@ -120,9 +154,12 @@ impl<K> Mirror<K> {
     pub(crate) fn begin_list(&mut self) {
         // The list starts after every write so far, and outranks them even if etcd was restored.
         for entry in self.entries.values_mut() {
-            entry.ahead_of_watch = false;
+            (entry.ahead_of_watch, entry.listed) = (false, false);
         }
-        (self.listed, self.listed_at) = (Some(HashSet::new()), None);
+        for (_, listed) in self.undecodable.values_mut() {
+            *listed = false;
+        }
+        self.listed_at = None;
     }
 
     /// Removes what vanished while no watch was open: all that the list lacks, unless we have
@@ -131,31 +168,40 @@ impl<K> Mirror<K> {
         (self.listed_once, self.listed_at) = (true, version);
         // The list's version now stands for these, which may be from before a restore.
         self.deleted_at_version.clear();
-        let listed = self.listed.take().unwrap_or_default();
-        self.undecodable.retain(|key, _| listed.contains(key));
+        self.undecodable.retain(|_, (_, listed)| *listed);
         let is_newer =
             |entry: &Entry<K>| entry.ahead_of_watch && !is_within(entry.version, version);
         let vanished: Vec<ObjectKey> = (self.entries.iter())
-            .filter(|(key, entry)| !listed.contains(key) && !is_newer(entry))
-            .map(|(key, _)| key.clone())
+            .filter(|(_, entry)| !entry.listed && !is_newer(entry))
+            .map(|(key, _)| ObjectKey::clone(key))
             .collect();
         vanished.into_iter().filter_map(|key| self.put(key, None)).collect()
     }
 
-    fn mention(&mut self, key: &ObjectKey) {
-        if let Some(listed) = &mut self.listed {
-            listed.insert(key.clone());
-        }
-    }
-
     /// The object exists but could not be read: what we last knew of it stands.
     pub(crate) fn keep(&mut self, key: ObjectKey, json: Arc<Value>) {
-        self.mention(&key);
-        self.undecodable.insert(key, json);
+        if let Some(entry) = self.entries.get_mut(&key) {
+            entry.listed = true;
+        }
+        self.undecodable.insert(key, (json, true));
     }
 
     pub(crate) fn undecodable(&self) -> Vec<Arc<Value>> {
-        self.undecodable.values().cloned().collect()
+        self.undecodable.values().map(|(json, _)| json.clone()).collect()
+    }
+
+    /// Notes that a list or the watch has shown this version, and gives whether it is news.
+    pub(crate) fn sight(&mut self, key: &ObjectKey, version: Version) -> bool {
+        let Some(entry) = self.entries.get_mut(key) else {
+            return true;
+        };
+        entry.listed = true;
+        if version.is_some() && entry.version == version {
+            entry.ahead_of_watch = false;
+            self.undecodable.remove(key);
+            return false;
+        }
+        !(entry.ahead_of_watch && is_older(version, entry.version))
     }
 
     /// Takes an object from a list or the watch.
@@ -163,20 +209,12 @@ impl<K> Mirror<K> {
         &mut self,
         key: ObjectKey,
         version: Version,
-        object: Arc<K>,
+        object: Decoded<'_, K>,
     ) -> Option<Change<K>> {
-        self.mention(&key);
-        if let Some(entry) = self.entries.get_mut(&key) {
-            if version.is_some() && entry.version == version {
-                entry.ahead_of_watch = false;
-                self.undecodable.remove(&key);
-                return None;
-            }
-            if entry.ahead_of_watch && is_older(version, entry.version) {
-                return None;
-            }
+        if !self.sight(&key, version) {
+            return None;
         }
-        self.put(key, Some(Entry { object, version, ahead_of_watch: false }))
+        self.put(key, Some(Arrival { object, version, listed: true, ahead_of_watch: false }))
     }
 
     /// Takes a deletion from the watch.
@@ -199,7 +237,7 @@ impl<K> Mirror<K> {
         &mut self,
         key: ObjectKey,
         version: Version,
-        object: Arc<K>,
+        object: Decoded<'_, K>,
     ) -> Option<Change<K>> {
         let current = self.entries.get(&key);
         let superseded = current.is_some_and(|entry| is_older(version, entry.version));
@@ -213,7 +251,10 @@ impl<K> Mirror<K> {
         // finalizer. The answer is kept, but is no news: a listener that wrote it would only loop.
         let is_news = version.is_none() || current.is_none_or(|entry| entry.version != version);
         let ahead_of_watch = is_news || current.is_some_and(|entry| entry.ahead_of_watch);
-        self.put(key, Some(Entry { object, version, ahead_of_watch })).filter(|_| is_news)
+        let listed =
+            current.map(|entry| entry.listed).or_else(|| Some(self.undecodable.get(&key)?.1));
+        let listed = listed.unwrap_or_default();
+        self.put(key, Some(Arrival { object, version, listed, ahead_of_watch })).filter(|_| is_news)
     }
 
     fn remember_deletion(&mut self, key: &ObjectKey, version: Version, now: Instant) {
@@ -228,30 +269,28 @@ impl<K> Mirror<K> {
         self.deletions.push_back((now, key.clone(), version));
     }
 
-    fn put(&mut self, key: ObjectKey, entry: Option<Entry<K>>) -> Option<Change<K>> {
-        let new = entry.as_ref().map(|entry| entry.object.clone());
+    fn put(&mut self, key: ObjectKey, arrival: Option<Arrival<'_, K>>) -> Option<Change<K>> {
+        let (old, new) = (self.get(&key), arrival.as_ref().map(|one| one.object.object.clone()));
         // Before anything changes, so that an index that panics leaves the mirror whole.
-        let values: Vec<Vec<String>> = (self.indexes.iter())
-            .map(|(index, _)| new.as_deref().map(index.values).unwrap_or_default())
+        let values: Vec<[Vec<String>; 2]> = (self.indexes.iter())
+            .map(|(index, _)| {
+                [&old, &new].map(|it| it.as_deref().map(index.values).unwrap_or_default())
+            })
             .collect();
         self.undecodable.remove(&key);
-        let old = match entry {
-            Some(entry) => self.entries.insert(key.clone(), entry),
-            None => Some(self.entries.remove(&key)?),
-        }
-        .map(|entry| entry.object);
-        for ((index, table), values) in self.indexes.iter_mut().zip(values) {
-            for value in old.as_deref().map(index.values).unwrap_or_default() {
-                if let Some(keys) = table.get_mut(&value)
-                    && keys.remove(&key)
-                    && keys.is_empty()
-                {
-                    table.remove(&value);
-                }
+        let shared = match arrival {
+            Some(Arrival { object, version, listed, ahead_of_watch }) => {
+                let known = self.entries.get_key_value(&key).map(|(known, _)| known.clone());
+                let shared = known.unwrap_or_else(|| Arc::new(key.clone()));
+                let object = self.shelf.hold(object);
+                self.entries
+                    .insert(shared.clone(), Entry { object, version, listed, ahead_of_watch });
+                shared
             }
-            for value in values {
-                table.entry(value).or_default().insert(key.clone());
-            }
+            None => self.entries.remove_entry(&key)?.0,
+        };
+        for ((_, table), [old, new]) in self.indexes.iter_mut().zip(values) {
+            table.replace(&shared, old, new);
         }
         Some(Change { key, old, new, initial: !self.listed_once })
     }
@@ -274,8 +313,18 @@ mod tests {
         ObjectKey::namespaced("shop", name)
     }
 
+    impl From<&'static str> for Decoded<'_, &'static str> {
+        fn from(text: &'static str) -> Self {
+            Self { object: text.into(), text }
+        }
+    }
+
+    /// Packed, so that most reads go through the text.
     fn mirror() -> Mirror<&'static str> {
-        Mirror::new(vec![Index { name: "text", values: |text| vec![(*text).to_owned()] }])
+        let index = Index::<&str> { name: "text", values: |text| vec![(*text).to_owned()] };
+        let mut mirror = Mirror::new(vec![index]);
+        mirror.pack(1, |text| Some(text.to_owned().leak()));
+        mirror
     }
 
     fn text(mirror: &Mirror<&'static str>, name: &str) -> Option<&'static str> {
@@ -332,7 +381,7 @@ mod tests {
         mirror.end_list(Some(9));
         mirror.record(key("after"), Some(7), "released".into());
         mirror.record(key("new"), Some(10), "created".into());
-        assert_eq!(mirror.iter(None).map(|(key, _)| &*key.name).collect::<Vec<_>>(), ["new"]);
+        assert_eq!(mirror.keys(None).map(|key| &*key.name).collect::<Vec<_>>(), ["new"]);
     }
 
     #[test]
@@ -361,8 +410,8 @@ mod tests {
         for namespace in ["sho", "shop", "shop-2"] {
             mirror.observe(ObjectKey::namespaced(namespace, "a"), Some(1), namespace.into());
         }
-        assert_eq!(mirror.iter(Some("shop")).map(|(_, text)| **text).collect::<Vec<_>>(), ["shop"]);
-        assert_eq!(mirror.iter(None).count(), 3);
+        assert_eq!(mirror.objects(Some("shop")), [Arc::new("shop")]);
+        assert_eq!(mirror.keys(None).count(), 3);
     }
 
     #[test]

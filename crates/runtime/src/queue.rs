@@ -1,3 +1,4 @@
+mod priority;
 mod state;
 
 use std::{
@@ -17,7 +18,8 @@ use tokio::{
     time::Instant,
 };
 
-use self::state::State;
+pub use self::priority::Priority;
+use self::state::{Pass, State};
 use crate::{Backoff, metrics::QueueMetrics, with_causes};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(50), limit: Duration::from_secs(30) };
@@ -25,24 +27,8 @@ const RETRY: Backoff = Backoff { first: Duration::from_millis(50), limit: Durati
 /// The first retries are mostly races with another writer, and not worth a warning.
 const QUIET_FAILURES: u32 = 2;
 
-/// Which keys are served first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
-    /// Somebody changed something and is waiting for it.
-    Edit,
-    /// Status, retries and timers.
-    Routine,
-    /// Found at start-up, and most likely settled.
-    Backlog,
-}
-
-impl Priority {
-    /// This priority, or `Backlog` for a change that comes from a first list.
-    #[must_use]
-    pub fn unless_initial(self, initial: bool) -> Self {
-        if initial { Self::Backlog } else { self }
-    }
-}
+/// One change that concerns more keys than this is no longer a single [`Priority::Edit`].
+const MOST_EDITS: usize = 16;
 
 /// What follows a successful pass. Of two, the lesser comes sooner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +48,8 @@ struct Shared<K> {
     added: Notify,
     finished: Notify,
     rank: OnceLock<Rank<K>>,
+    /// Set for a queue that [puts deliveries first](Queue::gathering).
+    gather: Option<Duration>,
 }
 
 type Rank<K> = Box<dyn Fn(&K) -> i32 + Send + Sync>;
@@ -74,11 +62,24 @@ impl<K> Clone for Queue<K> {
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
+        Self::new(None)
+    }
+}
+
+impl<K> Queue<K> {
+    /// A queue that puts first what somebody waits for. Routine news, and whatever a pass adds about
+    /// its own key, is gathered for `period`, and such passes get half of the workers at most.
+    pub fn gathering(period: Duration) -> Self {
+        Self::new(Some(period))
+    }
+
+    fn new(gather: Option<Duration>) -> Self {
         Self(Arc::new(Shared {
             state: Mutex::default(),
             added: Notify::new(),
             finished: Notify::new(),
             rank: OnceLock::new(),
+            gather,
         }))
     }
 }
@@ -91,22 +92,49 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
 
     /// Asks for a pass over `key`, cutting short any back-off.
     pub fn add(&self, key: K, priority: Priority) {
+        match self.0.gather.map(|period| Instant::now() + period) {
+            Some(at) if self.0.state.lock().take_as_echo(&key, at) => {}
+            Some(at) if priority == Priority::Routine => self.add_at(key, at),
+            _ => self.add_now(key, priority),
+        }
+    }
+
+    /// Withdraws what the running pass over `key` has added about that key. For a pass that knows
+    /// that its own writes call for nothing more.
+    pub fn drop_echo(&self, key: &K) {
+        self.0.state.lock().drop_echo(key);
+    }
+
+    /// Asks for a pass over each of `keys`. Many edits at once count as [`Priority::Bulk`].
+    pub fn add_all(&self, keys: impl IntoIterator<Item = K>, priority: Priority) {
+        let mut keys = keys.into_iter();
+        let first: Vec<K> = keys.by_ref().take(MOST_EDITS + 1).collect();
+        let least = if first.len() > MOST_EDITS { Priority::Bulk } else { Priority::Edit };
+        for key in first.into_iter().chain(keys) {
+            self.add(key, priority.max(least));
+        }
+    }
+
+    fn add_now(&self, key: K, priority: Priority) {
         let rank = self.rank(&key);
         self.0.state.lock().add(key, (priority, rank));
         self.0.added.notify_one();
     }
 
-    /// Asks for a pass over each of `keys`.
-    pub fn add_all(&self, keys: impl IntoIterator<Item = K>, priority: Priority) {
-        for key in keys {
-            self.add(key, priority);
+    fn add_at(&self, key: K, at: Instant) {
+        if !self.0.state.lock().hasten(&key, at) {
+            let rank = self.rank(&key);
+            self.0.state.lock().add_at(key, at, rank);
         }
+        self.0.added.notify_one();
     }
 
     /// Asks for a pass over each of `keys`, and waits until each has had one that began after that.
     pub async fn add_and_wait(&self, keys: Vec<K>, priority: Priority) {
         let asked = self.0.state.lock().next_ticket();
-        self.add_all(keys.iter().cloned(), priority);
+        for key in &keys {
+            self.add_now(key.clone(), priority);
+        }
         self.wait_for(keys, asked).await;
     }
 
@@ -148,14 +176,25 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
         E: Error + Send + 'static,
     {
         let mut passes = JoinSet::new();
-        let mut running: HashMap<task::Id, (K, Instant)> = HashMap::new();
+        let mut running: HashMap<task::Id, (K, Priority, Instant)> = HashMap::new();
+        let most_routine = if self.0.gather.is_some() { workers.div_ceil(2) } else { workers };
         loop {
             while passes.len() < workers {
-                let Some((key, failures)) = self.0.state.lock().take(Instant::now()) else {
+                let routine = running.values().filter(|(_, priority, _)| priority.can_wait());
+                let lowest =
+                    if routine.count() < most_routine { Priority::Backlog } else { Priority::Bulk };
+                let Some(Pass { key, priority, failures }) =
+                    self.0.state.lock().take(Instant::now(), lowest)
+                else {
                     break;
                 };
-                let id = passes.spawn(reconcile(key.clone(), failures)).id();
-                running.insert(id, (key, Instant::now()));
+                let (queue, own, pass) =
+                    (self.clone(), key.clone(), reconcile(key.clone(), failures));
+                let task = passes.spawn(priority.scope(async move {
+                    queue.0.state.lock().begin(&own, task::id());
+                    pass.await
+                }));
+                running.insert(task.id(), (key, priority, Instant::now()));
             }
             let (depth, next_timer) = self.0.state.lock().outlook();
             metrics.set_depth(depth);
@@ -168,7 +207,7 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
                         Ok((id, outcome)) => (id, outcome.map_err(|error| with_causes(&error))),
                         Err(panic) => (panic.id(), Err(panic.to_string())),
                     };
-                    if let Some((key, started)) = running.remove(&id) {
+                    if let Some((key, _, started)) = running.remove(&id) {
                         metrics.observe(started.elapsed(), outcome.is_ok());
                         self.finish(metrics.name(), key, outcome);
                     }
@@ -214,7 +253,9 @@ mod tests {
     use crate::Metrics;
 
     fn drain(state: &mut State<&'static str>) -> Vec<&'static str> {
-        std::iter::from_fn(|| state.take(Instant::now())).map(|(key, _)| key).collect()
+        std::iter::from_fn(|| state.take(Instant::now(), Priority::Backlog))
+            .map(|pass| pass.key)
+            .collect()
     }
 
     #[test]
@@ -261,6 +302,50 @@ mod tests {
             () = run => {}
         }
         assert_eq!(*passes.lock(), [1, 9, 5, -2]);
+    }
+
+    #[test]
+    fn one_edit_overtakes_a_change_that_concerns_many() {
+        let queue = Queue::default();
+        queue.add_all(0..100, Priority::Edit);
+        queue.add_all([500, 501], Priority::Edit);
+        let next = || queue.0.state.lock().take(Instant::now(), Priority::Backlog).unwrap().key;
+        assert_eq!([next(), next(), next()], [500, 501, 0]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn routine_news_and_echoes_are_gathered_and_leave_workers_free() {
+        let queue = Queue::gathering(Duration::from_millis(100));
+        let (start, passes) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+        let run = queue.run(Metrics::default().queue("test"), 2, |key, _| {
+            let (queue, passes) = (queue.clone(), passes.clone());
+            async move {
+                passes.lock().push((key, start.elapsed().as_millis()));
+                match Priority::current() {
+                    Priority::Edit => queue.add(key, Priority::Edit),
+                    Priority::Bulk => {
+                        queue.add(key, Priority::Edit);
+                        queue.drop_echo(&key);
+                    }
+                    _ => tokio::time::sleep(Duration::from_secs(1)).await,
+                }
+                Ok::<_, std::fmt::Error>(Next::Idle)
+            }
+        });
+        let news = async {
+            for key in ["a", "b", "a", "b"] {
+                queue.add(key, Priority::Routine);
+                tokio::time::sleep(Duration::from_millis(30)).await;
+            }
+            tokio::time::sleep(Duration::from_millis(80)).await;
+            queue.add("edit", Priority::Edit);
+            queue.add("new", Priority::Bulk);
+        };
+        let _ = tokio::join!(tokio::time::timeout(Duration::from_mins(1), run), news);
+        assert_eq!(
+            *passes.lock(),
+            [("a", 100), ("edit", 200), ("new", 200), ("b", 1100), ("edit", 2100)]
+        );
     }
 
     #[tokio::test(start_paused = true)]

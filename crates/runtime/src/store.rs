@@ -11,12 +11,15 @@ use tokio::sync::watch;
 
 use crate::{
     Change, Edit, Endpoint, Index, ObjectKey, RequestError,
-    mirror::{Mirror, Version},
+    endpoint::{Prepared, lingering},
+    mirror::{Decoded, Mirror},
 };
 
 mod follow;
+mod received;
 
-pub use follow::Selection;
+pub use self::follow::Selection;
+use self::received::{Received, decode};
 
 type Listener<K> = Box<dyn Fn(&Change<K>) + Send + Sync>;
 
@@ -38,6 +41,8 @@ struct Shared<K> {
 #[derive(Clone, Debug, PartialEq)]
 enum Progress {
     Listing,
+    /// The first list has had a page, and has more to come.
+    Paging,
     /// The first list has not succeeded yet, for this reason.
     Failing(String),
     Synced,
@@ -75,6 +80,14 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
         }))
     }
 
+    /// Makes an empty store keep its objects as compressed text, apart from the `recent` last used.
+    /// That takes about a tenth of the memory, and reading any other means decoding it again.
+    #[must_use]
+    pub fn packed(self, recent: usize) -> Self {
+        self.0.mirror.write().pack(recent, |text| decode(text).ok());
+        self
+    }
+
     /// Calls `listener` after each change, until [`follow`](Self::follow) is dropped. It may read any
     /// store, and must not block.
     pub fn subscribe(&self, listener: impl Fn(&Change<K>) + Send + Sync + 'static) {
@@ -99,10 +112,19 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
 
     /// Waits for the first list's outcome. While it keeps failing, gives the latest cause at once.
     pub async fn listed(&self) -> Result<(), String> {
-        let _ = self.0.progress.subscribe().wait_for(|now| *now != Progress::Listing).await;
+        self.outcome(|now| !matches!(now, Progress::Listing | Progress::Paging)).await
+    }
+
+    /// Likewise, but one page of a long list is outcome enough.
+    pub async fn answered(&self) -> Result<(), String> {
+        self.outcome(|now| *now != Progress::Listing).await
+    }
+
+    async fn outcome(&self, suffices: fn(&Progress) -> bool) -> Result<(), String> {
+        let _ = self.0.progress.subscribe().wait_for(suffices).await;
         match &*self.0.progress.borrow() {
             Progress::Failing(cause) => Err(cause.clone()),
-            Progress::Listing | Progress::Synced => Ok(()),
+            Progress::Listing | Progress::Paging | Progress::Synced => Ok(()),
         }
     }
 
@@ -113,12 +135,26 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
 
     /// The cached objects of one namespace, or all of them, in key order.
     pub fn list(&self, namespace: Option<&str>) -> Vec<Arc<K>> {
-        self.0.mirror.read().iter(namespace).map(|(_, object)| object.clone()).collect()
+        self.0.mirror.read().objects(namespace)
+    }
+
+    /// Likewise, one at a time, so that a [packed](Self::packed) store is never all unpacked.
+    pub fn scan(
+        &self,
+        namespace: Option<&str>,
+    ) -> impl Iterator<Item = Arc<K>> + use<'_, K, MANAGED_FIELDS> {
+        let keys: Vec<_> = self.0.mirror.read().keys(namespace).cloned().collect();
+        keys.into_iter().filter_map(|key| self.get(&key))
+    }
+
+    /// How many objects [`list`](Self::list) gives.
+    pub fn count(&self, namespace: Option<&str>) -> usize {
+        self.0.mirror.read().keys(namespace).count()
     }
 
     /// The keys of what [`list`](Self::list) gives.
     pub fn keys(&self, namespace: Option<&str>) -> Vec<ObjectKey> {
-        self.0.mirror.read().iter(namespace).map(|(key, _)| key.clone()).collect()
+        self.0.mirror.read().keys(namespace).map(|key| ObjectKey::clone(key)).collect()
     }
 
     /// The cached objects with this value in one of the store's indexes, in key order.
@@ -126,7 +162,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
         self.0.mirror.read().find(index.name, value)
     }
 
-    /// The distinct values in one of the store's indexes, in no order.
+    /// The distinct values in one of the store's indexes.
     pub fn values(&self, index: &Index<K>) -> Vec<String> {
         self.0.mirror.read().values(index.name)
     }
@@ -139,27 +175,27 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
     /// Reads the object from the server, and caches it if it exists. For stores that follow a
     /// whole kind: the watch would never remove an object outside its [`Selection`].
     pub async fn refresh(&self, key: &ObjectKey) -> Result<Option<Arc<K>>, RequestError> {
-        self.endpoint().get(key).await?.map(|object| self.record(object)).transpose()
+        self.endpoint().read(key).await?.map(|json| self.record(&json)).transpose()
     }
 
     /// [`Endpoint::create`], caching the result.
     pub async fn create(&self, object: &impl Serialize) -> Result<Arc<K>, RequestError> {
-        self.record(self.endpoint().create(object).await?)
+        self.write(self.endpoint().creation(object)?).await
     }
 
     /// [`Endpoint::replace`], caching the result.
     pub async fn replace(&self, object: &impl Serialize) -> Result<Arc<K>, RequestError> {
-        self.record(self.endpoint().replace(object).await?)
+        self.write(self.endpoint().replacement(object)?).await
     }
 
     /// [`Endpoint::apply`], caching the result.
     pub async fn apply(&self, object: &impl Serialize) -> Result<Arc<K>, RequestError> {
-        self.record(self.endpoint().apply(object).await?)
+        self.write(self.endpoint().application(object)?).await
     }
 
     /// [`Endpoint::edit`], caching the result.
     pub async fn edit(&self, key: &ObjectKey, edit: Edit<'_>) -> Result<Arc<K>, RequestError> {
-        self.record(self.endpoint().edit(key, edit).await?)
+        self.write(self.endpoint().patch(key, edit)?).await
     }
 
     /// Replaces the status of the object with this metadata, unless the object has changed since.
@@ -173,14 +209,34 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
         self.edit(&ObjectKey::of(metadata), edit).await
     }
 
+    /// Likewise, for a custom resource only, and at less cost to the server than a patch, which it
+    /// must apply to the whole object. It ignores all but the status of what a custom kind is sent.
+    pub async fn replace_status(
+        &self,
+        metadata: &ObjectMeta,
+        status: &impl Serialize,
+    ) -> Result<Arc<K>, RequestError> {
+        self.write(self.endpoint().status_replacement(metadata, status)?).await
+    }
+
     /// Starts deleting the object with this metadata, unless that has already begun.
     pub async fn delete(&self, metadata: &ObjectMeta) -> Result<(), RequestError> {
         if metadata.deletion_timestamp.is_some() {
             return Ok(());
         }
         let uid = metadata.uid.as_deref().unwrap_or_default();
-        if let Some(lingering) = self.endpoint().delete(&ObjectKey::of(metadata), uid).await? {
-            self.record(lingering)?;
+        if let Some(object) = self.endpoint().remove(&ObjectKey::of(metadata), uid).await? {
+            self.record(&object)?;
+        }
+        Ok(())
+    }
+
+    /// [`Endpoint::delete_unchanged`] for the object with this metadata, caching the result.
+    pub async fn delete_unchanged(&self, metadata: &ObjectMeta) -> Result<(), RequestError> {
+        let (key, uid) = (ObjectKey::of(metadata), metadata.uid.as_deref().unwrap_or_default());
+        let request = self.endpoint().deletion(&key, uid, metadata.resource_version.as_deref())?;
+        if let Some(object) = lingering(self.endpoint().send(request).await?, uid)? {
+            self.record(&object)?;
         }
         Ok(())
     }
@@ -226,13 +282,16 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
         self.edit(&ObjectKey::of(metadata), Edit::Merge(version, patch)).await.map(drop)
     }
 
-    fn record(&self, mut object: Value) -> Result<Arc<K>, RequestError> {
-        if !MANAGED_FIELDS {
-            drop_managed_fields(&mut object);
-        }
-        let (key, version) = (ObjectKey::of_json(&object), version_of(&object));
-        let object = Arc::new(K::deserialize(object)?);
-        self.update(|mirror| mirror.record(key, version, object.clone()));
+    async fn write(&self, request: Prepared) -> Result<Arc<K>, RequestError> {
+        self.record(&self.endpoint().send(request).await?)
+    }
+
+    fn record(&self, json: &str) -> Result<Arc<K>, RequestError> {
+        let received = Received::new(json)?;
+        let (version, text) = (received.version(), &*received.text(MANAGED_FIELDS));
+        let object = Arc::new(decode::<K>(text)?);
+        let decoded = Decoded { object: object.clone(), text };
+        self.update(|mirror| mirror.record(received.key, version, decoded));
         Ok(object)
     }
 
@@ -249,14 +308,4 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
             }
         }
     }
-}
-
-fn drop_managed_fields(object: &mut Value) {
-    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-        metadata.remove("managedFields");
-    }
-}
-
-fn version_of(object: &Value) -> Version {
-    object["metadata"]["resourceVersion"].as_str()?.parse().ok()
 }

@@ -88,7 +88,12 @@ pub struct Injected {
 
 impl Injected {
     pub fn has_struck(&self) -> bool {
-        self.seen.load(Ordering::SeqCst) >= self.requests.nth.unwrap_or(1)
+        self.count() >= self.requests.nth.unwrap_or(1)
+    }
+
+    /// How many requests it has matched.
+    pub fn count(&self) -> usize {
+        self.seen.load(Ordering::SeqCst)
     }
 
     fn strikes(&self, is_write: bool, text: &str) -> bool {

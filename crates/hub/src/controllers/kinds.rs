@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     state::{
-        Hub,
+        Hub, RECENT_OBJECTS,
         indexes::{BINDINGS_BY_TYPE, POLICIES_BY_TYPE, type_name},
     },
     templates::{WatchedKind, can_watch},
@@ -30,6 +30,8 @@ const PERIOD: Duration = Duration::from_secs(30);
 /// Discovery trails a change to a CRD, so it is repeated until this long after one.
 const SETTLING: Duration = Duration::from_secs(2);
 const WHILE_SETTLING: Duration = Duration::from_millis(250);
+/// Nobody waits for a watch to end, and objects that go tend to go together.
+const GATHER: Duration = Duration::from_secs(1);
 
 struct Controller {
     hub: Arc<Hub>,
@@ -39,7 +41,7 @@ struct Controller {
 }
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
-    let queue = Queue::default();
+    let queue = Queue::gathering(GATHER);
     queue.add(ALL, Priority::Edit);
     let controller = Arc::new(Controller {
         hub: hub.clone(),
@@ -47,10 +49,11 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         fetched_at: Mutex::default(),
     });
 
-    let wake = queue.clone();
+    let (wake, watcher) = (queue.clone(), hub.clone());
     hub.policies.subscribe(move |change| {
         if change.affects(|policy| &policy.spec.resource_selectors) {
-            wake.add(ALL, Priority::Edit);
+            let named = change.new.as_deref().map(POLICIES_BY_TYPE.values);
+            wake.add(ALL, urgency(&watcher, named));
         }
     });
     let wake = queue.clone();
@@ -66,7 +69,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
             || change.old.as_deref().and_then(needs) != change.new.as_deref().and_then(needs)
             || kinds.into_iter().any(|kind| watcher.templates.kind(&kind).is_none())
         {
-            wake.add(ALL, Priority::Routine);
+            wake.add(ALL, urgency(&watcher, change.new.as_deref().map(BINDINGS_BY_TYPE.values)));
         }
     });
     let (wake, unsettled) = (queue.clone(), controller.clone());
@@ -130,13 +133,14 @@ impl Controller {
     fn watch(&self, kind: &GroupKind, served: &ServedKind, catalog: &Catalog) -> WatchedKind {
         tracing::info!(%kind, version = served.resource.version, "watching templates");
         let store =
-            Store::new(Endpoint::new(self.hub.client.clone(), served.resource.clone()), Vec::new());
+            Store::new(Endpoint::new(self.hub.client.clone(), served.resource.clone()), Vec::new())
+                .packed(RECENT_OBJECTS);
         let (queue, changed) = (self.hub.propagation.clone(), kind.clone());
         store.subscribe(move |change| {
             if !change.initial {
                 queue.add(
                     super::propagation::template_key(&changed, change.key.clone()),
-                    Priority::Edit,
+                    change.priority(),
                 );
             }
         });
@@ -155,7 +159,7 @@ impl Controller {
                 .map(|key| super::propagation::template_key(&backlog, key));
             // A binding's template may have gone while nobody watched, or its workload be waiting
             // to learn which dependencies exist.
-            let bound = hub.bindings.list().into_iter().filter_map(|binding| {
+            let bound = hub.bindings.within(None).filter_map(|binding| {
                 let key = TemplateKey::of(&binding.spec.resource);
                 let needed = (BINDINGS_BY_TYPE.values)(&binding);
                 (key.kind == backlog || needed.iter().any(|one| types.contains(one))).then_some(key)
@@ -164,6 +168,17 @@ impl Controller {
         });
         WatchedKind { store, api_versions: api_versions(catalog, kind), _tasks: tasks }
     }
+}
+
+/// Somebody waits only if one of these [types](type_name) has no watch yet.
+fn urgency(hub: &Hub, named: Option<Vec<String>>) -> Priority {
+    let is_watched = |name: String| {
+        name.split_once(' ').is_some_and(|(version, kind)| {
+            let watched = hub.templates.kind(&GroupKind::new(version, kind));
+            watched.is_some_and(|it| it.store.endpoint().resource().api_version == version)
+        })
+    };
+    if named.into_iter().flatten().all(is_watched) { Priority::Routine } else { Priority::Edit }
 }
 
 fn needs(binding: &Binding) -> Option<&str> {

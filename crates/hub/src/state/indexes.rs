@@ -4,8 +4,11 @@ use flotilla_api::{
     Metadata, conditions, endpoints::EndpointReport, keys, policy::OverridePolicy,
     rollout::StoredRevision, work::Work,
 };
+use flotilla_member::UNSETTLED_WORKS;
 use flotilla_planner::{
-    Binding, GroupKind, Policy, TemplateKey, binding_of, claimant,
+    Binding, GroupKind, Policy, TemplateKey, binding_of,
+    brake::held_clusters,
+    claimant,
     dependencies::{dependencies_of, name_of},
     derived::{SourceLabels, source_of},
     moves::Delay,
@@ -139,6 +142,14 @@ pub const WAITING_BINDINGS: Index<Binding> = Index {
     },
 };
 
+/// Those whose removals the brake holds, all under the empty value.
+pub(crate) const HELD_BINDINGS: Index<Binding> = Index {
+    name: "held",
+    values: |binding| {
+        Vec::from_iter((!held_clusters(&binding.metadata).is_empty()).then(String::new))
+    },
+};
+
 /// By the permanent ID of their binding.
 pub const WORKS_BY_BINDING: Index<Work> = Index {
     name: "binding",
@@ -191,7 +202,8 @@ pub(super) fn of_revisions() -> Vec<Index<StoredRevision>> {
     vec![REVISIONS_BY_ROLLOUT]
 }
 
-pub(super) fn of_policies() -> Vec<Index<Policy>> {
+/// Every index of policies.
+pub fn of_policies() -> Vec<Index<Policy>> {
     vec![POLICIES_BY_SCOPE, POLICIES_BY_TYPE, POLICIES_BY_CLASS, POLICIES_BY_OVERRIDE]
 }
 
@@ -199,7 +211,8 @@ pub(super) fn of_overrides() -> Vec<Index<OverridePolicy>> {
     vec![OVERRIDES_BY_SCOPE]
 }
 
-pub(super) fn of_bindings() -> Vec<Index<Binding>> {
+/// Every index of bindings.
+pub fn of_bindings() -> Vec<Index<Binding>> {
     vec![
         BINDINGS_BY_TEMPLATE,
         BINDINGS_BY_TYPE,
@@ -207,16 +220,19 @@ pub(super) fn of_bindings() -> Vec<Index<Binding>> {
         BINDINGS_BY_DEPENDENCY,
         BINDINGS_BY_USER,
         WAITING_BINDINGS,
+        HELD_BINDINGS,
     ]
 }
 
-pub(super) fn of_works() -> Vec<Index<Work>> {
+/// Every index of Works.
+pub fn of_works() -> Vec<Index<Work>> {
     vec![
         WORKS_BY_BINDING,
         WORKS_BY_BINDING_NAME,
         WORKS_BY_OWNER,
         WORKS_BY_QUOTA,
         WORKS_BY_SHARED_SERVICE,
+        UNSETTLED_WORKS,
     ]
 }
 

@@ -5,7 +5,7 @@ mod ledger;
 mod members;
 mod stored;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use flotilla_api::{
     RawJson,
@@ -30,7 +30,7 @@ use flotilla_planner::{
     Binding, Planner, Policy, TemplateKey, WorkPlan, brake::Brake, derived::DerivedWorks, services,
 };
 use flotilla_runtime::{
-    Edit, Endpoint, Metrics, ObjectKey, Queue, Recorder, RequestError, Selection, Store,
+    Edit, Endpoint, Metrics, ObjectKey, Queue, Recorder, RequestError, Selection, Store, Throttle,
 };
 use futures::future::join_all;
 use k8s_openapi::api::{
@@ -45,8 +45,15 @@ use tokio::task::JoinSet;
 pub(crate) use self::{ledger::Promise, stored::metadata_of};
 use crate::{Options, extenders::Extenders, leadership::Term, templates::Templates, twin::Twin};
 
+/// How many objects of each numerous kind stay decoded: more than the passes under way can use.
+pub(crate) const RECENT_OBJECTS: usize = 128;
+/// The reports of one workload's copies tend to come within this time, and then share a pass.
+const GATHER: Duration = Duration::from_millis(100);
+
 pub(crate) struct Hub {
     pub(crate) client: Client,
+    /// The client's.
+    pub(crate) throttle: Throttle,
     pub(crate) term: Term,
     pub(crate) planner: Planner,
     pub(crate) eviction_interval: Duration,
@@ -83,6 +90,8 @@ pub(crate) struct Hub {
     pub(crate) freed_room: Queue<&'static str>,
     /// The quotas controller's queue, which the ledger feeds.
     pub(crate) quota_use: Queue<ObjectKey>,
+    /// The UIDs of deleted bindings whose Works have all been deleted, until their next pass.
+    pub(crate) emptied: Mutex<HashSet<String>>,
     pub(crate) brake: Mutex<Brake>,
     /// The brake controller's queue, which passes feed when their removals are pending.
     pub(crate) pending_removals: Queue<&'static str>,
@@ -97,6 +106,8 @@ impl Hub {
         extenders: Extenders,
         tasks: &mut JoinSet<()>,
     ) -> Self {
+        let throttle = Throttle::default();
+        let client = throttle.guard(client);
         let (events, event_writer) = Recorder::new(&client);
         tasks.spawn(event_writer);
         Self {
@@ -117,10 +128,13 @@ impl Hub {
             rebalancers: Store::new(Endpoint::of::<WorkloadRebalancer>(&client), Vec::new()),
             interpretation: Interpretation::new(&client),
             namespaces: Store::new(Endpoint::of::<Namespace>(&client), Vec::new()),
-            policies: Twin::new::<ClusterPropagationPolicy>(&client, indexes::of_policies),
+            policies: Twin::new::<ClusterPropagationPolicy>(&client, indexes::of_policies)
+                .packed(RECENT_OBJECTS),
             overrides: Twin::new::<ClusterOverridePolicy>(&client, indexes::of_overrides),
-            bindings: Twin::new::<ClusterResourceBinding>(&client, indexes::of_bindings),
-            works: Store::new(Endpoint::of::<Work>(&client), indexes::of_works()),
+            bindings: Twin::new::<ClusterResourceBinding>(&client, indexes::of_bindings)
+                .packed(RECENT_OBJECTS),
+            works: Store::new(Endpoint::of::<Work>(&client), indexes::of_works())
+                .packed(2 * RECENT_OBJECTS),
             rollout_policies: Store::new(Endpoint::of::<RolloutPolicy>(&client), Vec::new()),
             rollouts: Store::new(Endpoint::of::<StagedRollout>(&client), Vec::new()),
             revisions: Store::new(Endpoint::of::<Secret>(&client), indexes::of_revisions()),
@@ -131,12 +145,14 @@ impl Hub {
                 indexes::of_reports(),
             ),
             templates: Templates::new(&client),
-            propagation: Queue::default(),
+            propagation: Queue::gathering(GATHER),
             freed_room: Queue::default(),
             quota_use: Queue::default(),
+            emptied: Mutex::default(),
             brake: Mutex::new(Brake::new(options.brake)),
             pending_removals: Queue::default(),
             client,
+            throttle,
             term,
         }
     }

@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::{
     Error, ObjectId, Shared,
     drift::{self, Pruning, Subject},
-    kinds::{Managed, Watched},
+    kinds::{Managed, ManagedStore, Watched},
     ownership,
     status::{Finding, Presence},
     write::write,
@@ -50,6 +50,11 @@ impl Record {
     /// Whether the object may yet appear, with no further write of ours.
     pub(super) fn may_appear(&self) -> bool {
         self.unanswered.is_some_and(|since| since.elapsed() < LONGEST_WRITE)
+    }
+
+    /// The cache of the object's kind, if it has been delivered.
+    pub(super) fn store(&self) -> Option<&ManagedStore> {
+        self.watch.as_ref().map(|watched| &watched.store)
     }
 
     fn note_generation(&mut self, work: &Work) {

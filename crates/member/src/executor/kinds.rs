@@ -14,12 +14,14 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::{Error, ObjectId, fields, ownership};
+use super::{Error, ObjectId, fields, is_one_of_many, ownership};
 
 /// A kind that is missing from a catalog older than this is looked for again.
 const CATALOG_PATIENCE: Duration = Duration::from_secs(1);
 /// A worker waits this long for a kind's first list. The list itself goes on.
 const LIST_PATIENCE: Duration = Duration::from_secs(5);
+/// How many of a kind's objects stay decoded.
+const RECENT_OBJECTS: usize = 64;
 
 /// A member object that carries our label.
 #[derive(Deserialize)]
@@ -94,7 +96,8 @@ impl Kinds {
         let store = Store::with_managed_fields(
             Endpoint::new(self.client.clone(), served.resource.clone()),
             Vec::new(),
-        );
+        )
+        .packed(RECENT_OBJECTS);
         let (queue, namespace) = (self.queue.clone(), self.work_namespace.clone());
         store.subscribe(move |change| {
             let works = change.states().filter_map(|object: &Managed| object.work.clone());
@@ -150,11 +153,15 @@ impl Kinds {
 }
 
 impl Watched {
-    /// Waits until absence from the store means something.
+    /// Waits until the kind is known to be watchable. Unless the object is new, and so has to be
+    /// read by name anyway, it waits for the whole list.
     pub(super) async fn listed(&self) -> Result<(), Error> {
-        let listed = tokio::time::timeout(LIST_PATIENCE, self.store.listed()).await;
-        listed.unwrap_or_else(|_| Err("the list is slow to arrive".to_owned())).map_err(|cause| {
-            Error::Watch { kind: self.store.endpoint().resource().kind.clone(), cause }
-        })
+        let store = &self.store;
+        let listed =
+            async { if is_one_of_many() { store.answered().await } else { store.listed().await } };
+        let listed = tokio::time::timeout(LIST_PATIENCE, listed).await;
+        listed
+            .unwrap_or_else(|_| Err("the list is slow to arrive".to_owned()))
+            .map_err(|cause| Error::Watch { kind: store.endpoint().resource().kind.clone(), cause })
     }
 }

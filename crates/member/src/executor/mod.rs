@@ -5,12 +5,13 @@ mod drift;
 mod error;
 mod fields;
 mod kinds;
+mod memory;
 mod ownership;
 mod status;
 mod withdraw;
 mod write;
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 use flotilla_api::{
     Metadata, RawJson, keys, names,
@@ -18,15 +19,26 @@ use flotilla_api::{
 };
 use flotilla_interpretation::{ChangedKinds, Interpretation};
 use flotilla_interpreter::api_group;
-use flotilla_runtime::{Change, Next, ObjectKey, Priority, Queue, QueueMetrics, Store};
+use flotilla_runtime::{Change, Index, Next, ObjectKey, Priority, Queue, QueueMetrics, Store};
 use jiff::Timestamp;
 use kube::{Client, core::TypeMeta};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use self::{error::Error, kinds::Kinds, status::Finding};
+use self::{error::Error, kinds::Kinds, memory::Memory, status::Finding};
 
-const WORKERS: usize = 8;
+const WORKERS: usize = 16;
+/// A copy's status often changes several times in quick succession.
+const GATHER: Duration = Duration::from_millis(50);
+
+/// By their namespace, the Works that are not applied or are being deleted.
+pub const UNSETTLED_WORKS: Index<Work> = Index {
+    name: "unsettled",
+    values: |work| {
+        let is_settled = work.is_applied() && !work.metadata.is_deleting();
+        work.metadata.namespace.iter().filter(|_| !is_settled).cloned().collect()
+    },
+};
 
 /// Applies the Works of one cluster, restores what others change, and reports status on the Works.
 #[derive(Clone)]
@@ -41,28 +53,6 @@ struct Shared {
     memories: Mutex<HashMap<ObjectKey, Memory>>,
 }
 
-/// What this process knows of one Work's objects. Losing it costs a repeated apply at most.
-#[derive(Default)]
-struct Memory {
-    work_uid: String,
-    objects: HashMap<ObjectId, deliver::Record>,
-}
-
-impl Memory {
-    /// For a Work that is older than this executor, whose objects may be on their way unreported.
-    fn inherited(work: &Work) -> Self {
-        let mut objects = HashMap::new();
-        if !work.is_applied() && work.metadata.has_finalizer(keys::WORK_FINALIZER) {
-            let wanted = work.manifests().iter().map(|manifest| ObjectId::of(&manifest.to_value()));
-            objects.extend(wanted.map(|id| (id, deliver::Record::inherited())));
-            for entry in work.status.iter().flat_map(|status| &status.manifest_statuses) {
-                objects.remove(&status::object_id(&entry.identifier));
-            }
-        }
-        Self { work_uid: work.metadata.uid().to_owned(), objects }
-    }
-}
-
 /// An object on the member. Its version is no part of its identity.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ObjectId {
@@ -72,14 +62,15 @@ struct ObjectId {
 }
 
 impl Executor {
-    /// An executor for `cluster`, which `client` reaches. `works` must hold at least its Works.
+    /// An executor for `cluster`, which `client` reaches. `works` must hold at least its Works,
+    /// and have the index [`UNSETTLED_WORKS`].
     pub fn new(
         cluster: &str,
         client: Client,
         works: Store<Work>,
         interpretation: Interpretation,
     ) -> Self {
-        let (namespace, queue) = (names::execution_namespace(cluster), Queue::default());
+        let (namespace, queue) = (names::execution_namespace(cluster), Queue::gathering(GATHER));
         Self(Arc::new(Shared {
             kinds: Kinds::new(client, namespace.clone(), queue.clone()),
             namespace,
@@ -102,7 +93,9 @@ impl Executor {
                 drift::mode(work),
             )
         }) {
-            self.0.queue.add(change.key.clone(), Priority::Edit.unless_initial(change.initial));
+            let is_deleting = change.states().any(|work| work.metadata.is_deleting());
+            let least = if is_deleting { Priority::Bulk } else { Priority::Edit };
+            self.0.queue.add(change.key.clone(), change.priority().max(least));
         }
     }
 
@@ -116,12 +109,12 @@ impl Executor {
             }
         });
         tokio::join!(shared.works.synced(), shared.interpretation.synced());
-        for work in shared.works.list(Some(&shared.namespace)) {
-            let priority = if work.is_applied() { Priority::Backlog } else { Priority::Edit };
+        for work in shared.works.find(&UNSETTLED_WORKS, &shared.namespace) {
             let key = ObjectKey::of(&work.metadata);
             shared.memories.lock().insert(key.clone(), Memory::inherited(&work));
-            shared.queue.add(key, priority);
+            shared.queue.add(key, Priority::Bulk);
         }
+        shared.queue.add_all(shared.works.keys(Some(&shared.namespace)), Priority::Backlog);
         shared
             .queue
             .run(metrics, WORKERS, |key, failures| shared.clone().reconcile(key, failures))
@@ -135,7 +128,7 @@ impl Shared {
             serde_json::from_str::<TypeMeta>(manifest.as_str())
                 .is_ok_and(|meta| changed.contains(api_group(&meta.api_version), &meta.kind))
         };
-        for work in self.works.list(Some(&self.namespace)) {
+        for work in self.works.scan(Some(&self.namespace)) {
             if work.manifests().iter().any(is_changed) {
                 self.queue.add(ObjectKey::of(&work.metadata), Priority::Backlog);
             }
@@ -148,19 +141,18 @@ impl Shared {
             return Ok(Next::Idle);
         };
         let mut memory =
-            memory.filter(|memory| memory.work_uid == work.metadata.uid()).unwrap_or_else(|| {
-                Memory { work_uid: work.metadata.uid().to_owned(), ..Memory::default() }
-            });
+            memory.filter(|memory| memory.is_of(&work)).unwrap_or_else(|| Memory::new(&work));
         let outcome = if work.metadata.is_deleting() {
             self.finalize(&work, &mut memory, failures).await
         } else if work.metadata.has_finalizer(keys::WORK_FINALIZER) {
             self.synchronize(&work, &mut memory, failures).await
         } else {
             // Ownership is recorded before the member is written. The write brings the next pass.
-            self.works.add_finalizer(&work.metadata, keys::WORK_FINALIZER).await.map_err(Error::Hub)
+            let added = self.works.add_finalizer(&work.metadata, keys::WORK_FINALIZER).await;
+            added.map(|()| Next::Idle).map_err(Error::Hub)
         };
         self.memories.lock().insert(key, memory);
-        outcome.map(|()| Next::Idle)
+        outcome
     }
 
     async fn synchronize(
@@ -168,15 +160,15 @@ impl Shared {
         work: &Work,
         memory: &mut Memory,
         failures: u32,
-    ) -> Result<(), Error> {
+    ) -> Result<Next, Error> {
         let mut findings = Vec::new();
         for manifest in work.manifests() {
             let manifest = ownership::stamped(manifest.to_value(), work);
             let id = ObjectId::of(&manifest);
-            let record = memory.objects.entry(id.clone()).or_default();
+            let record = memory.record(&id);
             findings.push(self.deliver(work, id, manifest, record).await);
         }
-        let mut dropped = known_objects(work, memory);
+        let mut dropped = memory.met_objects(work);
         dropped.retain(|id| findings.iter().all(|finding| finding.id != *id));
         // A renamed copy keeps its old object until the new one is there.
         let is_incomplete = findings.iter().any(|finding| finding.error.is_some());
@@ -188,44 +180,51 @@ impl Shared {
             }
         }
 
+        if is_one_of_many() && findings.iter().all(|finding| finding.error.is_none()) {
+            return Ok(Next::After(GATHER));
+        }
         self.report(work, &status::of(work, &findings, failures, Timestamp::now())).await?;
-        findings.into_iter().find_map(Finding::into_error).map_or(Ok(()), Err)
+        findings.into_iter().find_map(Finding::into_error).map_or(Ok(Next::Idle), Err)
     }
 
     async fn report(&self, work: &Work, status: &WorkStatus) -> Result<(), Error> {
         if work.status.as_ref().unwrap_or(&status::EMPTY) != status {
-            self.works.set_status(&work.metadata, status).await.map_err(Error::Hub)?;
+            self.works.replace_status(&work.metadata, status).await.map_err(Error::Hub)?;
         }
         Ok(())
     }
 
-    async fn finalize(&self, work: &Work, memory: &mut Memory, failures: u32) -> Result<(), Error> {
+    async fn finalize(
+        &self,
+        work: &Work,
+        memory: &mut Memory,
+        failures: u32,
+    ) -> Result<Next, Error> {
         // Without our finalizer, the objects are gone already or were given up on purpose.
         if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
-            return Ok(());
+            return Ok(Next::Idle);
         }
-        for id in known_objects(work, memory) {
-            if let Err(error) = self.withdraw(work, &id, memory).await {
-                self.report(work, &status::of_deletion(work, &error, failures, Timestamp::now()))
-                    .await?;
-                return Err(error);
+        if !memory.is_emptied {
+            for id in memory.known_objects(work) {
+                if let Err(error) = self.withdraw(work, &id, memory).await {
+                    let status = status::of_deletion(work, &error, failures, Timestamp::now());
+                    self.report(work, &status).await?;
+                    return Err(error);
+                }
+            }
+            memory.is_emptied = true;
+            if is_one_of_many() {
+                return Ok(Next::After(GATHER));
             }
         }
-        self.works.remove_finalizer(&work.metadata, keys::WORK_FINALIZER).await.map_err(Error::Hub)
+        let released = self.works.remove_finalizer(&work.metadata, keys::WORK_FINALIZER).await;
+        released.map(|()| Next::Idle).map_err(Error::Hub)
     }
 }
 
-/// Every object that the Work may have on the member: wanted now, reported before, or attempted.
-fn known_objects(work: &Work, memory: &Memory) -> Vec<ObjectId> {
-    let wanted = work.manifests().iter().map(|manifest| ObjectId::of(&manifest.to_value()));
-    let reported = work.status.iter().flat_map(|status| &status.manifest_statuses);
-    let mut objects: Vec<ObjectId> = wanted
-        .chain(reported.map(|entry| status::object_id(&entry.identifier)))
-        .chain(memory.objects.keys().cloned())
-        .collect();
-    objects.sort();
-    objects.dedup();
-    objects
+/// Such a pass leaves telling the hub to a routine one, so that the other deliveries go first.
+fn is_one_of_many() -> bool {
+    Priority::current() == Priority::Bulk
 }
 
 impl ObjectId {

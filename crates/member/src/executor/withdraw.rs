@@ -1,6 +1,6 @@
 //! Taking an object back from the member.
 
-use flotilla_api::{keys, work::Work};
+use flotilla_api::{RawJson, keys, work::Work};
 use flotilla_runtime::{Edit, Endpoint, ObjectKey};
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
@@ -19,9 +19,13 @@ impl Shared {
         // Asked before the namespace is read: a Work that has gone by then has marked it.
         let preserve =
             preserves(work) || (id.is_namespace() && self.preserves_any_in(&id.key.name));
-        let record = memory.objects.get(id);
+        let record = memory.get(id);
         let written_uid = record.and_then(|record| record.uid.as_deref());
         let may_appear = record.is_some_and(Record::may_appear);
+        if !preserve && !id.is_namespace() && delete_as_last_seen(work, id, record).await? {
+            memory.forget(id);
+            return Ok(());
+        }
         let found = self.read(id).await?;
         if found.is_none() && may_appear {
             return Err(Error::InFlight(id.clone()));
@@ -42,7 +46,7 @@ impl Shared {
                     .map_err(Error::request("delete", id))?;
             }
         }
-        memory.objects.remove(id);
+        memory.forget(id);
         Ok(())
     }
 
@@ -85,10 +89,36 @@ impl Shared {
     }
 
     fn preserves_any_in(&self, namespace: &str) -> bool {
-        let works = self.works.list(Some(&self.namespace));
-        let mut manifests =
-            works.iter().filter(|work| preserves(work)).flat_map(|work| work.manifests());
-        manifests.any(|manifest| manifest.to_value()["metadata"]["namespace"] == namespace)
+        let is_inside =
+            |manifest: &RawJson| manifest.to_value()["metadata"]["namespace"] == namespace;
+        (self.works.scan(Some(&self.namespace)))
+            .any(|work| preserves(&work) && work.manifests().iter().any(is_inside))
+    }
+}
+
+/// Saves a read: the member deletes the object only if it is still exactly the one that we have
+/// cached and found to be ours. Gives whether it was.
+async fn delete_as_last_seen(
+    work: &Work,
+    id: &ObjectId,
+    record: Option<&Record>,
+) -> Result<bool, Error> {
+    let Some(store) = record.filter(|record| !record.may_appear()).and_then(Record::store) else {
+        return Ok(false);
+    };
+    let seen = store.get(&id.key).map(|seen| seen.json.to_value());
+    let Some(seen) = seen.filter(|seen| ownership::owns(work, seen, None)) else {
+        return Ok(false);
+    };
+    let metadata = |field: &str| seen["metadata"][field].as_str().unwrap_or_default();
+    if !metadata("deletionTimestamp").is_empty() {
+        return Ok(false);
+    }
+    let (uid, version) = (metadata("uid"), metadata("resourceVersion"));
+    match store.endpoint().delete_unchanged(&id.key, uid, version).await {
+        Ok(()) => Ok(true),
+        Err(error) if error.is_conflict() || error.is_not_found() => Ok(false),
+        Err(error) => Err(Error::request("delete", id)(error)),
     }
 }
 

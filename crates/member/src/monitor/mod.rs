@@ -6,19 +6,20 @@ mod health;
 mod inventory;
 mod records;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use flotilla_api::{Metadata, capacity::ClusterCapacity, cluster::Cluster, keys, work::Work};
+use flotilla_api::{capacity::ClusterCapacity, cluster::Cluster, work::Work};
 use flotilla_runtime::{Change, ObjectKey, Store, with_causes};
 use jiff::Timestamp;
 use kube::Client;
+use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, sleep_until},
 };
 
 pub use self::health::Probing;
-use self::{health::Health, inventory::Inventory};
+use self::{capacity::Holding, health::Health, inventory::Inventory};
 
 /// Changes to nodes and pods are gathered for this long, which bounds the rate of status writes.
 const GATHER: Duration = Duration::from_secs(1);
@@ -52,6 +53,8 @@ struct Shared {
 struct Changes {
     summary: Notify,
     capacity: Notify,
+    /// The Works whose [`Holding`] has changed.
+    works: Mutex<HashSet<ObjectKey>>,
 }
 
 impl Monitor {
@@ -64,7 +67,9 @@ impl Monitor {
 
     /// Tells it of a change to one of its cluster's Works.
     pub fn notice(&self, change: &Change<Work>) {
-        if change.states().any(|work| work.metadata.annotation(keys::SHARE_ANNOTATION).is_some()) {
+        let [old, new] = [&change.old, &change.new].map(|work| Holding::of(work.as_deref()?));
+        if old != new {
+            self.0.changes.works.lock().insert(change.key.clone());
             self.0.changes.capacity.notify_one();
         }
     }

@@ -6,7 +6,7 @@ use std::{
     hash::Hash,
 };
 
-use tokio::time::Instant;
+use tokio::{task, time::Instant};
 
 use super::Priority;
 
@@ -24,6 +24,13 @@ pub(super) struct State<K> {
     pub(super) failures: HashMap<K, u32>,
 }
 
+/// A key whose turn has come.
+pub(super) struct Pass<K> {
+    pub(super) key: K,
+    pub(super) priority: Priority,
+    pub(super) failures: u32,
+}
+
 struct Waiting {
     place: (Urgency, u64),
     /// The ticket of the pass that it has just had, if it was added during that.
@@ -38,6 +45,11 @@ struct Running {
     last_pass: Option<u64>,
     /// The urgency with which it was added meanwhile, and when it first was.
     again: Option<(Urgency, Instant)>,
+    /// When news that was gathered meanwhile is due.
+    due: Option<Instant>,
+    /// Likewise, what the pass has added itself.
+    echo: Option<Instant>,
+    task: Option<task::Id>,
 }
 
 impl<K> Default for State<K> {
@@ -76,6 +88,33 @@ impl<K: Clone + Hash + Ord> State<K> {
         }
     }
 
+    /// Makes sure that a key which already waits, runs or sleeps has a pass by `at`, as far as its
+    /// priority allows. Gives whether it was such a key.
+    pub(super) fn hasten(&mut self, key: &K, at: Instant) -> bool {
+        if let Some(Running { due, .. }) = self.running.get_mut(key) {
+            *due = Some(due.map_or(at, |due| due.min(at)));
+        } else if let Some(&Waiting { place: ((_, rank), _), .. }) = self.waiting.get(key) {
+            self.add(key.clone(), (Priority::Routine, rank));
+        } else if let Some(&(due, rank)) = self.due.get(key) {
+            self.timers.remove(&(due, key.clone()));
+            self.set_timer(key.clone(), due.min(at), rank);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    pub(super) fn add_at(&mut self, key: K, at: Instant, rank: Reverse<i32>) {
+        if !self.hasten(&key, at) {
+            self.set_timer(key, at, rank);
+        }
+    }
+
+    fn set_timer(&mut self, key: K, at: Instant, rank: Reverse<i32>) {
+        self.due.insert(key.clone(), (at, rank));
+        self.timers.insert((at, key));
+    }
+
     fn enqueue(&mut self, key: K, urgency: Urgency, last_pass: Option<u64>, asked_at: Instant) {
         if let Some((at, _)) = self.due.remove(&key) {
             self.timers.remove(&(at, key.clone()));
@@ -85,31 +124,57 @@ impl<K: Clone + Hash + Ord> State<K> {
         self.line.insert(place, key);
     }
 
-    pub(super) fn take(&mut self, now: Instant) -> Option<(K, u32)> {
+    /// The most urgent key, unless its priority is below `lowest`.
+    pub(super) fn take(&mut self, now: Instant, lowest: Priority) -> Option<Pass<K>> {
         while self.timers.first().is_some_and(|(at, _)| *at <= now) {
             let (_, key) = self.timers.pop_first()?;
             let (_, rank) = self.due.remove(&key)?;
             self.add(key, (Priority::Routine, rank));
         }
-        let (((_, rank), _), key) = self.line.pop_first()?;
+        let first = self.line.first_entry().filter(|first| first.key().0.0 <= lowest)?;
+        let (((priority, rank), _), key) = first.remove_entry();
         let Waiting { last_pass, asked_at, .. } = self.waiting.remove(&key)?;
         let ticket = self.next_ticket();
-        self.running
-            .insert(key.clone(), Running { asked_at, ticket, rank, last_pass, again: None });
+        let running = Running {
+            asked_at,
+            ticket,
+            rank,
+            last_pass,
+            again: None,
+            due: None,
+            echo: None,
+            task: None,
+        };
+        self.running.insert(key.clone(), running);
         let failures = self.failures.get(&key).copied().unwrap_or_default();
-        Some((key, failures))
+        Some(Pass { key, priority, failures })
+    }
+
+    pub(super) fn begin(&mut self, key: &K, task: task::Id) {
+        if let Some(pass) = self.running.get_mut(key) {
+            pass.task = Some(task);
+        }
+    }
+
+    /// If the caller is the pass over this very key, notes that it wants another at `at`.
+    pub(super) fn take_as_echo(&mut self, key: &K, at: Instant) -> bool {
+        let is_caller = |pass: &&mut Running| pass.task.is_some() && pass.task == task::try_id();
+        self.running.get_mut(key).filter(is_caller).map(|pass| pass.echo = Some(at)).is_some()
+    }
+
+    pub(super) fn drop_echo(&mut self, key: &K) {
+        if let Some(pass) = self.running.get_mut(key) {
+            pass.echo = None;
+        }
     }
 
     pub(super) fn finish(&mut self, key: K, next_pass: Option<Instant>) {
         let Some(pass) = self.running.remove(&key) else {
             return;
         };
-        match (pass.again, next_pass) {
+        match (pass.again, next_pass.into_iter().chain(pass.due).chain(pass.echo).min()) {
             (Some((urgency, at)), _) => self.enqueue(key, urgency, Some(pass.ticket), at),
-            (None, Some(at)) => {
-                self.due.insert(key.clone(), (at, pass.rank));
-                self.timers.insert((at, key));
-            }
+            (None, Some(at)) => self.set_timer(key, at, pass.rank),
             (None, None) => {}
         }
     }

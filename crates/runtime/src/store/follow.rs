@@ -1,29 +1,32 @@
 //! The list and watch that fill a [`Store`].
 
 use std::{
-    borrow::Cow,
+    io::ErrorKind,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures::StreamExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use futures::AsyncBufReadExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::{
-    Api, Resource,
-    api::{ApiResource, ListParams, WatchEvent, WatchParams},
-    core::DynamicResourceScope,
+    api::{ListParams, WatchParams},
+    core::Request,
 };
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
-use super::{Progress, Store, drop_managed_fields, version_of};
-use crate::{Backoff, ObjectKey, RequestError, mirror::Version, with_causes, within};
+use super::{
+    Progress, Store,
+    received::{Received, decode},
+};
+use crate::{Backoff, ObjectKey, RequestError, mirror::Decoded, with_causes, within};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
 
-const PAGE_SIZE: u32 = 500;
+/// A page is held whole while it is read, so this bounds the memory that a list takes.
+const PAGE_SIZE: u32 = 250;
 /// For one page of a list, and for opening a watch.
 const PAGE_DEADLINE: Duration = Duration::from_mins(1);
 /// kube asks the server to end a watch after 290 s, so one that is silent for longer is dead.
@@ -64,13 +67,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const M: bool> Store<K, M> {
 
     /// Returns when only a new list can help.
     async fn list_and_watch(&self, selection: &Selection, failures: &mut u32) {
-        let endpoint = self.endpoint();
-        let api: Api<Received<K, M>> = match &selection.namespace {
-            Some(namespace) => {
-                Api::namespaced_with(endpoint.client.clone(), namespace, endpoint.resource())
-            }
-            None => Api::all_with(endpoint.client.clone(), endpoint.resource()),
-        };
+        let api = self.endpoint().request(&ObjectKey::new(selection.namespace.as_deref(), ""));
         let mut version = match self.read_list(&api, selection).await {
             Ok(version) => version,
             Err(error) => return self.back_off(&error, failures).await,
@@ -88,7 +85,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const M: bool> Store<K, M> {
     /// Gives the list's resource version. kube's own watcher hides it, and the mirror needs it.
     async fn read_list(
         &self,
-        api: &Api<Received<K, M>>,
+        api: &Request,
         selection: &Selection,
     ) -> Result<String, RequestError> {
         self.0.mirror.write().begin_list();
@@ -99,8 +96,12 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const M: bool> Store<K, M> {
             ..Default::default()
         };
         loop {
-            let page = within(PAGE_DEADLINE, api.list(&parameters)).await?;
-            page.items.into_iter().for_each(|received| self.take(received));
+            let request = self.endpoint().client.request_text(api.list(&parameters)?);
+            let body = within(PAGE_DEADLINE, request).await?;
+            let page: Page<'_> = serde_json::from_str(&body)?;
+            for item in page.items.into_iter().flatten() {
+                self.take(&Received::new(item.get())?);
+            }
             parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if parameters.continue_token.is_none() {
                 let version = page.metadata.resource_version.unwrap_or_default();
@@ -108,13 +109,16 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const M: bool> Store<K, M> {
                 self.0.progress.send_replace(Progress::Synced);
                 return Ok(version);
             }
+            if *self.0.progress.borrow() == Progress::Listing {
+                self.0.progress.send_replace(Progress::Paging);
+            }
         }
     }
 
     /// Takes events until the server ends the watch, moving `version` along.
     async fn watch(
         &self,
-        api: &Api<Received<K, M>>,
+        api: &Request,
         selection: &Selection,
         version: &mut String,
         failures: &mut u32,
@@ -124,52 +128,63 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const M: bool> Store<K, M> {
             field_selector: selection.fields.clone(),
             ..Default::default()
         };
-        let opened = within(PAGE_DEADLINE, api.watch(&parameters, version)).await;
-        let mut events = pin!(opened.map_err(Broken::at_start)?);
-        while let Ok(Some(event)) = tokio::time::timeout(LONGEST_SILENCE, events.next()).await {
-            let (received, is_gone) = match event.map_err(Broken::under_way)? {
-                WatchEvent::Added(received) | WatchEvent::Modified(received) => (received, false),
-                WatchEvent::Deleted(received) => (received, true),
-                WatchEvent::Bookmark(bookmark) => {
-                    *version = bookmark.metadata.resource_version;
-                    continue;
+        let request = api.watch(&parameters, version).map_err(|it| Broken::at_start(it.into()))?;
+        let opened = within(PAGE_DEADLINE, self.endpoint().client.request_stream(request)).await;
+        let mut lines = pin!(opened.map_err(Broken::at_start)?);
+        loop {
+            let mut line = String::new();
+            match tokio::time::timeout(LONGEST_SILENCE, lines.read_line(&mut line)).await {
+                Ok(Ok(_)) if line.ends_with('\n') => {}
+                Ok(Err(error)) if error.kind() != ErrorKind::UnexpectedEof => {
+                    return Err(Broken::under_way(kube::Error::ReadEvents(error)));
                 }
-                WatchEvent::Error(status) => {
-                    return Err(Broken { error: RequestError::Refused(status), can_resume: false });
-                }
-            };
-            *failures = 0;
-            *version = received.metadata.resource_version.clone().unwrap_or_default();
-            if is_gone {
-                self.forget(&received);
-            } else {
-                self.take(received);
+                _ => return Ok(()),
             }
+            let taken = self.take_event(&line, failures);
+            *version = taken.map_err(|error| Broken { error, can_resume: false })?;
         }
-        Ok(())
     }
 
-    fn take(&self, received: Received<K, M>) {
-        let key = ObjectKey::of(&received.metadata);
+    /// Gives the resource version that the watch has reached.
+    fn take_event(&self, line: &str, failures: &mut u32) -> Result<String, RequestError> {
+        let Event { r#type, object } = serde_json::from_str(line)?;
+        if r#type == EventType::Error {
+            return Err(RequestError::Refused(serde_json::from_str(object.get())?));
+        }
+        let received = Received::new(object.get())?;
+        match r#type {
+            EventType::Added | EventType::Modified => self.take(&received),
+            EventType::Deleted => self.forget(&received),
+            EventType::Bookmark | EventType::Error => return Ok(received.resource_version),
+        }
+        *failures = 0;
+        Ok(received.resource_version)
+    }
+
+    fn take(&self, received: &Received<'_>) {
+        let (key, version) = (&received.key, received.version());
+        // Most events only repeat the answer to one of our own writes.
+        if !self.0.mirror.write().sight(key, version) {
+            return;
+        }
+        let text = &*received.text(M);
         let observe = |object| {
-            self.update(|mirror| mirror.observe(key.clone(), received.version, object));
+            let decoded = Decoded { object: Arc::new(object), text };
+            self.update(|mirror| mirror.observe(key.clone(), version, decoded));
         };
-        let taken = received.object.and_then(|object| {
-            // If an index panics, only the object's name is left to report.
-            catch_unwind(AssertUnwindSafe(|| observe(object)))
-                .map_err(|_| Arc::new(json!({"metadata": received.metadata})))
-        });
-        if let Err(json) = taken {
+        // An index may panic.
+        let taken = decode(text).map(|object| catch_unwind(AssertUnwindSafe(|| observe(object))));
+        if !matches!(taken, Ok(Ok(()))) {
             // The decoder's message may quote the object's content, so it is not logged.
             let kind = &self.endpoint().resource.kind;
             tracing::error!(%kind, %key, "cannot decode; keeping its last known state");
-            self.0.mirror.write().keep(key, json);
+            self.0.mirror.write().keep(key.clone(), received.remains());
         }
     }
 
-    fn forget(&self, received: &Received<K, M>) {
-        let key = ObjectKey::of(&received.metadata);
-        self.update(|mirror| mirror.observe_deletion(key, received.version, Instant::now()));
+    fn forget(&self, received: &Received<'_>) {
+        let (key, version) = (received.key.clone(), received.version());
+        self.update(|mirror| mirror.observe_deletion(key, version, Instant::now()));
     }
 
     async fn back_off(&self, error: &RequestError, failures: &mut u32) {
@@ -206,72 +221,30 @@ impl Broken {
     }
 }
 
-/// An object as it arrives: reduced to `K` at once, so that a page is never held as JSON trees,
-/// and unable to fail the list that it is part of. `M` is the store's `MANAGED_FIELDS`.
-struct Received<K, const M: bool> {
-    metadata: ObjectMeta,
-    version: Version,
-    object: Result<Arc<K>, Arc<Value>>,
+/// Its items stay text, so that no object can fail the list that it is part of.
+#[derive(Deserialize)]
+struct Page<'a> {
+    #[serde(default)]
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
 }
 
-impl<'de, K: DeserializeOwned, const M: bool> Deserialize<'de> for Received<K, M> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut json = Value::deserialize(deserializer)?;
-        if !M {
-            drop_managed_fields(&mut json);
-        }
-        let field = |name: &str| json["metadata"][name].as_str().map(str::to_owned);
-        let metadata = ObjectMeta {
-            name: field("name"),
-            namespace: field("namespace"),
-            resource_version: field("resourceVersion"),
-            ..Default::default()
-        };
-        let version = version_of(&json);
-        let decoded = catch_unwind(|| K::deserialize(&json).ok().map(Arc::new));
-        Ok(Self { metadata, version, object: decoded.ok().flatten().ok_or_else(|| json.into()) })
-    }
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: EventType,
+    #[serde(borrow)]
+    object: &'a RawValue,
 }
 
-impl<K, const M: bool> Clone for Received<K, M> {
-    fn clone(&self) -> Self {
-        Self { metadata: self.metadata.clone(), version: self.version, object: self.object.clone() }
-    }
-}
-
-impl<K, const M: bool> std::fmt::Debug for Received<K, M> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}", ObjectKey::of(&self.metadata))
-    }
-}
-
-impl<K, const M: bool> Resource for Received<K, M> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "UPPERCASE")]
+enum EventType {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
 }
 
 #[cfg(test)]
@@ -281,6 +254,7 @@ mod tests {
     use k8s_openapi::api::core::v1::ConfigMap;
     use kube::client::Body;
     use parking_lot::Mutex;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::{Endpoint, Index};
@@ -311,8 +285,9 @@ mod tests {
         Store::new(Endpoint::of::<ConfigMap>(&client), vec![Index { name: "mood", values }])
     }
 
-    fn object(name: &str, mood: impl Into<Value>) -> Received<Touchy, false> {
-        serde_json::from_value(json!({"metadata": {"name": name}, "mood": mood.into()})).unwrap()
+    fn object(name: &str, mood: impl Into<Value>) -> Received<'static> {
+        let json = json!({"metadata": {"name": name}, "mood": mood.into()});
+        Received::new(json.to_string().leak()).unwrap()
     }
 
     fn undecodable(store: &Store<Touchy>) -> Vec<String> {
@@ -325,16 +300,16 @@ mod tests {
         store.subscribe(|change| assert_ne!(change.key.name, "d"));
         let log = heard.clone();
         store.subscribe(move |change| log.lock().push(change.key.name.clone()));
-        store.take(object("a", "fine"));
-        store.take(object("a", "index panics"));
-        store.take(object("b", "decoder panics"));
-        store.take(object("c", 7));
-        store.take(object("d", "fine"));
+        store.take(&object("a", "fine"));
+        store.take(&object("a", "index panics"));
+        store.take(&object("b", "decoder panics"));
+        store.take(&object("c", 7));
+        store.take(&object("d", "fine"));
         assert_eq!(*heard.lock(), ["a", "d"]);
         assert_eq!(undecodable(&store), ["a", "b", "c"]);
         assert_eq!(store.get(&ObjectKey::global("a")).unwrap().0, "fine");
 
-        store.take(object("a", "mended"));
+        store.take(&object("a", "mended"));
         store.forget(&object("b", 7));
         assert_eq!(undecodable(&store), ["c"]);
         store.0.mirror.write().begin_list();

@@ -107,8 +107,6 @@ pub async fn run(
     name: Option<String>,
     pods: u32,
 ) -> anyhow::Result<()> {
-    // The allocator asks for huge pages, which suit the hub but multiply a heap as small as ours.
-    let _ = rustix::thread::disable_transparent_huge_pages(true);
     let config = target.config().await?;
     let address = match arguments.node_ip {
         Some(address) => address,

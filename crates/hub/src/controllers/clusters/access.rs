@@ -116,6 +116,7 @@ fn roles(cluster: &str) -> [(ObjectKey, Value); 3] {
             json!([
                 {"apiGroups": ["work.karmada.io"], "resources": ["works"], "verbs": READ},
                 {"apiGroups": ["work.karmada.io"], "resources": ["works", "works/status"], "verbs": ["patch"]},
+                {"apiGroups": ["work.karmada.io"], "resources": ["works/status"], "verbs": ["update"]},
                 {"apiGroups": ["flotilla.dev"], "resources": ["endpointreports"], "verbs": READ},
                 {"apiGroups": ["flotilla.dev"], "resources": ["endpointreports/status"], "verbs": ["patch"]},
                 {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use flotilla_api::{Metadata, cluster::Cluster, endpoints::EndpointReport, names, work::Work};
 use flotilla_member::{Collector, Executor, HubStores, Monitor};
-use flotilla_runtime::{Change, Queue, RequestError};
+use flotilla_runtime::{Change, Queue, RequestError, Throttle};
 use parking_lot::{Mutex, RwLock};
 use tokio::{task::JoinSet, time::Instant};
 
@@ -99,8 +99,10 @@ impl Connections {
         }
         let (hub, client) = (&*self.hub, self.hub.term.member(credentials.client()?));
         tracing::info!(cluster = name, "connecting");
+        // The probes stay outside it, or a pause would look like an outage.
+        let throttled = Throttle::default().guard(client.clone());
         let executor =
-            Executor::new(name, client.clone(), hub.works.clone(), hub.interpretation.clone());
+            Executor::new(name, throttled, hub.works.clone(), hub.interpretation.clone());
         let stores = HubStores {
             clusters: hub.clusters.clone(),
             capacities: hub.capacities.clone(),

@@ -34,7 +34,8 @@ use crate::{
     templates::WatchedKind,
 };
 
-const WORKERS: usize = 16;
+/// More than the writes that the throttle admits, so that a flood leaves status no gaps to take.
+const WORKERS: usize = 32;
 
 /// A failure is shown to the user once this many have gone before it, which races rarely survive.
 const UNREPORTED_FAILURES: u32 = 3;

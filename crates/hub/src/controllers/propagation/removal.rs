@@ -7,7 +7,7 @@ use flotilla_planner::{
     Binding, Stored, Template, TemplateKey, binding_finalizer, binding_id, binding_of, cluster_of,
     dependencies::destinations,
 };
-use flotilla_runtime::{Edit, ObjectKey};
+use flotilla_runtime::{Edit, ObjectKey, Priority};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
@@ -30,6 +30,10 @@ pub(super) async fn clear_out(
             finalize(hub, binding).await?;
         } else if let Some(kind) = kind.filter(|_| outlives_template && is_owned(binding)) {
             delete_if_abandoned(hub, kind, binding).await?;
+            let current = hub.bindings.get(&ObjectKey::of(&binding.metadata));
+            if let Some(current) = current.filter(|current| current.metadata.is_deleting()) {
+                finalize(hub, &current).await?;
+            }
         } else {
             continue;
         }
@@ -95,6 +99,10 @@ async fn delete_if_abandoned(
         return Ok(());
     }
     let store = hub.bindings.store(&binding.metadata);
+    match store.delete_unchanged(&binding.metadata).await {
+        Err(error) if error.is_conflict() || error.is_not_found() => {}
+        deleted => return deleted.map_err(Error::cannot("delete the binding")),
+    }
     let current = store
         .refresh(&ObjectKey::of(&binding.metadata))
         .await
@@ -116,20 +124,16 @@ async fn finalize(hub: &Hub, binding: &Binding) -> Result<(), Error> {
     if !ours.iter().any(|finalizer| metadata.has_finalizer(finalizer)) {
         return Ok(());
     }
-    let mut works = hub.works_of(binding_id(binding));
-    // A create whose answer was lost may have stored a Work that the watch has yet to show.
-    for cluster in destinations(binding) {
-        if works.iter().all(|work| cluster_of(work) != cluster) {
-            let key = TemplateKey::of(&binding.spec.resource);
-            for name in key.work_names() {
-                let key = ObjectKey::namespaced(&names::execution_namespace(cluster), &name);
-                let found =
-                    hub.works.refresh(&key).await.map_err(Error::cannot("look for a Work"))?;
-                works.extend(found.filter(|work| binding_of(work) == Some(binding_id(binding))));
-            }
+    let was_emptied = hub.emptied.lock().remove(metadata.uid());
+    if !was_emptied {
+        delete_works(hub, binding, &all_works(hub, binding).await?).await?;
+        // Letting it go can wait until other bindings' Works have been deleted too.
+        if Priority::current() == Priority::Bulk {
+            hub.emptied.lock().insert(metadata.uid().to_owned());
+            hub.propagation.add(TemplateKey::of(&binding.spec.resource), Priority::Routine);
+            return Ok(());
         }
     }
-    delete_works(hub, binding, &works).await?;
     let mut others = metadata.finalizers.clone().unwrap_or_default();
     others.retain(|finalizer| !ours.contains(&finalizer.as_str()));
     let edit = Edit::Merge(metadata.version(), json!({"metadata": {"finalizers": others}}));
@@ -137,4 +141,20 @@ async fn finalize(hub: &Hub, binding: &Binding) -> Result<(), Error> {
         Err(error) if !error.is_not_found() => Err(Error::Request("release the binding", error)),
         _ => Ok(()),
     }
+}
+
+/// A create whose answer was lost may have stored a Work that the watch has yet to show.
+async fn all_works(hub: &Hub, binding: &Binding) -> Result<Vec<Arc<Work>>, Error> {
+    let mut works = hub.works_of(binding_id(binding));
+    for cluster in destinations(binding) {
+        if works.iter().all(|work| cluster_of(work) != cluster) {
+            for name in TemplateKey::of(&binding.spec.resource).work_names() {
+                let key = ObjectKey::namespaced(&names::execution_namespace(cluster), &name);
+                let found =
+                    hub.works.refresh(&key).await.map_err(Error::cannot("look for a Work"))?;
+                works.extend(found.filter(|work| binding_of(work) == Some(binding_id(binding))));
+            }
+        }
+    }
+    Ok(works)
 }

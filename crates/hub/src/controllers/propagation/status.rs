@@ -16,12 +16,15 @@ use crate::templates::WatchedKind;
 
 /// How long a binding's status waits for every cluster to answer, so as to be written once.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// While the hub is busy the answers themselves wait behind deliveries, and so it waits up to this.
+const PATIENCE_WHEN_BUSY: Duration = Duration::from_mins(2);
 
 /// What decides when one template's statuses are written.
 #[derive(Default)]
 pub(super) struct Pacing {
     /// Since when the binding's status has been held back for clusters that have yet to answer.
     waiting_since: Option<Instant>,
+    has_waited: bool,
     /// A digest of the template's status as we last wrote it.
     written: Option<u64>,
     contention: Contention,
@@ -41,10 +44,14 @@ impl Controller {
             .run(|rules| hub.planner.report(rules, snapshot, binding, placed, deliveries, now))
             .await;
         let wait = self.remaining_wait(template.key(), report.can_wait);
+        if wait.is_some() && snapshot.binding.is_none() {
+            // A first delivery has nothing to do until a cluster answers, or the wait is over.
+            hub.propagation.drop_echo(template.key());
+        }
         if wait.is_none() && binding.status.as_ref() != Some(&report.binding) {
             let store = self.hub.bindings.store(&binding.metadata);
             store
-                .set_status(&binding.metadata, &report.binding)
+                .replace_status(&binding.metadata, &report.binding)
                 .await
                 .map_err(Error::cannot("write the binding's status"))?;
             self.announce_failures(template, binding, &report.binding);
@@ -68,7 +75,7 @@ impl Controller {
         let status = stalled(binding, &with_causes(error), Timestamp::now());
         if binding.status.as_ref() != Some(&status) {
             let store = self.hub.bindings.store(&binding.metadata);
-            let written = store.set_status(&binding.metadata, &status).await;
+            let written = store.replace_status(&binding.metadata, &status).await;
             written.map_err(Error::cannot("write the binding's status"))?;
         }
         Ok(())
@@ -76,10 +83,20 @@ impl Controller {
 
     /// A cluster that never answers delays the status once, not at every change on the others.
     fn remaining_wait(&self, key: &TemplateKey, can_wait: bool) -> Option<Duration> {
+        let is_busy = self.hub.throttle.is_busy();
         self.pace(key, |pacing| {
             pacing.waiting_since =
                 can_wait.then(|| pacing.waiting_since.unwrap_or_else(Instant::now));
-            PATIENCE.checked_sub(pacing.waiting_since?.elapsed())
+            pacing.has_waited &= can_wait;
+            let waited = pacing.waiting_since.filter(|_| !pacing.has_waited)?.elapsed();
+            let wait = if is_busy {
+                // Each look costs a pass, so they get ever rarer.
+                PATIENCE_WHEN_BUSY.checked_sub(waited).map(|left| left.min(waited + 3 * PATIENCE))
+            } else {
+                PATIENCE.checked_sub(waited)
+            };
+            pacing.has_waited = wait.is_none();
+            wait
         })
     }
 

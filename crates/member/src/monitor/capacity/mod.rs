@@ -12,13 +12,13 @@ use flotilla_api::{
     capacity::{CapacityReport, ClusterCapacity},
     cluster::Cluster,
     names,
-    work::Work,
 };
 use flotilla_runtime::{Edit, ObjectKey, RequestError, with_causes};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use tokio::time::{sleep, timeout};
 
+pub(super) use self::workloads::Holding;
 use super::{
     GATHER, Shared,
     records::{Allowance, Demand, Supply},
@@ -36,7 +36,7 @@ struct Sources {
     nodes: Vec<Arc<Supply>>,
     pods: Vec<Arc<Demand>>,
     quotas: Vec<Arc<Allowance>>,
-    works: Vec<Arc<Work>>,
+    works: Vec<Holding>,
 }
 
 impl Shared {
@@ -44,13 +44,17 @@ impl Shared {
         let (hub, inventory) = (&self.hub, &self.inventory);
         let key = ObjectKey::global(&self.name);
         tokio::join!(inventory.synced(), hub.works.synced(), hub.capacities.synced());
+        let mut holdings = HashMap::new();
+        let all = hub.works.keys(Some(&names::execution_namespace(&self.name)));
+        self.changes.works.lock().extend(all);
         loop {
+            self.update(&mut holdings).await;
             let stored = hub.capacities.get(&key);
             let sources = Sources {
                 nodes: inventory.nodes.list(None),
                 pods: inventory.pods.list(None),
                 quotas: inventory.quotas.list(None),
-                works: hub.works.list(Some(&names::execution_namespace(&self.name))),
+                works: holdings.values().copied().collect(),
             };
             let (report, bytes) =
                 report(&sources, stored.as_ref().map(|one| &one.report), MAX_BYTES);
@@ -70,6 +74,18 @@ impl Shared {
                 }
             }
             sleep(GATHER).await;
+        }
+    }
+
+    /// Reads only the Works that have changed, since a cluster may have tens of thousands.
+    async fn update(&self, holdings: &mut HashMap<String, Holding>) {
+        let changed = std::mem::take(&mut *self.changes.works.lock());
+        for key in changed {
+            match self.hub.works.get(&key).as_deref().and_then(Holding::of) {
+                Some(holding) => holdings.insert(key.name, holding),
+                None => holdings.remove(&key.name),
+            };
+            tokio::task::consume_budget().await;
         }
     }
 

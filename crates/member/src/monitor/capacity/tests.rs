@@ -31,18 +31,19 @@ fn id(name: &str) -> WorkloadId {
 }
 
 /// The Work of the template `name`, whose copy is called `copy`.
-fn work(name: &str, copy: &str, pods: u32, health: &str) -> Arc<Work> {
+fn work(name: &str, copy: &str, pods: u32, health: &str) -> Holding {
     let applied = json!({"type": "Applied", "status": "True", "reason": "R", "message": "",
         "lastTransitionTime": "2026-01-01T00:00:00Z"});
     let identifier = json!({"ordinal": 0, "group": "apps", "version": "v1", "kind": "StatefulSet",
         "resource": "", "namespace": "n", "name": copy});
-    decode(
+    let work = decode(
         json!({"metadata": {"annotations": {keys::SHARE_ANNOTATION: format!("{}={pods}", id(name))}}, "spec": {},
         "status": {"conditions": [applied], "manifestStatuses": [{"identifier": identifier, "health": health}]}}),
-    )
+    );
+    Holding::of(&work).unwrap()
 }
 
-fn sources(nodes: Vec<Arc<Supply>>, pods: Vec<Arc<Demand>>, works: Vec<Arc<Work>>) -> Sources {
+fn sources(nodes: Vec<Arc<Supply>>, pods: Vec<Arc<Demand>>, works: Vec<Holding>) -> Sources {
     Sources { nodes, pods, quotas: Vec::new(), works }
 }
 

@@ -17,6 +17,33 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::Positions;
 use crate::monitor::records::{Demand, PODS, units};
 
+/// All that a report takes from one Work.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::monitor) struct Holding {
+    share: Share,
+    /// The workload as its pods know it: an override may have renamed the copy.
+    owner: WorkloadId,
+    is_working: bool,
+}
+
+impl Holding {
+    /// `None` for a Work that has no pods to account for.
+    pub(in crate::monitor) fn of(work: &Work) -> Option<Self> {
+        let share = work.metadata.annotation(keys::SHARE_ANNOTATION).and_then(Share::parse);
+        let share = share.filter(|_| !work.metadata.is_deleting())?;
+        let copy = work.status.as_ref().and_then(|status| status.manifest_statuses.first());
+        let owner = copy.map_or(share.workload, |copy| {
+            let id = &copy.identifier;
+            let api_version = format!("{}/", id.group.as_deref().unwrap_or_default());
+            let namespace = id.namespace.as_deref().unwrap_or_default();
+            WorkloadId::new(&api_version, &id.kind, namespace, &id.name)
+        });
+        let is_working = work.is_applied()
+            && copy.is_some_and(|copy| copy.health == Some(ResourceHealth::Healthy));
+        Some(Self { share, owner, is_working })
+    }
+}
+
 /// One owner's pods.
 #[derive(Clone, Default)]
 struct Census {
@@ -31,7 +58,7 @@ struct Census {
 /// The workloads in the order of their IDs. One whose Work has gone stays while its pods do, so
 /// that the hub can tell a preemption's victims from pods that will remain.
 pub(super) fn presences(
-    works: &[Arc<Work>],
+    works: &[Holding],
     pods: &[Arc<Demand>],
     previous: Option<&CapacityReport>,
 ) -> (Vec<WorkloadPresence>, Positions) {
@@ -49,23 +76,9 @@ pub(super) fn presences(
             Some((earlier.id, (earlier.id, WorkloadPresence { requests, ..absent(earlier.id) })))
         })
         .collect();
-    for work in works.iter().filter(|work| !work.metadata.is_deleting()) {
-        let Some(share) = work.metadata.annotation(keys::SHARE_ANNOTATION).and_then(Share::parse)
-        else {
-            continue;
-        };
-        let copy = work.status.as_ref().and_then(|status| status.manifest_statuses.first());
-        // An override may have renamed the copy.
-        let owner = copy.map_or(share.workload, |copy| {
-            let id = &copy.identifier;
-            let api_version = format!("{}/", id.group.as_deref().unwrap_or_default());
-            let namespace = id.namespace.as_deref().unwrap_or_default();
-            WorkloadId::new(&api_version, &id.kind, namespace, &id.name)
-        });
+    for &Holding { share, owner, is_working } in works {
         let census = censuses.get(&owner).cloned().unwrap_or_default();
         // Pods cannot always be traced to their workload, and a working one needs no further room.
-        let is_working = work.is_applied()
-            && copy.is_some_and(|copy| copy.health == Some(ResourceHealth::Healthy));
         let settled = if is_working { share.pods.saturating_sub(census.waiting) } else { 0 };
         let presence = WorkloadPresence {
             id: share.workload,

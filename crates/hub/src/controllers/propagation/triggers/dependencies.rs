@@ -30,7 +30,7 @@ pub(super) fn binding_changed(hub: &Hub, change: &Change<Binding>) {
         )
     });
     if needs_changed {
-        change.states().for_each(|user| wake_needed(hub, user));
+        change.states().for_each(|user| wake_needed(hub, user, change.priority()));
     }
     let failures_changed = change.affects(|binding| {
         let copies = binding.status.iter().flat_map(|status| &status.aggregated_status);
@@ -63,12 +63,12 @@ pub(super) fn work_changed(hub: &Hub, change: &Change<Work>) {
 }
 
 /// What a binding lists as its dependencies, whether or not they follow it yet.
-pub(super) fn wake_needed(hub: &Hub, user: &Binding) {
+pub(super) fn wake_needed(hub: &Hub, user: &Binding, priority: Priority) {
     for dependency in dependencies_of(&user.metadata) {
         // A kind that has yet to be read gets a pass for every template once it is.
         let found = hub.possible_dependencies(&dependency).unwrap_or_default();
         let needed = found.iter().filter(|template| refers_to(&dependency, template));
-        hub.propagation.add_all(needed.map(|one| one.key().clone()), Priority::Edit);
+        hub.propagation.add_all(needed.map(|one| one.key().clone()), priority);
     }
 }
 
@@ -89,7 +89,7 @@ fn wake_users(hub: &Hub, dependency: &Binding) {
     for user in &dependency.spec.required_by {
         if let Some(user) = hub.bindings.get(&ObjectKey::new(user.namespace.as_deref(), &user.name))
         {
-            hub.propagation.add(template_of(&user), Priority::Routine);
+            hub.propagation.add(template_of(&user), Priority::Bulk);
         }
     }
 }

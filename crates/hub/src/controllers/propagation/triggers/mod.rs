@@ -45,9 +45,14 @@ pub(super) fn subscribe(hub: &Arc<Hub>) -> Subscription {
         {
             return;
         }
-        let edited = change.affects(|binding| binding.metadata.generation);
-        let priority = if edited { Priority::Edit } else { Priority::Routine };
-        queue.add_all(change.states().map(template_of), priority.unless_initial(change.initial));
+        let least = match &change.new {
+            // The pass that created it has done the rest.
+            Some(_) if change.old.is_none() => Priority::Routine,
+            _ if !change.affects(|binding| binding.metadata.generation) => Priority::Routine,
+            Some(binding) if binding.metadata.is_deleting() => Priority::Bulk,
+            _ => Priority::Edit,
+        };
+        queue.add_all(change.states().map(template_of), change.priority().max(least));
     });
     let shared = hub.clone();
     hub.interpretation.subscribe(move |changed| rules_changed(&shared, changed))
@@ -88,7 +93,7 @@ fn policy_changed(hub: &Hub, change: &Change<Policy>) {
         (&policy.spec, policy_id(policy), metadata.is_deleting(), annotations)
     });
     if is_relevant {
-        change.states().for_each(|policy| wake_selected(hub, policy));
+        change.states().for_each(|policy| wake_selected(hub, policy, change.priority()));
     }
     if change.affects(|policy| &policy.spec.dependent_overrides) {
         change.states().for_each(|policy| dependencies::wake_dependencies_under(hub, policy));
@@ -97,17 +102,19 @@ fn policy_changed(hub: &Hub, change: &Change<Policy>) {
 
 fn shared_service_changed(hub: &Hub, change: &Change<MultiClusterService>) {
     if change.affects(policy_of) {
-        change.states().filter_map(policy_of).for_each(|policy| wake_selected(hub, &policy));
+        for policy in change.states().filter_map(policy_of) {
+            wake_selected(hub, &policy, change.priority());
+        }
     }
 }
 
 fn class_changed(hub: &Hub, change: &Change<PriorityClass>) {
     for policy in hub.policies.find(&POLICIES_BY_CLASS, &change.key.name) {
-        wake_selected(hub, &policy);
+        wake_selected(hub, &policy, Priority::Bulk);
     }
 }
 
-fn wake_selected(hub: &Hub, policy: &Policy) {
+fn wake_selected(hub: &Hub, policy: &Policy, priority: Priority) {
     for selector in &policy.spec.resource_selectors {
         let kind = GroupKind::new(&selector.api_version, &selector.kind);
         let Some(watched) = hub.templates.kind(&kind) else {
@@ -127,8 +134,7 @@ fn wake_selected(hub: &Hub, policy: &Policy) {
                 keys
             }
         };
-        hub.propagation
-            .add_all(keys.into_iter().map(|key| template_key(&kind, key)), Priority::Edit);
+        hub.propagation.add_all(keys.into_iter().map(|key| template_key(&kind, key)), priority);
     }
 }
 
@@ -146,17 +152,16 @@ fn cluster_changed(hub: &Hub, change: &Change<Cluster>) {
         )
     });
     if eligibility_changed {
-        let bindings = hub.bindings.list();
-        hub.propagation
-            .add_all(bindings.iter().map(|binding| template_of(binding)), Priority::Routine);
+        let templates = hub.bindings.within(None).map(|binding| template_of(&binding));
+        hub.propagation.add_all(templates, Priority::Routine);
     }
 }
 
 fn work_changed(hub: &Hub, change: &Change<Work>) {
-    for key in change.states().filter_map(binding_key) {
-        if let Some(binding) = hub.bindings.get(&key) {
-            hub.propagation.add(template_of(&binding), Priority::Routine);
-        }
+    let mut keys: Vec<ObjectKey> = change.states().filter_map(binding_key).collect();
+    keys.dedup();
+    for binding in keys.iter().filter_map(|key| hub.bindings.get(key)) {
+        hub.propagation.add(template_of(&binding), Priority::Routine);
     }
 }
 

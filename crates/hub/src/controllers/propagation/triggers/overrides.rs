@@ -16,7 +16,7 @@ use crate::state::{
 pub(super) fn policy_changed(hub: &Hub, change: &Change<OverridePolicy>) {
     if change.old.is_none() || change.new.is_none() {
         for policy in hub.policies.find(&POLICIES_BY_OVERRIDE, &change.key.to_string()) {
-            wake_selected(hub, &policy);
+            wake_selected(hub, &policy, Priority::Bulk);
             wake_dependencies_under(hub, &policy);
         }
     }
@@ -32,7 +32,7 @@ pub(super) fn policy_changed(hub: &Hub, change: &Change<OverridePolicy>) {
         if change.states().any(|policy| concerns(policy, &key))
             && hub.override_scopes(&key).iter().any(|scope| scopes.contains(scope))
         {
-            hub.propagation.add(key, Priority::Edit);
+            hub.propagation.add(key, Priority::Bulk);
             wake_staged_users(hub, &binding);
         }
     }
@@ -48,7 +48,7 @@ pub(super) fn namespace_changed(hub: &Hub, change: &Change<RawJson>) {
     }
     for list in change.states().filter_map(accepted) {
         for binding in list.split(',').flat_map(|name| hub.bindings.within(Some(name.trim()))) {
-            hub.propagation.add(template_of(&binding), Priority::Edit);
+            hub.propagation.add(template_of(&binding), Priority::Bulk);
         }
     }
 }

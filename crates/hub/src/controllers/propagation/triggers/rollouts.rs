@@ -10,7 +10,7 @@ use crate::state::Hub;
 pub(super) fn policy_changed(hub: &Hub, change: &Change<RolloutPolicy>) {
     if change.affects(|policy| &policy.spec) {
         let bindings = hub.bindings.within(change.key.namespace.as_deref());
-        hub.propagation.add_all(bindings.iter().map(|it| template_of(it)), Priority::Edit);
+        hub.propagation.add_all(bindings.map(|it| template_of(&it)), Priority::Edit);
     }
 }
 
@@ -24,7 +24,7 @@ pub(super) fn rollout_changed(hub: &Hub, change: &Change<StagedRollout>) {
         Some((status.stable_revision, each.collect::<Vec<_>>()))
     });
     if let Some(binding) = hub.bindings.get(&change.key).filter(|_| revisions_changed) {
-        wake_needed(hub, &binding);
+        wake_needed(hub, &binding, Priority::Edit);
     }
 }
 
@@ -34,7 +34,7 @@ pub(super) fn revision_changed(hub: &Hub, change: &Change<StoredRevision>) {
         && let Some(binding) = hub.bindings.get(&ObjectKey::namespaced(namespace, name))
     {
         hub.propagation.add(template_of(&binding), Priority::Routine);
-        wake_needed(hub, &binding);
+        wake_needed(hub, &binding, Priority::Edit);
     }
 }
 

@@ -1,0 +1,69 @@
+//! What keeps a large fleet cheap, as far as counts and order can show it. Timings are benchmarks.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Fault, Requests, Scenario, eventually, objects::*};
+
+const MANY: usize = 20;
+
+fn apply_many(s: &Scenario) -> Vec<String> {
+    let names: Vec<String> = (0..MANY).map(|number| format!("many-{number}")).collect();
+    let objects: Vec<Value> = names.iter().map(|name| config_map(name, "x")).collect();
+    s.hub.apply(&objects.iter().collect::<Vec<_>>());
+    names
+}
+
+#[track_caller]
+fn expect_delivered(s: &Scenario, names: &[String]) {
+    for name in names {
+        eventually(json!(["x", "x", "x"]), || s.copies(CONFIG_MAPS, name, "/data/key"));
+    }
+}
+
+fn passes(s: &Scenario) -> usize {
+    let series = "flotilla_reconciles_total{controller=\"propagation\"} ";
+    let metrics = s.fleet.fetch("/metrics").unwrap();
+    metrics.lines().find_map(|line| line.strip_prefix(series)).unwrap().parse().unwrap()
+}
+
+#[test]
+fn under_429s_the_hub_backs_off_as_a_whole_and_then_recovers() {
+    let s = Scenario::apart("overloaded");
+    s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&[]))]);
+    s.settle();
+    let requests = Requests::mentioning(s.namespace).writes();
+    let (began, refusal) = (Instant::now(), s.fleet.hub_proxy.inject(Fault::Fail(429), requests));
+    let names = apply_many(&s);
+    eventually(true, || began.elapsed().as_secs() >= 3 && refusal.has_struck());
+    // Each object's own back-off would have let it try six times by now. A slow machine only
+    // raises the allowance.
+    let allowed = MANY + 12 * usize::try_from(began.elapsed().as_secs()).unwrap();
+    assert!(refusal.count() <= allowed, "{} attempts", refusal.count());
+
+    drop(refusal);
+    expect_delivered(&s, &names);
+    assert_eq!(s.deletions(), [""; 0]);
+}
+
+#[test]
+fn a_change_in_a_clusters_summary_wakes_no_settled_binding() {
+    let s = Scenario::apart("heartbeat");
+    s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&[]))]);
+    expect_delivered(&s, &apply_many(&s));
+    s.settle();
+
+    let before = passes(&s);
+    let nodes = || s.hub.get(CLUSTERS, "member1")["status"]["nodeSummary"]["totalNum"].take();
+    let real = nodes();
+    for _ in 0..3 {
+        let patch = json!({"status": {"nodeSummary": {"totalNum": 999}}});
+        s.hub.kubectl(&format!(
+            "patch cluster member1 --subresource=status --type=merge -p {patch}"
+        ));
+        eventually(real.clone(), nodes);
+    }
+    s.settle();
+    assert!(passes(&s) - before < MANY, "{} passes", passes(&s) - before);
+}
