@@ -38,6 +38,14 @@ fn a_restart_writes_nothing() {
     let web = deployment("web", 3);
     s.hub.apply(&[&web, &policy("web", &[&web], divided_on(&[]))]);
     s.hub.kubectl("rollout status deployment/web --timeout=90s");
+    // A lasting failure that only an Event shows.
+    s.members[0].kubectl("create quota taken --hard=pods=100");
+    s.hub.apply(&[
+        &json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "FederatedResourceQuota",
+        "metadata": {"name": "taken"}, "spec": {"overall": {"services": "1"},
+            "staticAssignments": [{"clusterName": "member1", "hard": {"services": "1"}}]}}),
+    ]);
+    eventually(true, || s.hub.kubectl("get events").contains("member1: ResourceQuota"));
     s.settle();
 
     let before = s.fleet.writes("");

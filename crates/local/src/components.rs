@@ -19,6 +19,9 @@ const HUB_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount-token,t
     clusterrole-aggregation,bootstrapsigner,tokencleaner,csrcleaner,csrsigning";
 /// Enough for a member to be joined, to admit pods and to finish deletions.
 const BARE_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount,serviceaccount-token";
+/// Each needs progress notifications that the pinned etcd lacks, and would keep trying.
+const API_SERVER_GATES: &str =
+    "WatchList=false,SizeBasedListCostEstimate=false,DetectCacheInconsistency=false";
 
 /// The names of a fleet's clusters, hub first.
 pub(crate) fn cluster_names(members: u16) -> impl Iterator<Item = String> {
@@ -78,8 +81,7 @@ impl Cluster {
             .flag("etcd-certfile", etcd.pki.file("client.crt"))
             .flag("etcd-keyfile", etcd.pki.file("client.key"))
             .flag("encryption-provider-config", self.pki.file("encryption.json"))
-            // Streaming lists need progress notifications that the pinned etcd lacks.
-            .flag("feature-gates", "WatchList=false")
+            .flag("feature-gates", API_SERVER_GATES)
             .flag("bind-address", "127.0.0.1")
             .flag("secure-port", self.port.to_string())
             .flag("advertise-address", "127.0.0.1")

@@ -19,6 +19,8 @@ pub const FIELD_MANAGER: &str = "flotilla";
 
 /// Longer than an admission webhook's default timeout, so that its verdict reaches us.
 const DEADLINE: Duration = Duration::from_secs(15);
+/// The API server's own limit. A page of large objects is as much work as hundreds of writes.
+const PAGE_DEADLINE: Duration = Duration::from_mins(1);
 
 /// A change to an existing object. Each form is bound to one incarnation of the object.
 #[derive(Clone, Debug)]
@@ -83,7 +85,8 @@ impl Endpoint {
             ListParams { label_selector: selector, ..ListParams::default().limit(500) };
         let mut objects = Vec::new();
         loop {
-            let mut page: Value = parse(&self.send(request.list(&parameters)?).await?)?;
+            let answer = self.client.request_text(request.list(&parameters)?);
+            let mut page: Value = parse(&within(PAGE_DEADLINE, answer).await?)?;
             if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
                 for item in items {
                     objects.push(T::deserialize(item)?);

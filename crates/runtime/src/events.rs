@@ -5,9 +5,11 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
 use kube::Client;
+use serde::de::IgnoredAny;
 use tokio::sync::mpsc;
+use uuid::Uuid;
 
-use crate::{Endpoint, FIELD_MANAGER, Priority, with_causes};
+use crate::{Endpoint, FIELD_MANAGER, ObjectKey, Priority, RequestError, with_causes};
 
 /// Events wait for a flood of deliveries to end, each of which may bring one.
 const BUFFER: usize = 32_768;
@@ -40,7 +42,14 @@ pub struct Event {
 /// Writes Events in the background. They are best effort: a controller never waits for one, and
 /// they are dropped rather than hoarded when the server falls behind.
 #[derive(Clone)]
-pub struct Recorder(mpsc::Sender<Box<(Event, Timestamp)>>);
+pub struct Recorder(mpsc::Sender<Box<Queued>>);
+
+struct Queued {
+    event: Event,
+    at: Timestamp,
+    /// Given to an Event that must not be written twice.
+    name: Option<String>,
+}
 
 impl Recorder {
     /// A recorder, and the future that does its writing.
@@ -49,9 +58,9 @@ impl Recorder {
         let endpoint = Endpoint::of::<core::Event>(client);
         let events = futures::stream::poll_fn(move |context| receiver.poll_recv(context));
         let writer = events.for_each_concurrent(CONCURRENT_WRITES, move |queued: Box<_>| {
-            let (endpoint, (event, at)) = (endpoint.clone(), *queued);
+            let endpoint = endpoint.clone();
             async move {
-                if let Err(error) = endpoint.create(&to_object(event, at)).await {
+                if let Err(error) = write(&endpoint, to_object(*queued)).await {
                     tracing::debug!("dropped an Event: {}", with_causes(&error));
                 }
             }
@@ -61,18 +70,41 @@ impl Recorder {
 
     /// Queues an Event.
     pub fn record(&self, event: Event) {
-        if self.0.try_send(Box::new((event, Timestamp::now()))).is_err() {
+        self.queue(event, None);
+    }
+
+    /// Queues an Event about a lasting state, which every new process finds again. It is not
+    /// written while the server still has the same one.
+    pub fn record_once(&self, event: Event) {
+        let uid = event.about.uid.as_deref().unwrap_or_default();
+        let content = format!("{uid} {} {}", event.reason, event.message);
+        let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, content.as_bytes());
+        self.queue(event, Some(format!("{FIELD_MANAGER}-{}", digest.simple())));
+    }
+
+    fn queue(&self, event: Event, name: Option<String>) {
+        if self.0.try_send(Box::new(Queued { event, at: Timestamp::now(), name })).is_err() {
             tracing::debug!("dropped an Event: too many are waiting");
         }
     }
 }
 
-fn to_object(mut event: Event, now: Timestamp) -> core::Event {
+async fn write(endpoint: &Endpoint, event: core::Event) -> Result<(), RequestError> {
+    if event.metadata.name.is_some()
+        && let Ok(Some(IgnoredAny)) = endpoint.get(&ObjectKey::of(&event.metadata)).await
+    {
+        return Ok(());
+    }
+    endpoint.create(&event).await.map(drop)
+}
+
+fn to_object(Queued { mut event, at: now, name }: Queued) -> core::Event {
     event.message.truncate(event.message.floor_char_boundary(MESSAGE_BYTES));
     core::Event {
         metadata: ObjectMeta {
             // Not built from the object's name, which may hold characters that an Event's may not.
             generate_name: Some(format!("{FIELD_MANAGER}-{:x}-", now.as_millisecond())),
+            name,
             namespace: Some(event.about.namespace.clone().unwrap_or_else(|| "default".to_owned())),
             ..Default::default()
         },

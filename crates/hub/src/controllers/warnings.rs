@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::state::Hub;
 
-/// Warns once of each failure, however many passes find it.
+/// Warns once of each failure, however many passes and processes find it.
 pub(super) struct Warnings {
     events: Recorder,
     reason: &'static str,
@@ -37,7 +37,7 @@ impl Warnings {
         let message = failures.join("; ");
         if self.given.lock().insert(key.clone(), message.clone()).as_ref() != Some(&message) {
             let (about, reason) = (object.object_ref(&()), self.reason);
-            self.events.record(Event { about, severity: Severity::Warning, reason, message });
+            self.events.record_once(Event { about, severity: Severity::Warning, reason, message });
         }
     }
 }
