@@ -1,6 +1,9 @@
 //! From a kubeconfig to a client.
 
 use std::{
+    env,
+    ffi::OsStr,
+    io::ErrorKind,
     net::IpAddr,
     path::{Path, PathBuf},
     time::Duration,
@@ -38,18 +41,27 @@ pub enum Error {
     Client(Box<kube::Error>),
 }
 
-/// Reads `kubeconfig`. Without one: `KUBECONFIG`, `~/.kube/config`, then the pod's own credentials.
+impl Error {
+    fn is_unreadable(&self) -> bool {
+        matches!(self, Self::File { cause, .. } if matches!(**cause, KubeconfigError::ReadConfig(..)))
+    }
+}
+
+/// Reads `kubeconfig`. Without one: `KUBECONFIG` or `~/.kube/config`, and if those choose no context,
+/// the pod's own credentials.
 pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config, Error> {
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
-    let mut config = match (kubeconfig, context) {
-        (Some(path), _) => {
-            let failed = |cause| Error::File { path: path.to_owned(), cause: Box::new(cause) };
-            Config::from_custom_kubeconfig(file(kubeconfig)?, &options).await.map_err(failed)
+    let is_chosen = kubeconfig.is_some() || context.is_some();
+    let mut config = match file(kubeconfig) {
+        Ok(file) if is_chosen || file.current_context.is_some() => {
+            Config::from_custom_kubeconfig(file, &options).await.map_err(|cause| match kubeconfig {
+                Some(path) => Error::File { path: path.to_owned(), cause: cause.into() },
+                None => Error::Context(cause.into()),
+            })
         }
-        (None, Some(_)) => {
-            Config::from_kubeconfig(&options).await.map_err(|cause| Error::Context(cause.into()))
-        }
-        (None, None) => Config::infer().await.map_err(|cause| Error::Unconfigured(cause.into())),
+        // A pod's user may be unable to read its image's home folder.
+        Err(error) if is_chosen || !error.is_unreadable() => Err(error),
+        _ => Config::infer().await.map_err(|cause| Error::Unconfigured(cause.into())),
     }?;
     // As with kubectl, the environment's proxy is not for this machine's own servers.
     if is_loopback(&config.cluster_url) && own_proxy(&config).is_none() {
@@ -63,8 +75,32 @@ pub fn file(kubeconfig: Option<&Path>) -> Result<Kubeconfig, Error> {
     match kubeconfig {
         Some(path) => Kubeconfig::read_from(path)
             .map_err(|cause| Error::File { path: path.to_owned(), cause: cause.into() }),
-        None => Kubeconfig::read().map_err(|cause| Error::Context(cause.into())),
+        None => merged(default_files(env::var_os("KUBECONFIG").as_deref())),
     }
+}
+
+fn default_files(list: Option<&OsStr>) -> Vec<PathBuf> {
+    match list.filter(|list| !list.is_empty()) {
+        Some(list) => env::split_paths(list).collect(),
+        None => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+    }
+}
+
+/// The first file to set a value wins. Unlike kube, and like kubectl, this passes over a file that
+/// does not exist and a `current-context` that is empty.
+fn merged(paths: Vec<PathBuf>) -> Result<Kubeconfig, Error> {
+    paths.into_iter().try_fold(Kubeconfig::default(), |earlier, path| {
+        let merged = match Kubeconfig::read_from(&path) {
+            Err(KubeconfigError::ReadConfig(cause, _)) if cause.kind() == ErrorKind::NotFound => {
+                Ok(earlier)
+            }
+            read => read.and_then(|mut file| {
+                file.current_context.take_if(|name| name.is_empty());
+                earlier.merge(file)
+            }),
+        };
+        merged.map_err(|cause| Error::File { path, cause: cause.into() })
+    })
 }
 
 /// The proxy that the kubeconfig names, as opposed to one that came from the environment.
