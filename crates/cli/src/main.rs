@@ -5,6 +5,7 @@ mod container;
 mod duration;
 mod eviction;
 mod input;
+mod invocation;
 mod key_file;
 mod logging;
 mod member;
@@ -12,19 +13,19 @@ mod object;
 mod output;
 mod page;
 mod probing;
+#[cfg(test)]
+mod reference;
 mod table;
 mod target;
 
 use std::process::ExitCode;
-
-use clap::Parser;
 
 /// Scheduling a large fleet is bound by allocation and by how close together small objects lie.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Places Kubernetes workloads across many clusters.
-#[derive(Parser)]
+#[derive(clap::Parser)]
 #[command(name = "flotilla", version)]
 struct Arguments {
     #[command(subcommand)]
@@ -37,7 +38,7 @@ struct Arguments {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments: Arguments = invocation::parse();
     arguments.log_format.start();
     let failure = arguments.command.failure();
     match arguments.command.run().await {

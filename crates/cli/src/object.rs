@@ -17,6 +17,17 @@ pub struct ObjectName {
     pub namespace: Option<String>,
 }
 
+/// The flags of a command that covers every namespace unless it is given one.
+#[derive(clap::Args)]
+pub struct Namespaces {
+    /// Only the workloads in this namespace [default: all]
+    #[arg(short, long, value_parser = namespace_name)]
+    pub namespace: Option<String>,
+    /// The workloads of every namespace, as without --namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+}
+
 impl ObjectName {
     /// The object's kind among those of `catalog`, and its key.
     pub fn resolve<'a>(
@@ -32,7 +43,8 @@ impl ObjectName {
         Ok((served, ObjectKey::new(served.namespaced.then_some(namespace), name)))
     }
 
-    fn parts(&self) -> Result<(&str, &str)> {
+    /// The kind as it was typed, and the name.
+    pub fn parts(&self) -> Result<(&str, &str)> {
         let (kind, name) = match (self.object.split_once('/'), &self.name) {
             (Some(parts), None) => parts,
             (None, Some(name)) => (&*self.object, &**name),

@@ -27,18 +27,26 @@ pub enum Format {
     Text,
     /// For programs
     Json,
+    /// The same fields as JSON
+    Yaml,
 }
 
 impl Format {
-    /// Prints `report` as JSON, or as the page that `lay_out` makes of it.
+    /// Prints `report` as data, or as the page that `lay_out` makes of it.
     pub fn print<T: serde::Serialize>(
         self,
         report: &T,
         lay_out: impl FnOnce(&T) -> Page,
     ) -> Result<()> {
+        self.print_or(report, || lay_out(report).print())
+    }
+
+    /// Prints `report` as data, or leaves the text to `print_text`.
+    pub fn print_or(self, report: &impl serde::Serialize, print_text: impl FnOnce()) -> Result<()> {
         match self {
-            Self::Text => lay_out(report).print(),
+            Self::Text => print_text(),
             Self::Json => say(serde_json::to_string_pretty(report)?),
+            Self::Yaml => say(serde_saphyr::to_string(&serde_json::to_value(report)?)?.trim_end()),
         }
         Ok(())
     }

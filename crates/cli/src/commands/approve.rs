@@ -5,7 +5,7 @@ use flotilla_hub::brake::{Held, Subject, approve, held};
 use futures::{StreamExt, stream};
 
 use crate::{
-    object::namespace_name,
+    object::Namespaces,
     output::{one_line, say},
     target::Target,
 };
@@ -17,9 +17,8 @@ const CONCURRENT_WRITES: usize = 8;
 pub struct Arguments {
     #[command(flatten)]
     hub: Target,
-    /// Only the workloads in this namespace [default: all]
-    #[arg(short, long, value_parser = namespace_name)]
-    namespace: Option<String>,
+    #[command(flatten)]
+    scope: Namespaces,
     /// Only what would leave this cluster and no other
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
@@ -28,9 +27,10 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-pub async fn run(Arguments { hub, namespace, cluster, dry_run }: Arguments) -> Result<()> {
+pub async fn run(Arguments { hub, scope, cluster, dry_run }: Arguments) -> Result<()> {
     let hub = hub.client().await?;
-    let mut all = held(&hub, namespace.as_deref()).await.context("cannot list what is held")?;
+    let mut all =
+        held(&hub, scope.namespace.as_deref()).await.context("cannot list what is held")?;
     all.retain(|held| cluster.as_ref().is_none_or(|name| held.clusters == [name.as_str()]));
     if all.is_empty() {
         say("The deletion brake holds nothing here.");

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use flotilla_dashboard::{Dashboard, Subject};
 use flotilla_runtime::{connect, shutdown_signal};
 
-use crate::{object::namespace_name, output::say, target::Target};
+use crate::{object::Namespaces, output::say, target::Target};
 
 /// Serve a live, read-only page of the fleet on loopback, with your own credentials
 #[derive(clap::Args)]
@@ -12,9 +12,8 @@ pub struct Arguments {
     /// The port on 127.0.0.1 [default: any that is free]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     port: u16,
-    /// Only the workloads in this namespace [default: all]
-    #[arg(short, long, value_parser = namespace_name)]
-    namespace: Option<String>,
+    #[command(flatten)]
+    scope: Namespaces,
     #[command(flatten)]
     hub: Target,
 }
@@ -24,7 +23,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     // Not the whole authority, which may hold a password.
     let (host, port) = (config.cluster_url.host(), config.cluster_url.port_u16());
     let title = format!("{}:{}", host.unwrap_or_default(), port.unwrap_or(443));
-    let subject = Subject { hub: connect::client(config)?, title, namespace: arguments.namespace };
+    let subject =
+        Subject { hub: connect::client(config)?, title, namespace: arguments.scope.namespace };
     let stopped = shutdown_signal().context("cannot listen for signals")?;
     let dashboard = Dashboard::bind(arguments.port).await?;
     eprintln!("Open this link, and keep it to yourself. Ctrl-C stops the dashboard.");

@@ -2,6 +2,7 @@
 
 mod agent;
 mod approve;
+mod completion;
 mod cordon;
 mod dashboard;
 mod diff;
@@ -65,6 +66,7 @@ pub enum Command {
     Validate(validate::Arguments),
     Interpret(interpret::Arguments),
     Node(Box<node::Arguments>),
+    Completion(completion::Arguments),
 }
 
 impl Command {
@@ -110,6 +112,7 @@ impl Command {
             Self::Validate(arguments) => validate::run(&arguments),
             Self::Interpret(arguments) => interpret::run(&arguments),
             Self::Node(arguments) => node::run(*arguments).await,
+            Self::Completion(arguments) => completion::run(&arguments),
         }
         .map(|()| ExitCode::SUCCESS)
     }

@@ -6,21 +6,16 @@ use anyhow::Result;
 use flotilla_hub::membership::promote::{Promotion, Request};
 use flotilla_runtime::connect;
 
-use crate::{duration, output::say, target::Target};
+use crate::{duration, object::ObjectName, output::say, target::Target};
 
 /// Lift a member's object into the hub, which adopts it where it runs. Safe to repeat
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The object's kind, as kubectl takes it: deploy, deployments, deployment.apps
-    kind: String,
-    /// The object's name
-    name: String,
+    #[command(flatten)]
+    object: ObjectName,
     /// The member that has the object
     #[arg(long, value_name = "NAME")]
     cluster: String,
-    /// The object's namespace [default: that of the hub's context]
-    #[arg(long, short)]
-    namespace: Option<String>,
     /// Also lift the objects that it needs, such as ConfigMaps, and make them follow it
     #[arg(long)]
     dependencies: bool,
@@ -44,6 +39,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
+    let (kind, name) = arguments.object.parts()?;
     let hub = arguments.hub.config().await?;
     let member = match &arguments.cluster_kubeconfig {
         Some(path) => Some(connect::client(
@@ -52,9 +48,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         None => None,
     };
     let request = Request {
-        kind: arguments.kind,
-        name: arguments.name,
-        namespace: arguments.namespace.unwrap_or_else(|| hub.default_namespace.clone()),
+        kind: kind.to_owned(),
+        name: name.to_owned(),
+        namespace: arguments.object.namespace.unwrap_or_else(|| hub.default_namespace.clone()),
         cluster: arguments.cluster,
         dependencies: arguments.dependencies,
         policy_name: arguments.policy_name,

@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use comfy_table::{Table, presets::NOTHING};
 use flotilla_hub::membership::token::{self, TokenRecord, TokenRequest};
+use serde_json::{Value, json};
 
 use crate::{
     duration,
     output::{one_line, say},
+    page::Format,
     target::Target,
 };
 
@@ -24,7 +26,13 @@ enum Action {
     /// Create a token, and print it
     Create(Create),
     /// List the tokens, without their secrets
-    List(Target),
+    List {
+        /// The form of the answer
+        #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
+        output: Format,
+        #[command(flatten)]
+        hub: Target,
+    },
     /// Delete tokens. The clusters that they registered stay
     Delete {
         /// Whole tokens, or their IDs
@@ -56,7 +64,10 @@ struct Create {
 pub async fn run(arguments: Arguments) -> Result<()> {
     match arguments.action {
         Action::Create(arguments) => create(arguments).await?,
-        Action::List(hub) => say(table(token::list(&hub.client().await?).await?)),
+        Action::List { output, hub } => {
+            let tokens = token::list(&hub.client().await?).await?;
+            output.print_or(&report(&tokens), || say(table(tokens)))?;
+        }
         Action::Delete { tokens, hub } => {
             let hub = hub.client().await?;
             for token in tokens {
@@ -92,6 +103,18 @@ async fn create(arguments: Create) -> Result<()> {
         say(token.reveal());
     }
     Ok(())
+}
+
+fn report(tokens: &[TokenRecord]) -> Value {
+    let entry = |token: &TokenRecord| {
+        json!({
+            "id": token.id,
+            "expires": token.expires.map(|time| time.to_string()),
+            "cluster": token.cluster,
+            "description": token.description,
+        })
+    };
+    json!({"tokens": tokens.iter().map(entry).collect::<Value>()})
 }
 
 fn table(tokens: Vec<TokenRecord>) -> String {

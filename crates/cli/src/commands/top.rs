@@ -15,11 +15,13 @@ use kube::{
 };
 use lifted::quantity::Quantity;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::{
     member::Member,
     object::namespace_name,
     output::{note, say},
+    page::Format,
     table::columns,
 };
 
@@ -41,6 +43,9 @@ pub struct Arguments {
     /// Only those with these labels, such as app=web
     #[arg(short = 'l', long, conflicts_with = "name")]
     selector: Option<String>,
+    /// The form of the answer
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
+    output: Format,
     #[command(flatten)]
     member: Member,
 }
@@ -70,6 +75,16 @@ impl Metrics {
         }
     }
 
+    /// What `--output` says of it.
+    fn figures(&self) -> Value {
+        json!({
+            "namespace": self.metadata.namespace,
+            "name": self.metadata.name,
+            "cpuMillicores": self.used("cpu").map(|cpu| cpu.milli_value()),
+            "memoryBytes": self.used("memory").map(|memory| memory.value()),
+        })
+    }
+
     fn cpu(&self) -> String {
         known(self.used("cpu").map(|cpu| format!("{}m", cpu.milli_value())))
     }
@@ -88,18 +103,19 @@ impl Metrics {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let table = arguments.member.with(async |member| match arguments.kind {
+    let read = arguments.member.with(async |member| match arguments.kind {
         Kind::Pods => pods(&member, &arguments).await,
         Kind::Nodes => nodes(&member, &arguments).await,
     });
-    match table.await? {
+    let (measured, table) = read.await?;
+    let report = json!({"items": measured.iter().map(Metrics::figures).collect::<Value>()});
+    arguments.output.print_or(&report, || match table {
         Some(table) => say(table),
         None => note("Nothing has been measured."),
-    }
-    Ok(())
+    })
 }
 
-async fn pods(member: &Client, arguments: &Arguments) -> Result<Option<String>> {
+async fn pods(member: &Client, arguments: &Arguments) -> Result<(Vec<Metrics>, Option<String>)> {
     let namespace = arguments.namespace.as_deref().unwrap_or(member.default_namespace());
     let namespace = (!arguments.all_namespaces).then_some(namespace);
     let pods = measure(member, "pods", namespace, arguments).await?;
@@ -110,10 +126,12 @@ async fn pods(member: &Client, arguments: &Arguments) -> Result<Option<String>> 
             .into_iter()
             .skip(skipped)
     });
-    Ok(columns(["NAMESPACE", "NAME", "CPU(cores)", "MEMORY(bytes)"].iter().skip(skipped), rows))
+    let table =
+        columns(["NAMESPACE", "NAME", "CPU(cores)", "MEMORY(bytes)"].iter().skip(skipped), rows);
+    Ok((pods, table))
 }
 
-async fn nodes(member: &Client, arguments: &Arguments) -> Result<Option<String>> {
+async fn nodes(member: &Client, arguments: &Arguments) -> Result<(Vec<Metrics>, Option<String>)> {
     let measured = measure(member, "nodes", None, arguments).await?;
     let nodes: Vec<Node> = Endpoint::of::<Node>(member).list(None).await?;
     let allocatable: BTreeMap<String, Resources> = (nodes.into_iter())
@@ -124,7 +142,8 @@ async fn nodes(member: &Client, arguments: &Arguments) -> Result<Option<String>>
         let share = |resource| node.share(resource, allocatable.get(name));
         [name.to_owned(), node.cpu(), share("cpu"), node.memory(), share("memory")]
     });
-    Ok(columns(["NAME", "CPU(cores)", "CPU(%)", "MEMORY(bytes)", "MEMORY(%)"], rows))
+    let table = columns(["NAME", "CPU(cores)", "CPU(%)", "MEMORY(bytes)", "MEMORY(%)"], rows);
+    Ok((measured, table))
 }
 
 async fn measure(
@@ -175,6 +194,8 @@ mod tests {
         ]}))
         .unwrap();
         assert_eq!([pod.cpu(), pod.memory()], ["1251m", "3Mi"]);
+        let figures = pod.figures();
+        assert_eq!([&figures["cpuMillicores"], &figures["memoryBytes"]], [1251, 3 << 20]);
     }
 
     #[test]

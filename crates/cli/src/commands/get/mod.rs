@@ -19,7 +19,7 @@ use crate::{
     duration,
     member::{cluster_name, complaint, proxy},
     object::namespace_name,
-    output::{count, note, say, warn},
+    output::{count, note, one_line, say, warn},
     target::Target,
 };
 
@@ -69,6 +69,8 @@ enum Output {
     Json,
     /// One List
     Yaml,
+    /// A line for each object: its cluster, a space, and KIND/NAME
+    Name,
 }
 
 /// What the members have said so far.
@@ -110,6 +112,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         Some(Output::Yaml) => {
             say(serde_saphyr::to_string(&list(answers.collect().await))?.trim_end());
         }
+        Some(Output::Name) => names(&answers.collect().await).for_each(say),
         wide => {
             let sheet = Sheet::new(wide.is_some(), arguments.all_namespaces);
             tabulate(answers, sheet, say).await;
@@ -158,6 +161,20 @@ async fn tabulate(
     }
 }
 
+fn names(answers: &BTreeMap<String, Answer>) -> impl Iterator<Item = String> {
+    answers.iter().flat_map(|(cluster, answer)| {
+        answer.entries.iter().map(move |entry| format!("{cluster} {}", short_name(&entry.object)))
+    })
+}
+
+/// Such as `deployment.apps/web`, which kubectl prints and takes.
+fn short_name(object: &Value) -> String {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let group = text("/apiVersion").split_once('/').map(|(group, _)| format!(".{group}"));
+    let kind = text("/kind").to_lowercase();
+    one_line(&format!("{kind}{}/{}", group.unwrap_or_default(), text("/metadata/name")))
+}
+
 fn list(answers: BTreeMap<String, Answer>) -> Value {
     let mut items = Vec::new();
     for (cluster, answer) in answers {
@@ -175,6 +192,17 @@ mod tests {
     use tokio::time::{Instant, sleep};
 
     use super::*;
+
+    #[test]
+    fn a_short_name_has_a_group_unless_it_is_the_core_one() {
+        let name = |version, kind| {
+            short_name(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": "web"}}))
+        };
+        assert_eq!(
+            [name("v1", "Pod"), name("batch/v1", "CronJob")],
+            ["pod/web", "cronjob.batch/web"]
+        );
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_member_holds_up_no_other() {

@@ -30,7 +30,7 @@ pub struct Arguments {
     /// How long to wait [default: no limit]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
-    /// The form of the answer. JSON is the StagedRollout, printed once the wait is over
+    /// The form of the answer. JSON or YAML is the StagedRollout, printed once the wait is over
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }

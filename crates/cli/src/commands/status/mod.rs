@@ -1,0 +1,58 @@
+//! `flotilla status`: the clusters, and where each workload runs.
+
+mod layout;
+mod report;
+
+use anyhow::{Context, Result, bail};
+use flotilla_api::{
+    cluster::Cluster,
+    work::{ClusterResourceBinding, ResourceBinding},
+};
+use flotilla_runtime::Endpoint;
+use kube::Client;
+
+use self::{layout::render, report::Report};
+use crate::{object::Namespaces, output::say, page::Format, target::Target};
+
+/// Show the clusters, and each workload's placement and readiness
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    hub: Target,
+    #[command(flatten)]
+    scope: Namespaces,
+    /// The form of the answer
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+pub async fn run(Arguments { hub, scope, output }: Arguments) -> Result<()> {
+    let report = read(&hub.client().await?, scope.namespace.as_deref()).await?;
+    output.print_or(&report, || say(render(&report)))
+}
+
+pub(super) async fn show(hub: &Client, namespace: Option<&str>) -> Result<()> {
+    say(render(&read(hub, namespace).await?));
+    Ok(())
+}
+
+pub(super) async fn clusters(hub: &Client) -> Result<Vec<Cluster>> {
+    match Endpoint::of::<Cluster>(hub).list(None).await {
+        Err(error) if error.is_not_found() => {
+            bail!("this API server is not a hub; check --kubeconfig, or run `flotilla init` first")
+        }
+        listed => listed.context("cannot list the clusters"),
+    }
+}
+
+async fn read(hub: &Client, namespace: Option<&str>) -> Result<Report> {
+    let clusters = clusters(hub).await?;
+    let failed = "cannot list the bindings";
+    let mut bindings =
+        Endpoint::of::<ResourceBinding>(hub).list(namespace).await.context(failed)?;
+    if namespace.is_none() {
+        bindings
+            .extend(Endpoint::of::<ClusterResourceBinding>(hub).list(None).await.context(failed)?);
+    }
+    Ok(Report::new(&clusters, &bindings))
+}
