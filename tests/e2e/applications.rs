@@ -1,41 +1,14 @@
 //! A real application: a chart's whole life, driven by Helm.
 
-use std::{path::PathBuf, process::Command};
-
-use flotilla_local::Programs;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::harness::{
-    Fault, RUNTIME, Requests, Scenario, assert_contains, eventually, fails, objects::*, succeeds,
+    Fault, Helm, Requests, Scenario, assert_contains, eventually, fails, objects::*, succeeds,
 };
 
-const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/charts/shop");
 const COUPONS: &str = "shop.example.com/v1/coupons";
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 const WAIT: &str = "--wait --wait-for-jobs --timeout=90s";
-
-struct Helm<'a> {
-    scenario: &'a Scenario,
-    program: PathBuf,
-    home: TempDir,
-}
-
-impl<'a> Helm<'a> {
-    fn new(scenario: &'a Scenario) -> Self {
-        let program = RUNTIME.block_on(Programs::helm()).unwrap();
-        Self { scenario, program, home: TempDir::new().unwrap() }
-    }
-
-    /// Words are separated by spaces, and `.` is the chart.
-    fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(&self.program);
-        command.env_clear().env("HOME", self.home.path()).current_dir(CHART);
-        command.args(["--kubeconfig", &self.scenario.hub.kubeconfig]);
-        command.args(["--namespace", self.scenario.namespace]).args(words.split(' '));
-        command
-    }
-}
 
 /// Without waiting, since Helm has.
 #[track_caller]
@@ -63,7 +36,7 @@ fn remains(s: &Scenario) -> String {
 #[test]
 fn a_chart_is_installed_upgraded_rolled_back_and_uninstalled() {
     let s = Scenario::new("storefront");
-    let helm = Helm::new(&s);
+    let helm = Helm::new("tests/charts/shop").on(&s.hub);
     let policies = include_str!("../../docs/examples/helm-policies.yaml");
     s.hub.try_kubectl("apply -f -", policies).unwrap();
     let expect_everywhere = |resource: &str, name: &str, pointer: &str, value: Value| {

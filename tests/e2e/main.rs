@@ -34,3 +34,4 @@ mod rollouts;
 mod scale;
 mod scheduling;
 mod services;
+mod shipping;

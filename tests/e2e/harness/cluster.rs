@@ -14,7 +14,7 @@ pub struct Cluster {
     pub kubeconfig: String,
     pub(super) client: kube::Client,
     kubectl: PathBuf,
-    namespace: String,
+    pub(super) namespace: String,
 }
 
 impl Cluster {

@@ -126,6 +126,11 @@ impl Fleet {
         Hub::spawn(&self.hub, &proxy.kubeconfig, &address, self.clusters.log(name), flags)
     }
 
+    /// A free loopback port, the same at every call with this name.
+    pub fn port(&self, name: &str) -> u16 {
+        self.clusters.port(name).unwrap()
+    }
+
     /// Undoes what a test did to the hub's process.
     pub(super) fn restore_hub(&self) {
         // Tests that share the fleet begin together, and only one of them must do it.

@@ -12,6 +12,7 @@ pub mod browser;
 mod cluster;
 pub mod containers;
 mod fleet;
+mod helm;
 mod hub;
 pub mod objects;
 mod process;
@@ -27,12 +28,14 @@ use std::{
 
 pub use cluster::Cluster;
 pub use fleet::MEMBERS;
+pub use helm::Helm;
 pub use hub::Hub;
 pub use process::{FLOTILLA, Tether, fails, flotilla, run, succeeds};
 pub use proxy::{Fault, Flow, Proxy, Requests};
 pub use scenario::Scenario;
 use tokio::runtime::Runtime;
 
+pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// Far longer than anything takes, so that only a real fault reaches it.
 const DEADLINE: Duration = Duration::from_secs(90);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);

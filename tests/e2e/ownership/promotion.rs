@@ -45,7 +45,7 @@ fn a_running_workload_is_lifted_with_its_dependencies_and_not_restarted() {
     member.kubectl("rollout restart deployment web");
     let before = running(&member, "web");
 
-    let preview = succeeds(&mut promote(&s, namespace, "deploy web --dependencies --dry-run"));
+    let preview = succeeds(&mut promote(&s, namespace, "deploy/web --dependencies --dry-run"));
     assert_eq!(
         preview.lines().collect::<Vec<_>>(),
         [

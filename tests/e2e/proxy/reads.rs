@@ -31,6 +31,7 @@ fn get_lists_every_member_that_answers() {
     let wide = succeeds(&mut get("deploy/web -o wide --cluster member3"));
     assert_eq!(cells(&wide, 2), ["CLUSTER NAME", "member3 web"]);
     assert_contains(&wide, "app:1");
+    assert_eq!(succeeds(&mut get("deploy db -o name")), "member1 deployment.apps/db\n");
     for format in ["json", "yaml"] {
         let list: Value =
             serde_saphyr::from_str(&succeeds(&mut get(&format!("deploy db -o {format}")))).unwrap();
@@ -101,6 +102,9 @@ fn top_shows_what_one_members_pods_and_nodes_use() {
         cells(&succeeds(&mut top("po -A -l run=busy")), 4)[1..],
         ["proxy-top busy 250m 64Mi"]
     );
+    let busy = json!({"namespace": "proxy-top", "name": "busy", "cpuMillicores": 250, "memoryBytes": 64 << 20});
+    let data: Value = succeeds(&mut top("pod busy -n proxy-top -o json")).parse().unwrap();
+    assert_eq!(data, json!({"items": [busy]}));
     assert_contains(&fails(&mut top("pod idle")), "member2: it has no metrics for pods/idle");
     // Other tests' pods may still be coming and going.
     eventually(true, || {

@@ -1,0 +1,7 @@
+//! `charts/flotilla`.
+
+mod installing;
+mod pods;
+mod rendering;
+
+const CHART: &str = "charts/flotilla";

@@ -1,0 +1,105 @@
+//! What the chart renders and refuses, with no cluster.
+
+use serde_json::{Value, json};
+
+use super::CHART;
+use crate::harness::{Helm, assert_contains, fails, objects::keys, succeeds};
+
+const EXISTING: &str = "--set existingApiServer.adminKubeconfigSecret=admin";
+const AGENT: &str = "--namespace flotilla-system --set role=agent";
+
+/// By `Kind/name`.
+fn render(words: &str) -> Value {
+    let text = succeeds(&mut Helm::new(CHART).command(&format!("template {words}")));
+    let manifests = flotilla_manifests::read(text.as_bytes()).unwrap().manifests;
+    let named = |object: Value| {
+        let (kind, name) = (&object["kind"], &object["metadata"]["name"]);
+        (format!("{}/{}", kind.as_str().unwrap(), name.as_str().unwrap()), object)
+    };
+    manifests.into_iter().map(|manifest| named(manifest.object)).collect()
+}
+
+fn pod(workload: &Value) -> &Value {
+    &workload["spec"]["template"]["spec"]
+}
+
+#[test]
+fn each_role_passes_the_linter() {
+    for flags in ["--set role=hub", EXISTING, AGENT] {
+        succeeds(&mut Helm::new(CHART).command(&format!("lint --strict . {flags}")));
+    }
+}
+
+#[test]
+fn the_hub_is_redundant_and_holds_only_its_own_credentials() {
+    let objects = render("flotilla .");
+    let hub = &objects["Deployment/flotilla-hub"];
+    assert_eq!(hub["spec"]["replicas"], 2);
+    assert_eq!(
+        objects["PodDisruptionBudget/flotilla-hub"]["spec"]["selector"],
+        hub["spec"]["selector"]
+    );
+    assert_eq!(pod(hub)["containers"][0]["image"], concat!("flotilla:", env!("CARGO_PKG_VERSION")));
+    assert_eq!(pod(hub)["automountServiceAccountToken"], false);
+    let sources = pod(hub)["volumes"][0]["projected"]["sources"].as_array().unwrap();
+    let secrets = sources.iter().filter_map(|source| source["secret"]["items"].as_array());
+    let files: Vec<&Value> = secrets.flatten().map(|item| &item["key"]).collect();
+    assert_eq!(files, ["hub.crt", "hub.key", "ca.crt"]);
+    assert!(!keys(&objects).iter().any(|name| name.contains("Role")));
+}
+
+#[test]
+fn without_generated_keys_every_rendering_is_the_same() {
+    let words = "flotilla . --set controlPlane.generateKeys=false";
+    assert_eq!(render(words), render(words));
+}
+
+#[test]
+fn an_existing_api_server_replaces_the_control_plane() {
+    let objects = render(&format!("x . {EXISTING},existingApiServer.hubKubeconfigSecret=lesser"));
+    let mut names = keys(&objects);
+    names.retain(|name| !name.starts_with("Job/x-flotilla-init-"));
+    names.sort_unstable();
+    assert_eq!(
+        names,
+        ["Deployment", "PodDisruptionBudget", "Service"]
+            .map(|kind| format!("{kind}/x-flotilla-hub"))
+    );
+    assert_eq!(pod(&objects[names[0]])["volumes"][0]["secret"]["secretName"], "lesser");
+}
+
+#[test]
+fn values_stay_text_and_names_stay_short() {
+    let flag = "--a=b:\t{c}#\n-\"d\"";
+    let values =
+        json!({"extraArgs": [flag], "podLabels": {"team": "007"}, "podAnnotations": {"on": "no"}});
+    let objects = render(&format!("{} . --set-json hub={values}", "long.name".repeat(5)));
+    let names = keys(&objects);
+    assert!(names.iter().all(|name| name.split_once('/').unwrap().1.len() <= 63), "{names:?}");
+    let hub = names.iter().find(|name| name.starts_with("Deployment/") && name.ends_with("-hub"));
+    let hub = &objects[hub.unwrap()];
+    assert_eq!(pod(hub)["containers"][0]["command"].as_array().unwrap().last().unwrap(), flag);
+    let metadata = &hub["spec"]["template"]["metadata"];
+    assert_eq!([&metadata["labels"]["team"], &metadata["annotations"]["on"]], ["007", "no"]);
+}
+
+#[test]
+fn mistaken_values_are_named() {
+    for (flags, complaint) in [
+        ("--set hub.replica=3", "'replica' not allowed"),
+        ("--set hub.url=http://hub", "/hub/url"),
+        ("--set controlPlane.etcd.replicas=2", "one of 1, 3, 5"),
+        ("--set existingApiServer.hubKubeconfigSecret=a", "needs existingApiServer.admin"),
+        ("--set agent.register.server=hub:6443", "needs role=agent"),
+        ("--set role=agent", "--namespace flotilla-system"),
+        (
+            &format!("{AGENT},agent.register.server=hub:6443"),
+            "clusterName, caCertHashes, tokenSecret",
+        ),
+    ] {
+        assert_contains(
+            &fails(&mut Helm::new(CHART).command(&format!("template . {flags}"))),
+            complaint,
+        );
+    }
+}
