@@ -20,6 +20,7 @@ mod harness;
 mod kinds;
 mod local_fleet;
 mod membership;
+mod migration;
 mod nodes;
 mod operations;
 mod overrides;

@@ -19,9 +19,12 @@ use crate::{
     routes::{MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH},
 };
 
+/// The name of both configurations.
+pub const CONFIGURATION_NAME: &str = "flotilla";
+
 const TIMEOUT_SECONDS: i32 = 10;
 
-/// The configurations, both named `flotilla`, for [`routes`](crate::routes) served at `url`.
+/// The configurations for [`routes`](crate::routes) served at `url`.
 ///
 /// `url` is `https://HOST:PORT`, with a certificate that `ca_pem` vouches for. `hub_user` skips the
 /// webhooks when it writes a binding or a Work, or changes only finalizers. Every default is
@@ -62,7 +65,8 @@ pub fn webhook_configurations(
         ..webhook("protect", PROTECT_PATH, vec![rule(&["DELETE"], "*", "*", "*")])
     };
 
-    let metadata = ObjectMeta { name: Some("flotilla".to_owned()), ..ObjectMeta::default() };
+    let metadata =
+        ObjectMeta { name: Some(CONFIGURATION_NAME.to_owned()), ..ObjectMeta::default() };
     (
         MutatingWebhookConfiguration {
             metadata: metadata.clone(),

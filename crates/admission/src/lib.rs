@@ -27,7 +27,7 @@ use std::sync::Arc;
 use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
 
 pub use advice::Warning;
-pub use configuration::webhook_configurations;
+pub use configuration::{CONFIGURATION_NAME, webhook_configurations};
 pub use kind::Verdict;
 pub use offline::{check, fill_defaults};
 pub use routes::routes;

@@ -14,6 +14,7 @@ mod rules;
 mod secrets;
 mod simulation;
 mod snapshot;
+pub mod takeover;
 mod world;
 
 pub use apply::{DefaultNamespace, Input};

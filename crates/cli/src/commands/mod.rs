@@ -17,6 +17,7 @@ mod interpret;
 mod join;
 mod kubeconfig;
 mod logs;
+mod migrate;
 mod node;
 mod plan;
 mod promote;
@@ -39,6 +40,7 @@ pub enum Command {
     Up(up::Arguments),
     Down(down::Arguments),
     Init(init::Arguments),
+    Migrate(migrate::Arguments),
     Hub(hub::Arguments),
     Join(join::Arguments),
     Token(token::Arguments),
@@ -88,6 +90,7 @@ impl Command {
             Self::Up(arguments) => up::run(arguments).await,
             Self::Down(arguments) => down::run(arguments).await,
             Self::Init(arguments) => init::run(arguments).await,
+            Self::Migrate(arguments) => migrate::run(arguments).await,
             Self::Hub(arguments) => hub::run(arguments).await,
             Self::Join(arguments) => join::run(arguments).await,
             Self::Token(arguments) => token::run(arguments).await,

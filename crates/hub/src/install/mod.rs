@@ -1,5 +1,6 @@
 //! Preparing an API server to be a hub.
 
+pub mod migration;
 pub mod proxy;
 mod roles;
 
@@ -13,18 +14,17 @@ use flotilla_runtime::{
     Catalog, Endpoint, ObjectKey, RequestError, aggregation::Unauthenticated, tls,
 };
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::{
-        core::v1::{Namespace, Node, Secret, ServiceAccount},
-        rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
-    },
-    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
+use k8s_openapi::api::{
+    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+    core::v1::{Namespace, Node, Secret, ServiceAccount},
+    rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
 };
 use kube::{Client, Resource};
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use self::migration::Phase;
 use crate::{
     certificate::{self, Bundle},
     identity::{self, ACCOUNT},
@@ -65,9 +65,14 @@ pub enum Error {
     Certificate(#[from] tls::Error),
     /// Another control plane serves the Cluster API here.
     #[error(
-        "this API server belongs to a running Karmada, whose Cluster API is still registered; nothing was changed"
+        "this API server belongs to a running Karmada, whose Cluster API is still registered; nothing was changed. `flotilla migrate` takes it over"
     )]
     Karmada,
+    /// A hub that started now might miss Clusters, and take them to have left.
+    #[error(
+        "a migration is under way here; finish it with `flotilla migrate`. Nothing was changed"
+    )]
+    Migrating,
     /// A CRD was stored but is not served.
     #[error(
         "the API server does not serve {0}; see the conditions of that CustomResourceDefinition"
@@ -121,11 +126,11 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
 
 /// Like [`install`], and turns the cluster proxy on or off.
 pub async fn install_with_proxy(client: &Client, url: &HubUrl, is_on: bool) -> Result<(), Error> {
-    let cluster_api: Option<APIService> = Endpoint::of::<APIService>(client)
-        .get(&ObjectKey::global("v1alpha1.cluster.karmada.io"))
-        .await?;
-    if cluster_api.and_then(|api| api.spec?.service).is_some() {
+    if migration::is_karmadas(client).await? {
         return Err(Error::Karmada);
+    }
+    if migration::Progress::fetch(client).await?.is_some_and(|it| it.phase != Phase::Done) {
+        return Err(Error::Migrating);
     }
     if is_on {
         proxy::check(client, url).await?;
@@ -194,6 +199,16 @@ pub async fn install_with_proxy(client: &Client, url: &HubUrl, is_on: bool) -> R
     }
 }
 
+/// Removes the cluster proxy, the webhooks and the serving certificate. The API server then depends
+/// on no hub, and none can start until the next [`install`].
+pub async fn disable(client: &Client) -> Result<(), Error> {
+    let webhooks = ObjectKey::global(flotilla_admission::CONFIGURATION_NAME);
+    proxy::turn_off(client).await?;
+    delete::<Secret>(client, &certificate::secret_key()).await?;
+    delete::<MutatingWebhookConfiguration>(client, &webhooks).await?;
+    delete::<ValidatingWebhookConfiguration>(client, &webhooks).await
+}
+
 /// Whether the API server has nodes. Its own controllers would then run every template there too.
 pub async fn runs_workloads(client: &Client) -> Result<bool, Error> {
     Ok(!Endpoint::of::<Node>(client).list::<IgnoredAny>(None).await?.is_empty())
@@ -228,6 +243,19 @@ async fn put_as<K: Resource<DynamicType = ()>>(
     written.map(drop).map_err(|cause| {
         Error::Write(format!("{} {}", K::kind(&()), ObjectKey::of_json(object)), cause)
     })
+}
+
+async fn delete<K: Resource<DynamicType = ()>>(
+    client: &Client,
+    key: &ObjectKey,
+) -> Result<(), Error> {
+    let endpoint = Endpoint::of::<K>(client);
+    let Some(object) = endpoint.get::<Value>(key).await? else {
+        return Ok(());
+    };
+    let deleted =
+        endpoint.delete(key, object["metadata"]["uid"].as_str().unwrap_or_default()).await;
+    deleted.map(drop).map_err(|cause| Error::Remove(format!("{} {key}", K::kind(&())), cause))
 }
 
 #[cfg(test)]

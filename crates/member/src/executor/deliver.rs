@@ -19,7 +19,7 @@ use super::{
     kinds::{Managed, ManagedStore, Watched},
     ownership,
     status::{Finding, Presence},
-    write::write,
+    write::{hand_over, write},
 };
 
 /// An API server gives up on a write after 34 s.
@@ -101,6 +101,7 @@ impl Shared {
         record.note_generation(work);
         let is_ours =
             live.as_ref().is_some_and(|live| ownership::owns(work, live, record.uid.as_deref()));
+        let is_inherited = is_ours && seen.as_ref().is_some_and(|seen| seen.has_predecessor);
         let is_suspended = work.spec.suspend_dispatching == Some(true);
         let only_reports = drift::mode(work) == DriftMode::Report;
         let refusal = match &live {
@@ -119,7 +120,9 @@ impl Shared {
             _ if only_reports && record.has_delivered(work) && (is_ours || live.is_none()) => {
                 Ok(false)
             }
-            Some(live) if is_ours && is_current(work, live, &manifest, record) => Ok(false),
+            Some(live) if is_ours && !is_inherited && is_current(work, live, &manifest, record) => {
+                Ok(false)
+            }
             Some(live) if !live["metadata"]["deletionTimestamp"].is_null() => {
                 Err(Error::Terminating(id.clone()))
             }
@@ -130,9 +133,9 @@ impl Shared {
         };
         let subject = Subject { work, id: &id, manifest: &manifest, watched: &watched };
         let outcome = match needs_write {
-            Ok(true) => {
-                send(subject, live.as_ref(), only_reports && is_ours, record).await.map(Some)
-            }
+            Ok(true) => send(subject, live.as_ref(), is_inherited, only_reports && is_ours, record)
+                .await
+                .map(Some),
             unwritten => unwritten.map(|_| None),
         };
         let (copy, mut error) = match outcome {
@@ -245,14 +248,22 @@ impl Shared {
     }
 }
 
-/// Writes the manifest, around the member's edits if it `spares` them, and gives the result.
+/// Writes the manifest, around the member's edits if it `spares` them, and gives the result. A copy
+/// that `is_inherited` from Karmada first gives us its fields, or no apply could remove one.
 async fn send(
     subject: Subject<'_>,
     live: Option<&Value>,
+    is_inherited: bool,
     spares: bool,
     record: &mut Record,
 ) -> Result<(Arc<Managed>, Value), Error> {
     let Subject { work, id, manifest, watched } = subject;
+    let handed_over = match live.filter(|_| is_inherited) {
+        Some(live) => hand_over(&watched.store, manifest, live).await,
+        None => Ok(None),
+    };
+    let handed_over = handed_over.map_err(Error::request("adopt", id))?;
+    let live = handed_over.as_ref().or(live);
     let adjusted = if spares { Some(subject.sparing_edits().await?) } else { None };
     let written = write(&watched.store, adjusted.as_ref().unwrap_or(manifest), live)
         .await

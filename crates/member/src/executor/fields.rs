@@ -29,6 +29,22 @@ pub(super) fn is_outsider(entry: &Value) -> bool {
     !is_the_clusters(entry) && !matches!(manager(entry), FIELD_MANAGER | "before-first-apply")
 }
 
+/// Whether Karmada wrote the entry. It is known by the name of its program, which a build may
+/// shorten, and then it must hold one of Karmada's marks too.
+pub(super) fn is_karmadas(entry: &Value) -> bool {
+    const PROGRAMS: [&str; 2] = ["controller-manager", "agent"];
+    let holds_a_mark = || {
+        let metadata = &entry["fieldsV1"]["f:metadata"];
+        let maps = ["f:labels", "f:annotations"].map(|field| metadata[field].as_object());
+        maps.into_iter().flatten().flat_map(Map::keys).any(|key| key.contains("karmada.io/"))
+    };
+    !is_the_clusters(entry)
+        && match manager(entry).strip_prefix("karmada-") {
+            Some(program) => PROGRAMS.contains(&program),
+            None => PROGRAMS.contains(&manager(entry)) && holds_a_mark(),
+        }
+}
+
 /// Whether an outsider holds anything but metadata and status.
 pub(super) fn has_outsiders(object: &Value) -> bool {
     let entries = entries(object).iter().filter(|entry| is_outsider(entry));

@@ -32,15 +32,19 @@ pub(super) struct Managed {
     pub(super) json: RawJson,
     /// Whether somebody else holds a part of its content, and so may have added to it.
     pub(super) has_outsiders: bool,
+    /// Whether Karmada holds any of its fields.
+    pub(super) has_predecessor: bool,
 }
 
 impl From<Value> for Managed {
     fn from(mut object: Value) -> Self {
         let has_outsiders = fields::has_outsiders(&object);
+        let has_predecessor = fields::entries(&object).iter().any(fields::is_karmadas);
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             metadata.remove("managedFields");
         }
-        Self { work: ownership::named_work(&object), json: RawJson::new(&object), has_outsiders }
+        let (work, json) = (ownership::named_work(&object), RawJson::new(&object));
+        Self { work, json, has_outsiders, has_predecessor }
     }
 }
 

@@ -59,6 +59,11 @@ pub(super) fn edited(
     Ok((after, concerned))
 }
 
+/// Every template of a world.
+pub(super) fn everything(world: &World) -> BTreeSet<TemplateKey> {
+    Reach { is_everything: true, ..Reach::default() }.templates_in(world, world)
+}
+
 #[derive(Default)]
 struct Reach {
     is_everything: bool,
@@ -128,7 +133,7 @@ impl Reach {
     }
 }
 
-fn retaint(world: &mut World, now: Timestamp) {
+pub(super) fn retaint(world: &mut World, now: Timestamp) {
     let policies: Vec<Arc<ClusterTaintPolicy>> = world.decoded::<ClusterTaintPolicy, _>().collect();
     for mut cluster in world.clusters.all().map(|it| it.as_ref().clone()).collect::<Vec<_>>() {
         cluster.spec.taints = wanted_taints(&cluster, &policies, now);

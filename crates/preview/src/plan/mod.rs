@@ -3,11 +3,12 @@
 //! The hub is simulated twice, with the change and without. A template is affected if the two end
 //! differently, so what the hub would have done anyway is not blamed on the change.
 
+mod adoption;
 mod compare;
 mod edit;
 mod model;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::collections::BTreeSet;
 
@@ -19,6 +20,7 @@ use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Client;
 use serde_json::json;
 
+pub(crate) use self::adoption::adoption;
 use self::compare::State;
 pub use self::model::{
     Action, Brake, Change, ClusterChange, Fate, ObjectChange, Plan, Removal, Stage, Staging,
@@ -140,7 +142,11 @@ impl Trial<'_> {
             self.now,
         )
         .await;
+        Ok((self.between(world, [&without, &with], &new_rules), with.world.unread_kinds()))
+    }
 
+    /// How two simulations of `world` differ. `rules` are those of the second.
+    fn between(&self, world: &World, [without, with]: [&Simulation<'_>; 2], rules: &Rules) -> Plan {
         let mut plan = Plan {
             objects: self.applied.iter().map(|it| object_change(it, &with.world)).collect(),
             ..Plan::default()
@@ -148,7 +154,7 @@ impl Trial<'_> {
         let mut braked = Vec::new();
         let mut unplanned = Vec::new();
         for (key, outcome) in &with.outcomes {
-            if self.compare(&mut plan, key, world, [&without, &with]) {
+            if self.compare(&mut plan, key, world, [without, with]) {
                 braked.extend(&outcome.braked);
             } else if let Some(error) = &outcome.error {
                 unplanned.push(format!("{key}: {error}"));
@@ -156,15 +162,15 @@ impl Trial<'_> {
         }
         plan.workloads.sort_by(|a, b| a.object.cmp(&b.object));
         plan.removals.sort_by(|a, b| (&a.cluster, &a.object).cmp(&(&b.cluster, &b.object)));
-        let (rules, braked) = (new_rules.planner.brake, flotilla_planner::brake::count(braked));
-        plan.brake = rules
+        let (brake, braked) = (rules.planner.brake, flotilla_planner::brake::count(braked));
+        plan.brake = brake
             .limit
-            .filter(|_| rules.holds(braked))
+            .filter(|_| brake.holds(braked))
             .map(|limit| Brake { objects: braked, limit });
         plan.has_changes =
             !plan.workloads.is_empty() || plan.objects.iter().any(|it| it.action != Action::Keep);
 
-        plan.notes.extend(with.world.notes.iter().cloned().chain(new_rules.notes()));
+        plan.notes.extend(with.world.notes.iter().cloned().chain(rules.notes()));
         if let Some(first) = unplanned.first() {
             plan.notes.push(format!(
                 "What becomes of {} of the objects concerned cannot be told. The first is {first}",
@@ -174,7 +180,7 @@ impl Trial<'_> {
         if !self.lost.is_empty() {
             plan.notes.push("A lost cluster counts as gone from the fleet. In an outage, workloads move only once a NoExecute taint evicts them.".to_owned());
         }
-        Ok((plan, with.world.unread_kinds()))
+        plan
     }
 
     /// Adds a template to the plan if the change affects it, and gives whether it does.

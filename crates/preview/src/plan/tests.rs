@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-const POLICY: &str = "policy.karmada.io/v1alpha1";
+pub(crate) const POLICY: &str = "policy.karmada.io/v1alpha1";
 const KINDS: [(&str, &str); 7] = [
     ("apps/v1", "Deployment"),
     ("v1", "ConfigMap"),
@@ -20,10 +20,10 @@ const KINDS: [(&str, &str); 7] = [
 ];
 
 /// Three clusters, `a`, `b` and `c`, with room for 100 pods each.
-struct Fleet(World);
+pub(crate) struct Fleet(pub(crate) World);
 
 impl Fleet {
-    fn with(objects: &[&Value]) -> Self {
+    pub(crate) fn with(objects: &[&Value]) -> Self {
         let served = KINDS.map(|(api_version, kind)| {
             let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
             let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
@@ -70,19 +70,19 @@ impl Fleet {
     }
 }
 
-fn with(object: &Value, patch: &Value) -> Value {
+pub(crate) fn with(object: &Value, patch: &Value) -> Value {
     let mut object = object.clone();
     json_patch::merge(&mut object, patch);
     object
 }
 
-fn deployment(name: &str, replicas: i32, container: &Value) -> Value {
+pub(crate) fn deployment(name: &str, replicas: i32, container: &Value) -> Value {
     let container = with(&json!({"name": "app", "image": "app:1"}), container);
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
         "spec": {"replicas": replicas, "template": {"spec": {"containers": [container]}}}})
 }
 
-fn policy(name: &str, clusters: &[&str], spec: &Value) -> Value {
+pub(crate) fn policy(name: &str, clusters: &[&str], spec: &Value) -> Value {
     let placement = json!({"clusterAffinity": {"clusterNames": clusters},
         "replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"}});
     let usual = json!({"resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}], "placement": placement});
@@ -90,7 +90,7 @@ fn policy(name: &str, clusters: &[&str], spec: &Value) -> Value {
 }
 
 /// Such as `web a:Update>3 b:Remove`.
-fn gist(plan: &Plan) -> Vec<String> {
+pub(crate) fn gist(plan: &Plan) -> Vec<String> {
     let copy = |it: &ClusterChange| {
         format!(
             " {}:{:?}{}",

@@ -15,7 +15,7 @@ use crate::{
     page::{BAD, DIM, GOOD, PLAIN, Page, WARNING},
 };
 
-pub(super) fn lay_out(plan: &Plan, shows_diffs: bool) -> Page {
+pub fn lay_out(plan: &Plan, shows_diffs: bool) -> Page {
     let mut page = Page::default();
     let written =
         plan.objects.iter().filter(|one| one.action != Action::Keep || !one.warnings.is_empty());

@@ -1,6 +1,6 @@
 //! `flotilla plan`: what a change would do to the fleet.
 
-mod layout;
+pub(super) mod layout;
 
 use std::{
     fs::File,

@@ -30,7 +30,8 @@ const DEPLOYERS: [&str; 13] = [
 /// again changes nothing more.
 ///
 /// We get what the manifest sets, and all else outside the metadata that a deployer holds. Kubernetes'
-/// own controllers, and whoever wrote through a subresource, keep everything.
+/// own controllers, and whoever wrote through a subresource, keep everything. Karmada keeps nothing
+/// that it wrote for this very Work.
 pub(super) fn handed_over(live: &Value, manifest: &Value) -> Vec<Value> {
     // With no entry at all, an apply would credit the whole object to `before-first-apply`.
     let label = format!("f:{}", keys::WORK_ID_LABEL);
@@ -38,9 +39,13 @@ pub(super) fn handed_over(live: &Value, manifest: &Value) -> Vec<Value> {
         "manager": FIELD_MANAGER, "operation": "Apply", "apiVersion": manifest["apiVersion"],
         "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {"f:labels": {label: {}}}},
     });
+    let work = |object: &Value| object["metadata"]["labels"].get(keys::WORK_ID_LABEL).cloned();
+    let is_inherited = work(live).is_some_and(|id| Some(id) == work(manifest));
     let mut entries = Vec::new();
     for mut entry in fields::entries(live).iter().cloned() {
-        let manager = fields::manager(&entry).to_owned();
+        let is_predecessor = is_inherited && fields::is_karmadas(&entry);
+        let manager =
+            if is_predecessor { FIELD_MANAGER } else { fields::manager(&entry) }.to_owned();
         let is_exempt = fields::is_the_clusters(&entry);
         if !is_exempt && let Some(Value::Object(fields)) = entry.get_mut("fieldsV1") {
             let taken = take(fields, &manager, manifest);
@@ -137,6 +142,21 @@ mod tests {
         let (ours, others) = hand_over(&[entry("mesh", &ports)], &json!({"ports": [{"port": 80}]}));
         assert_eq!(ours["f:ports"], json!({".": {}, port(80): item}));
         assert_eq!(others, [entry("mesh", &json!({"f:ports": {port(81): item}}))]);
+    }
+
+    #[test]
+    fn karmada_keeps_nothing_that_it_wrote_for_the_same_work() {
+        let labelled = |id| json!({"metadata": {"labels": {keys::WORK_ID_LABEL: id}}});
+        let labels = json!({format!("f:{}", keys::WORK_ID_LABEL): {}, "f:old": {}});
+        let held = json!({"f:metadata": {"f:labels": labels}, "f:data": {"f:old": {}}});
+        let operator = entry("controller-manager", &json!({"f:data": {"f:own": {}}}));
+        for program in ["karmada-controller-manager", "karmada-agent", "controller-manager"] {
+            let mut live = labelled("a");
+            live["metadata"]["managedFields"] = json!([entry(program, &held), operator]);
+            let after = handed_over(&live, &labelled("a"));
+            assert_eq!((&after[0]["fieldsV1"], &after[1..]), (&held, &[operator.clone()][..]));
+            assert_eq!(handed_over(&live, &labelled("b")).len(), 3, "another Work's labels stay");
+        }
     }
 
     #[test]

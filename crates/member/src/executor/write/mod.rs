@@ -51,9 +51,9 @@ pub(super) async fn write(
     Ok(written)
 }
 
-/// Makes a foreign object's fields ours, and gives the object as it is then. This comes before the
-/// apply that marks the object as ours, so that after a crash between the two it is done again.
-async fn hand_over(
+/// Makes another's fields ours, and gives the object as it is then. This comes before the apply that
+/// marks a foreign object as ours, so that after a crash between the two it is done again.
+pub(super) async fn hand_over(
     store: &ManagedStore,
     manifest: &Value,
     live: &Value,

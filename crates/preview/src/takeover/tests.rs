@@ -1,0 +1,129 @@
+//! Forecasts for a settled fleet, to which objects are added that no controller has acted on.
+
+use futures::FutureExt;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::plan::tests::{Fleet, POLICY, deployment, gist, policy, with};
+
+/// `web` has two replicas on each of `a` and `b`. Gives the plan's gist, and the activations.
+fn forecast_with(idle: &[&Value]) -> (Vec<String>, Vec<Activation>) {
+    let web = deployment("web", 4, &json!({"resources": {"requests": {"cpu": "1"}}}));
+    let mut world = Fleet::with(&[&policy("usual", &["a", "b"], &json!({})), &web]).0;
+    for object in idle {
+        world.write((*object).clone());
+    }
+    let now = Timestamp::from_second(1_000_000).unwrap();
+    let (plan, _) = adoption(&world, false, now).now_or_never().unwrap().unwrap();
+    (gist(&plan), activations::all(&world, &plan, now))
+}
+
+/// Such as `urgent spec.preemption web`.
+fn fields(activations: &[Activation]) -> Vec<String> {
+    let line = |it: &Activation| {
+        let affected = it.affects.iter().map(|name| name.name.as_str());
+        [&*it.object.name, &it.field].into_iter().chain(affected).collect::<Vec<_>>().join(" ")
+    };
+    activations.iter().map(line).collect()
+}
+
+fn in_shop(object: &Value) -> Value {
+    with(object, &json!({"metadata": {"namespace": "shop", "uid": object["metadata"]["name"]}}))
+}
+
+fn ready_cluster(name: &str, spec: &Value) -> Value {
+    let ready = json!({"type": "Ready", "status": "True", "reason": "R", "message": "", "lastTransitionTime": "1970-01-01T00:00:00Z"});
+    let apis =
+        json!([{"groupVersion": "apps/v1", "resources": [{"name": "", "kind": "Deployment"}]}]);
+    json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": name},
+        "spec": with(&json!({"syncMode": "Push"}), spec),
+        "status": {"conditions": [ready], "apiEnablements": apis, "resourceSummary": {"allocatable": {"pods": "100", "cpu": "10"}}}})
+}
+
+#[test]
+fn a_hub_with_nothing_idle_has_an_empty_forecast() {
+    assert_eq!(forecast_with(&[]), (Vec::new(), Vec::new()));
+}
+
+#[test]
+fn an_idle_taint_is_listed_with_the_eviction_that_it_brings() {
+    let taints =
+        json!([{"key": "old", "effect": "NoExecute"}, {"key": "mild", "effect": "NoSchedule"}]);
+    let [a, b] = [ready_cluster("a", &json!({"taints": taints})), ready_cluster("b", &json!({}))];
+    let (plan, activations) = forecast_with(&[&a, &b]);
+    assert_eq!(plan, ["web a:Remove b:Update>4"]);
+    assert_eq!(fields(&activations), ["a spec.taints[old:NoExecute] web"]);
+}
+
+#[test]
+fn an_idle_taint_policy_is_listed_with_the_clusters_that_it_would_taint() {
+    let [a, b] = ["a", "b"].map(|name| ready_cluster(name, &json!({})));
+    let always = json!([{"conditionType": "Ready", "operator": "In", "statusValues": ["True"]}]);
+    let tainting = json!({"apiVersion": POLICY, "kind": "ClusterTaintPolicy", "metadata": {"name": "retire"}, "spec": {
+        "targetClusters": {"clusterNames": ["b"]}, "addOnConditions": always, "taints": [{"key": "k", "effect": "NoExecute"}]}});
+    let (plan, activations) = forecast_with(&[&a, &b, &tainting]);
+    assert_eq!(plan, ["web a:Update>4 b:Remove"]);
+    assert_eq!(fields(&activations), ["retire spec.taints web"]);
+    assert!(activations[0].consequence.ends_with("the taints of b now."));
+}
+
+#[test]
+fn a_preempting_policy_is_listed_whether_or_not_it_takes_anything() {
+    let [a, b, c] = ["a", "b", "c"].map(|name| ready_cluster(name, &json!({})));
+    let ranked = |priority: i32| {
+        in_shop(&policy("urgent", &["c"], &json!({"preemption": "Always", "priority": priority})))
+    };
+    let (plan, activations) = forecast_with(&[&a, &b, &c, &ranked(1)]);
+    assert_eq!(plan, ["web a:Remove b:Remove c:Create>4"]);
+    assert_eq!(fields(&activations), ["urgent spec.preemption web"]);
+    let (plan, activations) = forecast_with(&[&ranked(0)]);
+    assert_eq!((plan, fields(&activations)), (vec![], vec!["urgent spec.preemption".to_owned()]));
+}
+
+#[test]
+fn a_quota_that_is_already_exceeded_takes_nothing_away() {
+    let quota = json!({"apiVersion": POLICY, "kind": "FederatedResourceQuota",
+        "metadata": {"name": "budget"}, "spec": {"overall": {"cpu": "3"}}});
+    let (plan, activations) = forecast_with(&[&in_shop(&quota)]);
+    assert_eq!((plan, fields(&activations)), (vec![], vec!["budget spec.overall".to_owned()]));
+    assert!(activations[0].consequence.ends_with("cpu: 4 of 3 is placed."));
+}
+
+#[test]
+fn every_other_gated_or_unknown_field_is_listed() {
+    let state = json!({"rules": [{"aliasLabelName": "at", "jsonPath": "{.offset}"}]});
+    let failover = json!({"cluster": {}, "application": {"decisionConditions": {}, "statePreservation": state}});
+    let placement = json!({"workloadAffinity": {"affinity": {"groupByLabelKey": "app"}},
+        "spreadConstraints": [{"spreadByLabel": "rack", "minGroups": 1, "maxGroups": 1}]});
+    let spec = json!({"failover": failover, "placement": placement, "newer": true});
+    let shared = json!({"apiVersion": "networking.karmada.io/v1alpha1", "kind": "MultiClusterService",
+        "metadata": {"name": "api"}, "spec": {"types": ["CrossCluster"]}});
+    let [later, shared] = [policy("later", &["a"], &spec), shared].map(|it| in_shop(&it));
+    let edge = ready_cluster("edge", &json!({"syncMode": "Pull"}));
+    let expected = [
+        "edge spec.syncMode",
+        "later spec.failover.cluster",
+        "later spec.failover.application.statePreservation",
+        "later spec.placement.workloadAffinity",
+        "later spec.placement.spreadConstraints[].spreadByLabel",
+        "api spec.types",
+        "later spec.newer",
+    ];
+    assert_eq!(fields(&forecast_with(&[&later, &shared, &edge]).1), expected);
+}
+
+#[test]
+fn a_kind_with_bundled_scripts_is_listed_until_it_has_a_customization() {
+    let resource =
+        json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "name": "a", "namespace": "shop"});
+    let binding =
+        in_shop(&json!({"apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding",
+        "metadata": {"name": "a-rayjob"}, "spec": {"resource": resource}}));
+    assert_eq!(forecast_with(&[&binding]).1[0].field, "spec.names.kind");
+    let script = json!({"luaScript": "function GetComponents(object) return {} end"});
+    let customization = json!({"apiVersion": "config.karmada.io/v1alpha1", "kind": "ResourceInterpreterCustomization",
+        "metadata": {"name": "ray"},
+        "spec": {"target": {"apiVersion": "ray.io/v1", "kind": "RayJob"}, "customizations": {"componentResource": script}}});
+    let activations = forecast_with(&[&binding, &customization]).1;
+    assert_eq!(fields(&activations), ["ray spec.customizations.componentResource"]);
+}
