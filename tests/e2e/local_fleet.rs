@@ -57,7 +57,8 @@ fn up_in_foreground(dir: &Path) -> (Child, BufReader<ChildStdout>) {
 fn the_demo_runs_and_its_fleet_resumes_with_the_same_data() {
     let _turn = Scenario::pause_others();
     let (dir, _cleanup) = folder();
-    let output = succeeds(&mut in_folder(&dir, &["up", "--demo", "--detach", "--members=2"]));
+    let words = ["up", "--demo", "--detach", "--members=2", "--resource=member2:example.com/gpu=2"];
+    let output = succeeds(&mut in_folder(&dir, &words));
     assert_contains(&output, "6/6     member1 4/4, member2 2/2");
     assert_contains(&output, "Pods are simulated");
     assert_eq!(dir.metadata().unwrap().permissions().mode() & 0o077, 0);
@@ -76,6 +77,12 @@ fn the_demo_runs_and_its_fleet_resumes_with_the_same_data() {
     eventually(6, || copy()["status"]["readyReplicas"].take());
     assert_eq!(copy()["metadata"]["uid"], uid);
     assert_contains(&Cluster::open(&dir, "member1").kubectl("top pods"), "nginx-");
+
+    let hub = Cluster::open(&dir, "hub");
+    hub.try_kubectl("apply -f -", include_str!("../../docs/examples/gpu.yaml")).unwrap();
+    let trainer = |member| Cluster::open(&dir, member).get(DEPLOYMENTS, "trainer");
+    eventually(3, || trainer("member2")["status"]["readyReplicas"].take());
+    assert!(trainer("member1").is_null());
 
     succeeds(&mut in_folder(&dir, &["down", "--purge"]));
     assert!(processes(&dir).is_empty() && !dir.join("etcd").exists());

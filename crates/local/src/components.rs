@@ -1,6 +1,7 @@
 //! The command line of each program in a fleet.
 
 use std::{
+    collections::BTreeMap,
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
 };
@@ -107,6 +108,8 @@ impl Cluster {
             .flag("shutdown-send-retry-after", "true");
         if self.name != HUB {
             return server
+                // For devices' health in pods' status. The flag adds up.
+                .flag("feature-gates", "ResourceHealthStatus=true")
                 .flag("kubelet-certificate-authority", self.pki.file("ca.crt"))
                 .flag("kubelet-client-certificate", self.pki.file("admin.crt"))
                 .flag("kubelet-client-key", self.pki.file("admin.key"))
@@ -140,13 +143,23 @@ impl Cluster {
         self.client("scheduler", programs.path("kube-scheduler"))
     }
 
-    pub fn node_agent(&self, flotilla: &Path, nodes: u16) -> Launch {
+    pub fn node_agent(
+        &self,
+        flotilla: &Path,
+        nodes: u16,
+        resources: BTreeMap<String, u32>,
+    ) -> Launch {
         let name = format!("{}-node", self.name);
-        Launch { args: vec!["node".into()], ..launch(&name, Tier::Client, flotilla.to_owned()) }
-            .flag("runtime", "simulated")
-            .flag("kubeconfig", &self.kubeconfig)
-            .flag("name", name)
-            .flag("nodes", nodes.to_string())
+        let agent = Launch {
+            args: vec!["node".into()],
+            ..launch(&name, Tier::Client, flotilla.to_owned())
+        }
+        .flag("runtime", "simulated")
+        .flag("kubeconfig", &self.kubeconfig)
+        .flag("name", name)
+        .flag("nodes", nodes.to_string());
+        (resources.into_iter())
+            .fold(agent, |agent, (name, count)| agent.flag("resource", format!("{name}={count}")))
     }
 
     pub fn metrics_api(&self, flotilla: &Path, name: &str, port: u16, own: &Pki) -> Launch {

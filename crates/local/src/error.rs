@@ -164,6 +164,19 @@ pub enum Error {
         had: &'static str,
     },
 
+    /// A resource was given for a member that the fleet does not have.
+    #[error("the fleet has no member {name:?}; it has {members}, named member1, member2 and so on")]
+    NoSuchMember {
+        /// The name that was given.
+        name: String,
+        /// How many there are.
+        members: u16,
+    },
+
+    /// Only simulated nodes can be said to have hardware.
+    #[error("nodes that run containers get extended resources from device plugins alone")]
+    ResourcesOnRealNodes,
+
     /// containerd did not take an archive.
     #[error("cannot import {archive} as an uncompressed OCI or Docker archive: {complaint}")]
     ImageArchive {

@@ -22,6 +22,8 @@ mod tls;
 
 pub use down::{Stopped, down};
 pub use error::Error;
-pub use fleet::{Fleet, MAX_CRI_NODES, MAX_MEMBERS, MAX_NODES, Member, Options, Runtime};
+pub use fleet::{
+    Fleet, MAX_CRI_NODES, MAX_MEMBERS, MAX_NODES, Member, MemberResource, Options, Runtime,
+};
 pub use folder::default_dir;
 pub use programs::{DownloadError, Programs, ProgramsError};

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Error,
+    Error, MemberResource,
+    components::cluster_names,
     folder::{Folder, write_private},
 };
 
@@ -29,6 +30,9 @@ pub(crate) struct State {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub runs_containers: bool,
     pub ports: BTreeMap<String, u16>,
+    /// Simulated nodes' extended resources, by member.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, BTreeMap<String, u32>>,
 }
 
 impl State {
@@ -47,8 +51,24 @@ impl State {
             members: members.max(had_members).unwrap_or(DEFAULT_MEMBERS),
             nodes: nodes.max(had_nodes).unwrap_or(if runs_containers { 1 } else { DEFAULT_NODES }),
             runs_containers,
+            resources: saved.as_ref().map(|state| state.resources.clone()).unwrap_or_default(),
             ports: saved.map(|state| state.ports).unwrap_or_default(),
         }
+    }
+
+    /// Sets these, and keeps the others that the fleet had.
+    pub fn equip(&mut self, resources: &[MemberResource]) -> Result<(), Error> {
+        for MemberResource { member, resource } in resources {
+            if self.runs_containers {
+                return Err(Error::ResourcesOnRealNodes);
+            }
+            if !cluster_names(self.members).skip(1).any(|name| name == *member) {
+                return Err(Error::NoSuchMember { name: member.clone(), members: self.members });
+            }
+            let of_member = self.resources.entry(member.clone()).or_default();
+            of_member.insert(resource.name.clone(), resource.count);
+        }
+        Ok(())
     }
 
     /// The folder's state: `None` if it is missing or empty, an error if it holds anything else.
@@ -101,6 +121,29 @@ mod tests {
         assert_eq!(size(None, Some(1), Some(0)), (1, 0));
         assert_eq!(size(Some((1, 1)), None, None), (1, 1));
         assert_eq!(size(Some((2, 5)), Some(4), Some(1)), (4, 5));
+    }
+
+    #[test]
+    fn a_fleet_keeps_its_resources_and_takes_none_for_a_stranger() {
+        let on = |member: &str, text: &str| {
+            [MemberResource { member: member.into(), resource: text.parse().unwrap() }]
+        };
+        let mut state = State::resume(None, Some(2), None, false);
+        state.equip(&on("member2", "a.io/gpu=4")).unwrap();
+        let mut state = State::resume(Some(state), None, None, false);
+        state.equip(&on("member2", "a.io/nic=1")).unwrap();
+        assert_eq!(
+            state.resources["member2"],
+            [("a.io/gpu".into(), 4), ("a.io/nic".into(), 1)].into()
+        );
+        for stranger in ["hub", "member3"] {
+            assert!(matches!(
+                state.equip(&on(stranger, "a.io/gpu=1")),
+                Err(Error::NoSuchMember { .. })
+            ));
+        }
+        let real = State::resume(None, None, None, true).equip(&on("member1", "a.io/gpu=1"));
+        assert!(matches!(real, Err(Error::ResourcesOnRealNodes)));
     }
 
     #[test]

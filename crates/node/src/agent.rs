@@ -190,7 +190,7 @@ pub(crate) async fn write_status<K>(
     api: &Api<K>,
     object: &K,
     status: &impl Serialize,
-) -> Result<(), RequestError>
+) -> Result<Option<K>, RequestError>
 where
     K: Resource + Clone + Debug + DeserializeOwned,
 {
@@ -203,10 +203,12 @@ where
 }
 
 /// Treats a write that lost to a newer state as done.
-pub(crate) fn unless_outdated<T>(outcome: Result<T, RequestError>) -> Result<(), RequestError> {
+pub(crate) fn unless_outdated<T>(
+    outcome: Result<T, RequestError>,
+) -> Result<Option<T>, RequestError> {
     match outcome {
-        Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error),
-        _ => Ok(()),
+        Err(error) if error.is_conflict() || error.is_not_found() => Ok(None),
+        outcome => outcome.map(Some),
     }
 }
 

@@ -51,6 +51,13 @@ pub(crate) fn remove_tree(top: &Path) -> io::Result<()> {
     fs::remove_dir(top)
 }
 
+/// Keeps other agents out of a folder, until the result is dropped.
+pub(crate) fn lock(dir: &Path) -> io::Result<fs::File> {
+    let folder = fs::File::open(dir).map_err(at(dir))?;
+    folder.try_lock().map_err(|_| at(dir)(io::Error::other("another agent is using it")))?;
+    Ok(folder)
+}
+
 /// A file that holds one number.
 pub(crate) fn read_number(path: &Path) -> io::Result<i64> {
     read(path)?.trim().parse().map_err(|error| at(path)(io::Error::other(error)))

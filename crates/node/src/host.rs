@@ -90,6 +90,16 @@ pub trait Runtime: Send + Sync {
         Ok(())
     }
 
+    /// Whether the pod has a sandbox on this machine now.
+    fn is_running<'a>(&'a self, _pod: &'a Pod) -> BoxFuture<'a, Result<bool, HostError>> {
+        future::ok(true).boxed()
+    }
+
+    /// Whether a driver has yet to unprepare a claim of the pod with this UID.
+    fn holds_claims(&self, _uid: &str) -> bool {
+        false
+    }
+
     /// Whether a started container's resources follow changes to its spec.
     fn can_resize(&self) -> bool {
         true
@@ -120,6 +130,26 @@ pub trait ContainerManager: Send + Sync {
 
     /// The part of its capacity that pods may request.
     fn allocatable(&self) -> ResourceList;
+
+    /// Waits until its capacity or a device's health has changed, or an [`Obstacle`] may have gone.
+    fn changes(&self) -> BoxFuture<'_, ()> {
+        future::pending().boxed()
+    }
+
+    /// Chooses the devices, CPUs and memory of a pod that fits the node and has not started.
+    /// `neighbours` are all the pods that are bound to the node.
+    fn assign<'a>(
+        &'a self,
+        _pod: &'a Pod,
+        _neighbours: &'a [Arc<Pod>],
+    ) -> BoxFuture<'a, Result<(), Obstacle>> {
+        future::ok(()).boxed()
+    }
+
+    /// Whether it knows which devices the pod with this UID has, if the pod has any.
+    fn has_assigned(&self, _uid: &str) -> bool {
+        true
+    }
 
     /// Makes a place for the pod, before any of its containers starts.
     fn prepare_pod<'a>(&'a self, pod: &'a Pod) -> BoxFuture<'a, Result<(), HostError>>;
@@ -155,6 +185,21 @@ pub struct Refusal {
 impl Refusal {
     pub(crate) fn new(reason: &str, message: impl Into<String>) -> Self {
         Self { reason: reason.to_owned(), message: message.into() }
+    }
+}
+
+/// Why a pod that fits a node has not been given its hardware.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Obstacle {
+    /// It cannot have it, and fails.
+    Refused(Refusal),
+    /// It stays pending, with this message.
+    Awaiting(String),
+}
+
+impl From<Refusal> for Obstacle {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
     }
 }
 

@@ -5,13 +5,15 @@
 //! [`ContainerManager`]. The [`simulated`] ones run nothing; a [`real`] node runs containers through
 //! a CRI runtime, in [`cgroup`]s.
 //!
-//! The agent keeps no state that it cannot recover, and writes only what differs. A settled node
-//! writes its Lease every 10 seconds and its status every 5 minutes, and a restart changes nothing.
+//! The agent's only state of its own is a checkpoint of which pod holds which hardware. It writes
+//! only what differs: a settled node writes its Lease every 10 seconds and its status every 5 minutes,
+//! and a restart changes nothing.
 
 mod agent;
 pub mod cgroup;
 mod cri;
 mod files;
+mod hardware;
 mod host;
 mod manager;
 pub mod metrics_api;
@@ -24,6 +26,6 @@ pub mod simulated;
 mod upkeep;
 
 pub use agent::{Error, run};
-pub use host::{ContainerManager, Host, HostError, PodState, Refusal, Runtime};
+pub use host::{ContainerManager, Host, HostError, Obstacle, PodState, Refusal, Runtime};
 /// The types in which a [`ContainerManager`] states capacity.
 pub use lifted::quantity;

@@ -1,7 +1,6 @@
 //! A node that runs containers: sets the machine up, and puts the parts together.
 
 use std::convert::Infallible;
-use std::fs::File;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -14,6 +13,8 @@ use tokio::net::{TcpListener, UnixStream};
 
 use crate::cgroup::{self, Cgroup, Cgroups};
 use crate::cri::{Cri, CriRuntime, Dns, Layout, Site};
+use crate::hardware::plugins::{self, Folder};
+use crate::hardware::{Claims, Hardware, Pool, Topology};
 use crate::host::Machine;
 use crate::manager::daemons::Daemons;
 use crate::manager::machine::{self, Capacity};
@@ -22,12 +23,14 @@ use crate::network::Network;
 use crate::server::{self, Backend};
 use crate::{Error, Host, HostError, agent, files};
 
+pub use crate::hardware::{Alignment, HardwareSettings, IdSet, IdSetError};
 pub use crate::manager::daemons::DaemonCgroups;
 pub use crate::manager::tunables::TunableMode;
 pub use crate::manager::{Amounts, AmountsError, Reservations, Thresholds};
 pub use crate::server::tls::TlsFiles;
 
 const PROC: &str = "/proc";
+const SYS: &str = "/sys";
 /// For a runtime that listens but has not finished starting.
 const RUNTIME_PATIENCE: Duration = Duration::from_secs(30);
 /// New processes appear, and a restarted runtime has a new ID.
@@ -77,8 +80,18 @@ pub struct Settings {
 /// Serves this machine as a node of the cluster behind `client`, until dropped. Pods outlive it.
 ///
 /// Whatever is wrong with the settings or the machine is found before anything is changed, but for
-/// the making of the two folders.
+/// the making of its folders and sockets.
 pub async fn run(client: Client, settings: Settings) -> Result<Infallible, Error> {
+    Box::pin(run_with_hardware(client, settings, HardwareSettings::default())).await
+}
+
+/// Like [`run`], with a say in how hardware is handed out.
+pub async fn run_with_hardware(
+    client: Client,
+    mut settings: Settings,
+    policies: HardwareSettings,
+) -> Result<Infallible, Error> {
+    settings.reservations = settings.reservations.with_cpus(policies.reserved_cpus.len());
     let proc = Path::new(PROC);
     Host::check_name(&settings.name)?;
     if let Some(flaw) = settings.daemon_cgroups.flaw(&settings.cgroup_root) {
@@ -105,15 +118,20 @@ pub async fn run(client: Client, settings: Settings) -> Result<Infallible, Error
 
     let layout = Layout::create(&settings.root_dir, &settings.logs_dir)
         .map_err(HostError::during("make the agent's folders"))?;
-    let _lock = lock(layout.root()).map_err(HostError::during("take the agent's folder"))?;
+    // Two agents in one folder would each remove the other's pods' files.
+    let _lock = files::lock(layout.root()).map_err(HostError::during("take the agent's folder"))?;
     let listener = listen((settings.address, settings.port).into())
         .await
         .map_err(HostError::during("listen"))?;
     let port = listener.local_addr().map_err(HostError::during("listen"))?.port();
     let capacity = Capacity::measure(proc, layout.root(), settings.pods)
         .map_err(HostError::during("measure the machine"))?;
-    let manager = Arc::new(set_up_machine(&settings, &cgroups, capacity).await?);
-    let _tree = lock(&manager.folder()).map_err(HostError::during("take the pods' cgroup"))?;
+    let hardware = Arc::new(open_hardware(&settings, &policies, &capacity, layout.root())?);
+    let plugins = take_plugin_folder(policies.kubelet_dir.as_deref()).await?;
+    let claims = Arc::new(Claims::new(hardware.clone(), client.clone(), &settings.name));
+    let manager = Arc::new(set_up_machine(&settings, &cgroups, capacity, hardware).await?);
+    let _tree =
+        files::lock(&manager.folder()).map_err(HostError::during("take the pods' cgroup"))?;
 
     let (events, event_writer) = Recorder::new(&client);
     let (name, address) = (settings.name.clone(), settings.address);
@@ -124,6 +142,7 @@ pub async fn run(client: Client, settings: Settings) -> Result<Infallible, Error
         version,
         network,
         manager: manager.clone(),
+        claims: claims.clone(),
         layout,
         dns,
         client: client.clone(),
@@ -137,10 +156,12 @@ pub async fn run(client: Client, settings: Settings) -> Result<Infallible, Error
     tracing::info!(node = settings.name, runtime = runtime.site.version, port, "serving");
     let pods = agent::pod_store(&client);
     let backend = Backend { runtime: runtime.clone(), pods: pods.clone() };
+    let plugins = plugins::serve(plugins, &claims, pods.clone());
     let background = async {
         tokio::join!(
             runtime.follow(),
             server::serve(listener, tls, backend),
+            Box::pin(plugins),
             event_writer,
             keep_daemons(&settings, &cgroups, capacity)
         );
@@ -150,10 +171,38 @@ pub async fn run(client: Client, settings: Settings) -> Result<Infallible, Error
     match never {}
 }
 
+fn open_hardware(
+    settings: &Settings,
+    policies: &HardwareSettings,
+    capacity: &Capacity,
+    dir: &Path,
+) -> Result<Hardware, HostError> {
+    let topology = Topology::read(Path::new(SYS), capacity.memory)
+        .map_err(HostError::during("read the machine's topology"))?;
+    let left = settings.reservations.allocatable(capacity);
+    let (millicores, memory) =
+        (capacity.millicores - left.millicores, capacity.memory - left.memory);
+    let pool = Pool::new(topology, policies, millicores, memory)
+        .map_err(HostError::during("hand out the hardware"))?;
+    Hardware::open(dir, pool).map_err(HostError::during("go on from the checkpoint"))
+}
+
+/// Agents that share a machine cannot all have the default, and need not.
+async fn take_plugin_folder(chosen: Option<&Path>) -> Result<Option<Folder>, HostError> {
+    match Folder::take(chosen.unwrap_or(Path::new(plugins::DEFAULT_FOLDER))).await {
+        Err(error) if chosen.is_none() => {
+            tracing::warn!("this node serves no plugins without --kubelet-dir: {error}");
+            Ok(None)
+        }
+        taken => taken.map(Some).map_err(HostError::during("listen for plugins")),
+    }
+}
+
 async fn set_up_machine(
     settings: &Settings,
     cgroups: &Cgroups,
     capacity: Capacity,
+    hardware: Arc<Hardware>,
 ) -> Result<CgroupManager, HostError> {
     if let Some(resource) = settings.reservations.exhausted(&capacity) {
         let cause = format!("the reservations leave no {resource} for pods");
@@ -182,6 +231,7 @@ async fn set_up_machine(
         capacity,
         settings.reservations,
         pod_pids,
+        hardware,
     )
     .map_err(HostError::during("set up the pods' cgroups"))
 }
@@ -224,13 +274,6 @@ async fn connect(socket: &Path) -> io::Result<(Cri, String)> {
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
-}
-
-/// Two agents in one folder would each remove the other's pods' files.
-fn lock(dir: &Path) -> io::Result<File> {
-    let folder = File::open(dir)?;
-    folder.try_lock().map_err(|_| files::at(dir)(io::Error::other("another agent is using it")))?;
-    Ok(folder)
 }
 
 async fn listen(address: SocketAddr) -> io::Result<TcpListener> {

@@ -9,6 +9,7 @@
 //! All of it follows from the Pod and its status, so a restarted agent sees what the last one saw.
 
 use std::net::Ipv4Addr;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use futures::future::{self, BoxFuture, FutureExt};
@@ -20,6 +21,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use lifted::pods::is_sidecar;
 use lifted::quantity::ResourceList;
+use lifted::resources::is_extended;
 
 use crate::agent::now;
 use crate::{ContainerManager, Error, Host, HostError, PodState, Runtime};
@@ -27,7 +29,32 @@ use crate::{ContainerManager, Error, Host, HostError, PodState, Runtime};
 /// The label, with the value `true`, that marks a simulated Node.
 pub const LABEL: &str = "flotilla.dev/simulated";
 
+/// The name of an image, or of a registry.
 const UNPULLABLE_IMAGE: &str = "fake";
+
+/// So many of an extended resource, written as `example.com/gpu=4`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ExtendedResource {
+    /// Such as `example.com/gpu`.
+    pub name: String,
+    /// How many a node has.
+    pub count: u32,
+}
+
+/// Text that is no [`ExtendedResource`].
+#[derive(Debug, thiserror::Error)]
+#[error("must be a name with a domain other than Kubernetes' and a count: example.com/gpu=4")]
+pub struct ExtendedResourceError;
+
+impl FromStr for ExtendedResource {
+    type Err = ExtendedResourceError;
+
+    fn from_str(text: &str) -> Result<Self, ExtendedResourceError> {
+        let parts = text.split_once('=').filter(|(name, _)| is_extended(name));
+        let (name, count) = parts.ok_or(ExtendedResourceError)?;
+        Ok(Self { name: name.to_owned(), count: count.parse().map_err(|_| ExtendedResourceError)? })
+    }
+}
 
 /// A simulated host, all of whose `capacity` is allocatable.
 pub fn host(name: &str, capacity: ResourceList) -> Result<Host, Error> {
@@ -208,7 +235,7 @@ fn exited(before: ContainerState, now: &Time) -> ContainerState {
 
 fn can_pull(container: &Container) -> bool {
     let image = container.image.as_deref().unwrap_or_default();
-    image.rsplit_once(':').map_or(image, |(name, _tag)| name) != UNPULLABLE_IMAGE
+    image.split([':', '/']).next() != Some(UNPULLABLE_IMAGE)
 }
 
 fn is_of_job(pod: &Pod) -> bool {

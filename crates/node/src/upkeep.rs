@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use flotilla_runtime::{Priority, with_causes};
+use flotilla_runtime::{ObjectKey, Priority, with_causes};
 use futures::future::join_all;
 use tokio::time::sleep;
 
@@ -27,9 +27,20 @@ pub(crate) async fn run(agent: &Agent, queues: &Queues) {
         let Some(machine) = &host.machine else {
             return changes.await;
         };
-        tokio::join!(changes, watch_health(agent, queues, host, machine), sweep(agent, host));
+        let health = watch_health(agent, queues, host, machine);
+        tokio::join!(changes, watch_hardware(agent, queues, host), health, sweep(agent, host));
     }))
     .await;
+}
+
+async fn watch_hardware(agent: &Agent, queues: &Queues, host: &Host) {
+    loop {
+        host.container_manager.changes().await;
+        queues.nodes.add(host.name.clone(), Priority::Edit);
+        let pods = agent.pods.find(&pod::BY_NODE, &host.name);
+        let concerned = pods.iter().filter(|pod| pod::may_depend_on_plugins(pod));
+        queues.pods.add_all(concerned.map(|pod| ObjectKey::of(&pod.metadata)), Priority::Edit);
+    }
 }
 
 async fn watch_health(agent: &Agent, queues: &Queues, host: &Host, machine: &Machine) {
@@ -75,6 +86,7 @@ async fn sweep(agent: &Agent, host: &Host) {
             Ok(orphans) => {
                 for uid in orphans {
                     match remove(host, &uid).await {
+                        Ok(()) if host.runtime.holds_claims(&uid) => {}
                         Ok(()) => tracing::info!(uid, "removed what was left of a deleted pod"),
                         Err(error) => tracing::warn!(uid, "{}", with_causes(&error)),
                     }

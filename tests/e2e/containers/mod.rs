@@ -4,8 +4,11 @@
 //! `--include-ignored`. Whichever ends last checks that the fleet has left nothing on the machine.
 
 mod autoscaling;
+mod claims;
+mod devices;
 mod images;
 mod lifecycle;
+mod pinning;
 mod resources;
 mod security;
 mod serving;
@@ -55,6 +58,9 @@ fn up_names_every_missing_program_and_makes_nothing() {
 fn flags_that_belong_to_the_other_runtime_are_refused() {
     for (words, complaint) in [
         ("up --image-archive=a.tar", "--image-archive needs --runtime cri"),
+        ("up --resource=example.com/gpu=1", "must begin with a member"),
+        ("node --runtime=simulated --name=n --resource=cpu=1", "example.com/gpu=4"),
+        ("node --runtime=cri --cri-endpoint=s --reserved-cpus=3-1", "such as 0-3"),
         ("node --runtime=cri", "--cri-endpoint"),
         ("node --runtime=cri --cri-endpoint=s --nodes=2", "cannot be used with"),
         ("node --runtime=simulated --name=n --kube-reserved=cpu=1", "needs --runtime cri"),

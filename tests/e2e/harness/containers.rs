@@ -167,6 +167,17 @@ impl Rig {
         command
     }
 
+    /// Where a node's plugins and monitors find it.
+    pub fn kubelet_dir(&self, node: &str) -> PathBuf {
+        self.dir.join("containers").join(node).join("kubelet")
+    }
+
+    /// An extended resource's capacity and allocatable on a node of the first member.
+    pub fn offered(&self, node: &str, resource: &str) -> Value {
+        let status = &self.member().get_global("v1/nodes", node)["status"];
+        json!([status["capacity"][resource], status["allocatable"][resource]])
+    }
+
     pub fn start_agent(&self, node: &str, flags: &[&str]) -> Agent {
         let (dir, pki) = (self.dir.join("containers").join(node), self.dir.join("pki/member1"));
         let log = File::options()
@@ -185,13 +196,16 @@ impl Rig {
             node,
         ]);
         agent.args(["--kubeconfig", &self.member().kubeconfig, "--port=0", "--resolv-conf="]);
-        agent.arg("--cri-endpoint=unix:///run/flotilla/containerd.sock");
+        if !flags.iter().any(|flag| flag.starts_with("--cri-endpoint")) {
+            agent.arg("--cri-endpoint=unix:///run/flotilla/containerd.sock");
+        }
         agent.arg(format!("--cri-network-namespace=/proc/{}/ns/net", self.containerd));
         // Inside the fleet's cgroup, so that it ends with the fleet even if we are killed.
         agent.arg(format!("--agent-cgroup=/{}/{node}/agent", self.cgroup));
         agent.arg(format!("--cgroup-root=/{}/{node}", self.cgroup));
         for (flag, path) in [
             ("--pod-logs-dir", dir.join("logs")),
+            ("--kubelet-dir", self.kubelet_dir(node)),
             ("--root-dir", dir),
             ("--client-ca-file", pki.join("ca.crt")),
             ("--tls-cert-file", pki.join("server.crt")),
@@ -217,6 +231,14 @@ impl Drop for Rig {
             .filter(|dir| dir.ends_with(&self.cgroup) || dir.join(&self.cgroup).exists())
             .collect();
         assert!(left.is_empty(), "{left:?}");
+    }
+}
+
+impl Agent {
+    /// Waits until it has ended by itself, with an error.
+    #[track_caller]
+    pub fn expect_failure(mut self) {
+        eventually(Some(false), || self.0.try_wait().unwrap().map(|status| status.success()));
     }
 }
 

@@ -15,6 +15,7 @@ mod fleet;
 mod helm;
 mod hub;
 pub mod objects;
+pub mod plugins;
 mod process;
 mod proxy;
 mod scenario;
@@ -38,8 +39,8 @@ use tokio::runtime::Runtime;
 pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// Far longer than anything takes, so that only a real fault reaches it.
 const DEADLINE: Duration = Duration::from_secs(90);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_millis(400);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(75);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -54,7 +55,7 @@ pub fn eventually<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut observe: i
         }
         assert!(began.elapsed() < DEADLINE, "expected {expected:?}, but it is still {observed:?}");
         // A long wait must not take the processor from what it waits for.
-        std::thread::sleep((began.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+        std::thread::sleep((began.elapsed() / 5).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
 }
 

@@ -7,7 +7,7 @@ use flotilla_hub::{
     install::{install_with_proxy, proxy},
     membership::join,
 };
-use flotilla_local::{Error, Fleet, Options, Runtime};
+use flotilla_local::{Error, Fleet, MemberResource, Options, Runtime};
 use flotilla_runtime::connect;
 use tokio::{io::AsyncWriteExt, process::Command};
 
@@ -54,6 +54,9 @@ pub struct Arguments {
     /// An OCI or Docker archive of images for the fleet's containerd; may be repeated
     #[arg(long, value_name = "FILE")]
     image_archive: Vec<PathBuf>,
+    /// An extended resource of a member's simulated nodes, such as member2:example.com/gpu=4; may be repeated
+    #[arg(long, value_name = "MEMBER:NAME=COUNT", value_parser = member_resource)]
+    resource: Vec<MemberResource>,
     /// Return once the fleet is ready, and leave it running
     #[arg(long)]
     detach: bool,
@@ -81,7 +84,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     };
     say(format_args!("Starting the fleet in {}", options.dir.display()));
     let fleet = tokio::select! {
-        fleet = Fleet::start_with(options, runtime) => fleet?,
+        fleet = Fleet::start_with_resources(options, runtime, &arguments.resource) => fleet?,
         () = &mut interrupted => bail!("interrupted before the fleet was ready"),
     };
 
@@ -183,6 +186,12 @@ async fn kubectl(fleet: &Fleet, words: &[&str], input: &str) -> Result<()> {
         fleet.log(HUB).display(),
     );
     Ok(())
+}
+
+fn member_resource(text: &str) -> Result<MemberResource> {
+    let (member, resource) =
+        text.split_once(':').context("must begin with a member: member2:example.com/gpu=4")?;
+    Ok(MemberResource { member: member.to_owned(), resource: resource.parse()? })
 }
 
 fn flotilla_exe() -> Result<PathBuf> {

@@ -120,6 +120,7 @@ impl Containerd {
             .flag("cri-endpoint", SOCKET)
             .flag("cri-network-namespace", format!("/proc/{}/ns/net", self.pid))
             .flag("root-dir", &dir)
+            .flag("kubelet-dir", dir.join("kubelet"))
             .flag("pod-logs-dir", dir.join("logs"))
             .flag("cgroup-root", self.cgroup.child(name).to_string())
             // No name server can be reached from the pods' network.

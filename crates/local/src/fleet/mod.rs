@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use flotilla_node::simulated::ExtendedResource;
 use parking_lot::Mutex;
 
 use crate::{
@@ -55,6 +56,15 @@ pub enum Runtime {
     },
 }
 
+/// What each simulated node of one member advertises. A resumed fleet keeps it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MemberResource {
+    /// `member1`, `member2` and so on.
+    pub member: String,
+    /// The resource, and its count on each node.
+    pub resource: ExtendedResource,
+}
+
 /// A member cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -90,7 +100,16 @@ impl Fleet {
 
     /// Like [`start`](Self::start). Without a `runtime`, a fleet keeps its own and a new one is simulated.
     pub async fn start_with(options: Options, runtime: Option<Runtime>) -> Result<Self, Error> {
-        let fleet = Self::open(&options, runtime.as_ref())?;
+        Self::start_with_resources(options, runtime, &[]).await
+    }
+
+    /// Like [`start_with`](Self::start_with), and gives simulated nodes extended resources.
+    pub async fn start_with_resources(
+        options: Options,
+        runtime: Option<Runtime>,
+        resources: &[MemberResource],
+    ) -> Result<Self, Error> {
+        let fleet = Self::open(&options, runtime.as_ref(), resources)?;
         let archives = runtime.as_ref().map(Runtime::image_archives).unwrap_or_default();
         fleet.started(&options.flotilla_exe, archives).await
     }
@@ -102,7 +121,7 @@ impl Fleet {
     pub async fn start_bare(dir: PathBuf, members: u16) -> Result<Self, Error> {
         let options =
             Options { dir, members: Some(members), nodes: Some(0), flotilla_exe: PathBuf::new() };
-        let mut fleet = Self::open(&options, Some(&Runtime::Simulated))?;
+        let mut fleet = Self::open(&options, Some(&Runtime::Simulated), &[])?;
         fleet.is_bare = true;
         fleet.started(&options.flotilla_exe, &[]).await
     }
@@ -207,7 +226,11 @@ impl Fleet {
     }
 
     /// Takes the folder, and starts nothing.
-    fn open(options: &Options, runtime: Option<&Runtime>) -> Result<Self, Error> {
+    fn open(
+        options: &Options,
+        runtime: Option<&Runtime>,
+        resources: &[MemberResource],
+    ) -> Result<Self, Error> {
         if !cfg!(target_os = "linux") {
             return Err(Error::NotLinux);
         }
@@ -229,7 +252,8 @@ impl Fleet {
             return Err(Error::OtherRuntime { dir: folder.root().to_owned(), had });
         }
         let needs = needs.map(Ok).or_else(|| runs_containers.then(check_needs)).transpose()?;
-        let state = State::resume(saved, options.members, options.nodes, runs_containers);
+        let mut state = State::resume(saved, options.members, options.nodes, runs_containers);
+        state.equip(resources)?;
         check_size(Some(state.members), Some(state.nodes), runs_containers)?;
         if !process::running(&folder)?.is_empty() {
             return Err(already_running());

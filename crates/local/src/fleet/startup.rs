@@ -44,7 +44,12 @@ impl Fleet {
                 if let Some(containerd) = &containerd {
                     self.launch_real_nodes(&cluster, containerd, flotilla)?;
                 } else if self.nodes() > 0 {
-                    self.launch(cluster.node_agent(flotilla, self.nodes()))?;
+                    let resources = self.state.lock().resources.get(&cluster.name).cloned();
+                    self.launch(cluster.node_agent(
+                        flotilla,
+                        self.nodes(),
+                        resources.unwrap_or_default(),
+                    ))?;
                 }
             }
         }

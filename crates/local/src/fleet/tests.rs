@@ -10,7 +10,7 @@ fn options(dir: &Path) -> Options {
 }
 
 fn sleeping_fleet(dir: &Path) -> Fleet {
-    let fleet = Fleet::open(&options(dir), None).unwrap();
+    let fleet = Fleet::open(&options(dir), None, &[]).unwrap();
     fleet.spawn("sleeper", "sleep", ["60"]).unwrap();
     fleet
 }
@@ -22,8 +22,9 @@ fn running(dir: &Path) -> usize {
 #[tokio::test]
 async fn a_folder_has_one_fleet_at_a_time_whether_held_or_detached() {
     let dir = tempfile::tempdir().unwrap();
-    let is_refused =
-        || matches!(Fleet::open(&options(dir.path()), None), Err(Error::AlreadyRunning { .. }));
+    let is_refused = || {
+        matches!(Fleet::open(&options(dir.path()), None, &[]), Err(Error::AlreadyRunning { .. }))
+    };
     let fleet = sleeping_fleet(dir.path());
     assert!(is_refused());
     fleet.detach();
@@ -31,7 +32,7 @@ async fn a_folder_has_one_fleet_at_a_time_whether_held_or_detached() {
     assert_eq!(running(dir.path()), 1);
 
     assert_eq!(down(dir.path(), false).await.unwrap().unwrap().processes, 1);
-    assert!(Fleet::open(&options(dir.path()), None).is_ok());
+    assert!(Fleet::open(&options(dir.path()), None, &[]).is_ok());
 }
 
 #[test]
@@ -77,7 +78,7 @@ fn a_child_needs_a_plain_unused_name_and_a_program() {
 async fn someone_elses_folder_is_neither_used_nor_purged() {
     let dir = tempfile::tempdir().unwrap();
     fs::create_dir(dir.path().join("logs")).unwrap();
-    assert!(matches!(Fleet::open(&options(dir.path()), None), Err(Error::NotAFleet(_))));
+    assert!(matches!(Fleet::open(&options(dir.path()), None, &[]), Err(Error::NotAFleet(_))));
     assert!(matches!(down(dir.path(), true).await, Err(Error::NotAFleet(_))));
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
 }
@@ -103,7 +104,7 @@ async fn purging_removes_the_folder_but_never_the_users_files() {
 fn an_empty_folder_is_taken_over_and_closed_to_others() {
     let dir = tempfile::tempdir().unwrap();
     fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o755)).unwrap();
-    let fleet = Fleet::open(&options(dir.path()), None).unwrap();
+    let fleet = Fleet::open(&options(dir.path()), None, &[]).unwrap();
     assert_eq!(fs::metadata(dir.path()).unwrap().permissions().mode() & 0o777, 0o700);
     let port = fleet.port("hub").unwrap();
     assert_eq!(State::load(&fleet.folder).unwrap().unwrap().ports["hub"], port);
@@ -119,7 +120,7 @@ fn a_fleet_keeps_its_runtime_and_only_a_real_one_needs_the_newer_format() {
             .take()
     };
     assert_eq!([version(false), version(true)], [1, 2]);
-    let opened = Fleet::open(&options(dir.path()), Some(&Runtime::Simulated));
+    let opened = Fleet::open(&options(dir.path()), Some(&Runtime::Simulated), &[]);
     assert!(matches!(opened, Err(Error::OtherRuntime { had: "cri", .. })));
 }
 
@@ -128,6 +129,6 @@ fn an_oversized_fleet_is_refused_before_anything_is_written() {
     let parent = tempfile::tempdir().unwrap();
     let oversized =
         Options { members: Some(MAX_MEMBERS + 1), ..options(&parent.path().join("fleet")) };
-    assert!(matches!(Fleet::open(&oversized, None), Err(Error::TooMany { .. })));
+    assert!(matches!(Fleet::open(&oversized, None, &[]), Err(Error::TooMany { .. })));
     assert!(!oversized.dir.exists());
 }

@@ -69,6 +69,18 @@ impl Cgroups {
         write("pids", "pids.max", or(limits.pids, "max"))
     }
 
+    /// Limits huge pages of a `size` such as `2MB`, if the machine has the controller for that.
+    pub(crate) fn limit_huge_pages(
+        &self,
+        cgroup: &Cgroup,
+        size: &str,
+        bytes: i64,
+    ) -> io::Result<()> {
+        let file = format!("hugetlb.{size}.{}", if self.is_v2 { "max" } else { "limit_in_bytes" });
+        let path = self.dir("hugetlb", cgroup).join(file);
+        if path.exists() { files::write(&path, bytes.to_string()) } else { Ok(()) }
+    }
+
     /// The limits that the kernel holds for the cgroup.
     pub fn limits(&self, cgroup: &Cgroup) -> io::Result<Limits> {
         let (cpu, memory) = (self.dir("cpu", cgroup), self.dir("memory", cgroup));

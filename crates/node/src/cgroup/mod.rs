@@ -186,7 +186,11 @@ impl Cgroups {
 
 /// On v2, a cgroup has only the controllers that its parent hands down.
 fn delegate_controllers(parent: &Path) -> io::Result<()> {
-    let wanted = REQUIRED_V2.map(|name| format!("+{name}")).join(" ");
+    let mut wanted = REQUIRED_V2.map(|name| format!("+{name}")).join(" ");
+    let offered = files::unless_missing(files::read(&parent.join("cgroup.controllers")))?;
+    if offered.is_some_and(|all| all.split_whitespace().any(|name| name == "hugetlb")) {
+        wanted.push_str(" +hugetlb");
+    }
     files::write(&parent.join("cgroup.subtree_control"), wanted)
 }
 

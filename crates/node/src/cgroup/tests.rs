@@ -65,6 +65,26 @@ fn v2_hands_controllers_down_and_spells_limits_its_own_way() {
 }
 
 #[test]
+fn huge_pages_are_limited_where_the_kernel_can() {
+    let (v2, cgroups) = fake_v2();
+    fs::write(v2.path().join("cgroup.controllers"), "cpuset cpu hugetlb memory pids").unwrap();
+    cgroups.create(&pod()).unwrap();
+    assert!(files::read(&v2.path().join("cgroup.subtree_control")).unwrap().ends_with(" +hugetlb"));
+
+    for ((root, cgroups), file) in [
+        (fake_v1(), "hugetlb/kubepods/pod1/hugetlb.2MB.limit_in_bytes"),
+        (fake_v2(), "kubepods/pod1/hugetlb.2MB.max"),
+    ] {
+        let file = root.path().join(file);
+        cgroups.limit_huge_pages(&pod(), "2MB", 1).unwrap();
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(&file, "max").unwrap();
+        cgroups.limit_huge_pages(&pod(), "2MB", 4 << 20).unwrap();
+        assert_eq!(files::read_number(&file).unwrap(), 4 << 20);
+    }
+}
+
+#[test]
 fn limits_can_be_read_changed_and_lifted() {
     for (_root, cgroups) in [fake_v1(), fake_v2()] {
         cgroups.create(&pod()).unwrap();

@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use flotilla_kubelet_api::CdiDevice;
+use flotilla_kubelet_api::device_plugin::DeviceSpec;
 use prost::{Enumeration, Message};
 
 pub(crate) type Labels = BTreeMap<String, String>;
@@ -230,6 +232,9 @@ pub(crate) struct ContainerConfig {
     pub envs: Vec<KeyValue>,
     #[prost(message, repeated, tag = "7")]
     pub mounts: Vec<Mount>,
+    /// The runtime's message has the same fields as a plugin's, and so for CDI devices.
+    #[prost(message, repeated, tag = "8")]
+    pub devices: Vec<DeviceSpec>,
     #[prost(btree_map = "string, string", tag = "9")]
     pub labels: Labels,
     #[prost(btree_map = "string, string", tag = "10")]
@@ -244,6 +249,8 @@ pub(crate) struct ContainerConfig {
     pub tty: bool,
     #[prost(message, optional, tag = "15")]
     pub linux: Option<LinuxContainerConfig>,
+    #[prost(message, repeated, tag = "17")]
+    pub cdi_devices: Vec<CdiDevice>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -294,8 +301,30 @@ pub(crate) struct LinuxContainerResources {
     pub memory_limit_in_bytes: i64,
     #[prost(int64, tag = "5")]
     pub oom_score_adj: i64,
+    #[prost(string, tag = "6")]
+    pub cpuset_cpus: String,
+    #[prost(string, tag = "7")]
+    pub cpuset_mems: String,
+    #[prost(message, repeated, tag = "8")]
+    pub hugepage_limits: Vec<HugepageLimit>,
     #[prost(int64, tag = "10")]
     pub memory_swap_limit_in_bytes: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct HugepageLimit {
+    #[prost(string, tag = "1")]
+    pub page_size: String,
+    #[prost(uint64, tag = "2")]
+    pub limit: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct UpdateContainerResourcesRequest {
+    #[prost(string, tag = "1")]
+    pub container_id: String,
+    #[prost(message, optional, tag = "2")]
+    pub linux: Option<LinuxContainerResources>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -115,6 +115,19 @@ impl Cri {
         self.call(runtime!("StartContainer"), Id::from(id)).await
     }
 
+    /// Changes only what is set in `change`.
+    pub(super) async fn update_container(
+        &self,
+        id: &str,
+        change: api::LinuxContainerResources,
+    ) -> Answer<()> {
+        let request = api::UpdateContainerResourcesRequest {
+            container_id: id.to_owned(),
+            linux: Some(change),
+        };
+        self.call(runtime!("UpdateContainerResources"), request).await
+    }
+
     /// Signals the container, and kills it once `grace` is over.
     pub(super) async fn stop_container(&self, id: &str, grace: Duration) -> Answer<()> {
         let request =

@@ -40,3 +40,8 @@ pub(super) fn of_pod(node: &str, pod: &Pod) -> Labels {
 pub(super) fn pod_key(labels: &Labels) -> Option<ObjectKey> {
     Some(ObjectKey::namespaced(labels.get(POD_NAMESPACE)?, labels.get(POD_NAME)?))
 }
+
+/// A container's pod by UID, and its name.
+pub(super) fn owner(labels: &Labels) -> Option<(&str, &str)> {
+    Some((labels.get(POD_UID)?, labels.get(CONTAINER_NAME)?))
+}

@@ -4,7 +4,7 @@
 //! what to do, and does it. Whatever can take long (a pull, a hook, a probe, a graceful stop) runs
 //! as a [`job`] that asks for another pass when it has news.
 //!
-//! The runtime's own records are the only durable state. Labels say whose a container is, and
+//! The runtime's own records are the only durable state here. Labels say whose a container is, and
 //! annotations carry its back-off, so a new agent finds everything where the last one left it.
 
 pub(crate) mod api;
@@ -20,6 +20,7 @@ mod observed;
 mod pass;
 mod plan;
 mod probes;
+mod shared_cpus;
 mod sources;
 mod status;
 mod support;
@@ -37,6 +38,7 @@ use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::Client;
 use parking_lot::Mutex;
 
+use crate::hardware::Claims;
 use crate::manager::CgroupManager;
 use crate::network::Network;
 use crate::pod::uid;
@@ -47,6 +49,7 @@ use job::Wakeups;
 pub(crate) use layout::Layout;
 use pass::{Memory, Pass};
 use plan::Goal;
+use shared_cpus::SharedCpus;
 use sources::Sources;
 
 /// Between a container's signal and its kill, however long its hook took.
@@ -61,6 +64,7 @@ pub(crate) struct Site {
     pub(crate) version: String,
     pub(crate) network: Network,
     pub(crate) manager: Arc<CgroupManager>,
+    pub(crate) claims: Arc<Claims>,
     pub(crate) layout: Layout,
     pub(crate) dns: Dns,
     pub(crate) client: Client,
@@ -70,6 +74,7 @@ pub(crate) struct Site {
 pub(crate) struct CriRuntime {
     pub(crate) site: Site,
     has_apparmor: bool,
+    shared_cpus: SharedCpus,
     sources: Sources,
     services: Store<Service>,
     wakeups: Arc<Wakeups>,
@@ -97,6 +102,7 @@ impl CriRuntime {
         let apparmor = std::fs::read(Path::new("/sys/module/apparmor/parameters/enabled"));
         Self {
             has_apparmor: apparmor.is_ok_and(|answer| answer.starts_with(b"Y")),
+            shared_cpus: SharedCpus::default(),
             sources: Sources::new(site.client.clone()),
             services: Store::new(Endpoint::of::<Service>(&site.client), Vec::new()),
             wakeups: Arc::default(),
@@ -108,7 +114,8 @@ impl CriRuntime {
 
     /// Watches the runtime and the cluster's Services, until dropped.
     pub(crate) async fn follow(&self) {
-        tokio::join!(monitor::run(self), self.services.follow(Selection::default()));
+        let services = self.services.follow(Selection::default());
+        tokio::join!(monitor::run(self), services, self.shared_cpus.keep(&self.site));
     }
 
     /// The ID of the pod's sandbox, if that is up.
@@ -136,7 +143,7 @@ impl CriRuntime {
     }
 
     async fn remove(&self, uid: &str) -> Result<(), HostError> {
-        let Site { cri, name, layout, .. } = &self.site;
+        let Site { cri, name, layout, claims, .. } = &self.site;
         self.memories.lock().remove(uid);
         let remove_sandboxes = async {
             // The containers of a pod that was deleted by force have yet to get their signal.
@@ -150,15 +157,20 @@ impl CriRuntime {
             Ok::<_, CallError>(())
         };
         remove_sandboxes.await.map_err(HostError::during("remove the pod's sandbox"))?;
+        // The pod stays a resident, to be tried again. Its name and its other hardware are free.
+        if let Err(cause) = claims.release(uid).await {
+            tracing::warn!(uid, "cannot unprepare the claim {cause}");
+        }
         layout.remove_pod(uid).await.map_err(HostError::during("remove the pod's files"))
     }
 
     async fn find_residents(&self) -> Result<Vec<String>, HostError> {
-        let Site { cri, name, layout, .. } = &self.site;
+        let Site { cri, name, layout, claims, .. } = &self.site;
         let mut uids = layout.pods().map_err(HostError::during("list pods' folders"))?;
         let sandboxes = (cri.sandboxes(labels::of_node(name)).await)
             .map_err(HostError::during("list sandboxes"))?;
         uids.extend(sandboxes.into_iter().filter_map(|sandbox| Some(sandbox.metadata?.uid)));
+        uids.extend(claims.holders());
         Ok(uids)
     }
 }
@@ -182,6 +194,15 @@ impl Runtime for CriRuntime {
 
     fn admit(&self, pod: &Pod) -> Result<(), Refusal> {
         pod.spec.as_ref().map_or(Ok(()), |spec| support::check(spec, self.has_apparmor))
+    }
+
+    fn is_running<'a>(&'a self, pod: &'a Pod) -> BoxFuture<'a, Result<bool, HostError>> {
+        let found = self.sandbox_of(pod).map(|sandbox| sandbox.map(|id| id.is_some()));
+        found.map(|found| found.map_err(HostError::during("find the pod's sandbox"))).boxed()
+    }
+
+    fn holds_claims(&self, uid: &str) -> bool {
+        self.site.claims.holders().iter().any(|holder| holder == uid)
     }
 
     fn can_resize(&self) -> bool {

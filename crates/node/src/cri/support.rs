@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::{AppArmorProfile, Container, PodSpec, SELinuxOptions, Volume};
 use rustix::thread::CapabilitySet;
 
+use super::volumes::HUGE_PAGES;
 use crate::Refusal;
 use crate::pod::containers;
 
@@ -56,14 +57,13 @@ fn named<const N: usize>(features: Features<N>) -> impl Iterator<Item = &'static
     features.into_iter().filter(|(_, is_used)| *is_used).map(|(name, _)| name)
 }
 
-fn of_pod(spec: &PodSpec, has_apparmor: bool) -> Features<9> {
+fn of_pod(spec: &PodSpec, has_apparmor: bool) -> Features<8> {
     let security = spec.security_context.clone().unwrap_or_default();
     [
         ("an os other than linux", spec.os.as_ref().is_some_and(|os| os.name != "linux")),
         ("runtimeClassName", spec.runtime_class_name.is_some()),
         ("hostUsers: false", spec.host_users == Some(false)),
         ("hostnameOverride", spec.hostname_override.is_some()),
-        ("resourceClaims", spec.resource_claims.is_some()),
         ("pod-level resources", is_set(spec.resources.as_ref())),
         (
             "supplementalGroupsPolicy: Strict",
@@ -125,6 +125,7 @@ fn of_volume(volume: &Volume) -> Option<String> {
         return match dir.medium.as_deref().unwrap_or_default() {
             "" => dir.size_limit.as_ref().map(|_| "sizeLimit on disk".to_owned()),
             "Memory" => None,
+            medium if medium.starts_with(HUGE_PAGES) => None,
             medium => Some(format!("the medium {medium}")),
         };
     }

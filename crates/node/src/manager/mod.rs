@@ -18,22 +18,26 @@ pub(crate) mod tunables;
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use futures::future::{self, BoxFuture, FutureExt};
 use k8s_openapi::api::core::v1::{Container, Pod};
+use lifted::pods;
 use lifted::quantity::{Quantity, ResourceList};
 use parking_lot::Mutex;
 
 use crate::cgroup::{Cgroup, Cgroups, Limits, Usage};
-use crate::pod::uid;
-use crate::{ContainerManager, HostError};
+use crate::hardware::{Hardware, Pins};
+use crate::pod::{containers, uid};
+use crate::{ContainerManager, HostError, Obstacle};
 use machine::Capacity;
-pub(crate) use qos::QosClass;
+pub(crate) use qos::{QosClass, limits};
 pub use reservation::{Amounts, AmountsError, Reservations, Thresholds};
 
 const POD_PREFIX: &str = "pod";
 
 pub(crate) struct CgroupManager {
+    pub(crate) hardware: Arc<Hardware>,
     cgroups: Cgroups,
     kubepods: Cgroup,
     proc: PathBuf,
@@ -59,6 +63,9 @@ pub(crate) struct Allotment {
     /// Equal to the memory limit where the kernel counts swap, so that none is used.
     pub(crate) memory_and_swap: Option<i64>,
     pub(crate) oom_score_adj: i64,
+    pub(crate) pins: Pins,
+    /// Bytes, by a size such as `2MB`.
+    pub(crate) huge_pages: Vec<(String, i64)>,
 }
 
 impl CgroupManager {
@@ -70,6 +77,7 @@ impl CgroupManager {
         capacity: Capacity,
         reservations: Reservations,
         pod_pids: Option<i64>,
+        hardware: Arc<Hardware>,
     ) -> io::Result<Self> {
         let kubepods = root.child("kubepods");
         for class in [QosClass::Burstable, QosClass::BestEffort] {
@@ -82,7 +90,17 @@ impl CgroupManager {
         }
         cgroups.set_limits(&kubepods, &reservations.limits_of_all_pods(&capacity))?;
         let (counts_swap, places) = (cgroups.counts_swap(&kubepods), Mutex::default());
-        Ok(Self { cgroups, kubepods, proc, capacity, reservations, pod_pids, counts_swap, places })
+        Ok(Self {
+            hardware,
+            cgroups,
+            kubepods,
+            proc,
+            capacity,
+            reservations,
+            pod_pids,
+            counts_swap,
+            places,
+        })
     }
 
     /// Two agents that shared this would remove each other's cgroups.
@@ -96,9 +114,14 @@ impl CgroupManager {
     }
 
     pub(crate) fn allot(&self, pod: &Pod, container: &Container) -> Allotment {
-        let limits = qos::container_limits(container);
+        let pins = self.hardware.pins(uid(pod), &container.name);
+        let mut limits = qos::container_limits(container);
+        // On CPUs of its own, a quota could only throttle it by mistake.
+        limits.cpu_quota = limits.cpu_quota.filter(|_| pins.cpus.is_empty());
         Allotment {
             limits,
+            pins,
+            huge_pages: qos::huge_page_limits(&self.hardware.huge_pages(), &qos::limits(container)),
             memory_and_swap: limits.memory.filter(|_| self.counts_swap),
             oom_score_adj: qos::oom_score_adj(pod, container, self.capacity.memory),
         }
@@ -119,17 +142,23 @@ impl CgroupManager {
     }
 
     fn prepare(&self, pod: &Pod) -> io::Result<()> {
-        let place = Place {
-            class: QosClass::of(pod),
-            millicores: qos::requested_millicores(pod),
-            limits: Limits { pids: self.pod_pids, ..qos::pod_limits(pod) },
-        };
+        let mut limits = Limits { pids: self.pod_pids, ..qos::pod_limits(pod) };
+        let mut all = pod.spec.iter().flat_map(containers);
+        if all.any(|container| !self.hardware.pins(uid(pod), &container.name).cpus.is_empty()) {
+            limits.cpu_quota = None;
+        }
+        let place =
+            Place { class: QosClass::of(pod), millicores: qos::requested_millicores(pod), limits };
         if self.places.lock().get(uid(pod)) == Some(&place) {
             return Ok(());
         }
         let cgroup = self.cgroup_of(pod);
         self.cgroups.create(&cgroup)?;
         self.cgroups.set_limits(&cgroup, &place.limits)?;
+        let total = pod.spec.as_ref().and_then(|spec| pods::limits(spec).ok()).unwrap_or_default();
+        for (size, bytes) in qos::huge_page_limits(&self.hardware.huge_pages(), &total) {
+            self.cgroups.limit_huge_pages(&cgroup, &size, bytes)?;
+        }
         self.record(uid(pod), Some(place))
     }
 
@@ -139,6 +168,7 @@ impl CgroupManager {
             let cgroups = self.cgroups.clone();
             tokio::task::spawn_blocking(move || cgroups.destroy(&cgroup)).await??;
         }
+        self.hardware.release(uid)?;
         self.record(uid, None)
     }
 
@@ -172,11 +202,34 @@ impl CgroupManager {
 
 impl ContainerManager for CgroupManager {
     fn capacity(&self) -> ResourceList {
-        self.capacity.resources()
+        let mut all = self.capacity.resources();
+        all.extend(self.hardware.huge_pages().into_iter().chain(self.hardware.all_devices()));
+        all
     }
 
     fn allocatable(&self) -> ResourceList {
-        self.reservations.allocatable(&self.capacity).resources()
+        let (mut left, huge) =
+            (self.reservations.allocatable(&self.capacity), self.hardware.huge_pages());
+        left.memory = huge.values().fold(left.memory, |rest, pages| (rest - pages.value()).max(0));
+        let mut all = left.resources();
+        all.extend(huge.into_iter().chain(self.hardware.healthy_devices()));
+        all
+    }
+
+    fn changes(&self) -> BoxFuture<'_, ()> {
+        self.hardware.news().boxed()
+    }
+
+    fn assign<'a>(
+        &'a self,
+        pod: &'a Pod,
+        neighbours: &'a [Arc<Pod>],
+    ) -> BoxFuture<'a, Result<(), Obstacle>> {
+        self.hardware.assign(pod, neighbours).boxed()
+    }
+
+    fn has_assigned(&self, uid: &str) -> bool {
+        self.hardware.holders().iter().any(|holder| holder == uid)
     }
 
     fn prepare_pod<'a>(&'a self, pod: &'a Pod) -> BoxFuture<'a, Result<(), HostError>> {
@@ -184,14 +237,18 @@ impl ContainerManager for CgroupManager {
     }
 
     fn release_pod<'a>(&'a self, uid: &'a str) -> BoxFuture<'a, Result<(), HostError>> {
-        async { self.release(uid).await.map_err(HostError::during("remove the pod's cgroup")) }
-            .boxed()
+        async {
+            self.release(uid)
+                .await
+                .map_err(HostError::during("release the pod's cgroup and hardware"))
+        }
+        .boxed()
     }
 
     /// Leaves out a cgroup with processes. If it is ours the runtime knows the pod, and if not, it
     /// belongs to a kubelet that was given the same root by mistake.
     fn residents(&self) -> Result<Vec<String>, HostError> {
-        let mut uids = Vec::new();
+        let mut uids = self.hardware.holders();
         for tier in QosClass::ALL.map(|class| class.tier(&self.kubepods)) {
             let names =
                 self.cgroups.children(&tier).map_err(HostError::during("list pods' cgroups"))?;

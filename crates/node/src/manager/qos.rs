@@ -6,6 +6,7 @@ use lifted::quantity::{ResourceList, parse_list};
 
 use super::stated;
 use crate::cgroup::{Cgroup, Limits};
+use crate::hardware::page_size;
 use crate::pod::containers;
 
 const GUARANTEED_SCORE: i64 = -997;
@@ -58,6 +59,23 @@ pub(super) fn container_limits(container: &Container) -> Limits {
     combine(millicores(&requests(container)), &limits(container))
 }
 
+/// By size as cgroups spell it, such as `2MB`. A size that is not asked for may not be used.
+pub(super) fn huge_page_limits(
+    offered: &ResourceList,
+    limits: &ResourceList,
+) -> Vec<(String, i64)> {
+    let limit = |resource: &String| {
+        let size = page_size(resource)?;
+        let units = [(30, "GB"), (20, "MB"), (10, "KB")];
+        let (shift, unit) = units.into_iter().find(|(shift, _)| size >> shift > 0)?;
+        Some((
+            format!("{}{unit}", size >> shift),
+            stated(limits, resource).map_or(0, |it| it.value()),
+        ))
+    };
+    offered.keys().filter_map(limit).collect()
+}
+
 /// The kernel kills the highest score first. A Burstable container's falls as its request grows.
 pub(super) fn oom_score_adj(pod: &Pod, container: &Container, machine_memory: i64) -> i64 {
     let priority_class = pod.spec.as_ref().and_then(|spec| spec.priority_class_name.as_deref());
@@ -96,7 +114,7 @@ fn requests(container: &Container) -> ResourceList {
     parse_list(requests).unwrap_or_default()
 }
 
-fn limits(container: &Container) -> ResourceList {
+pub(crate) fn limits(container: &Container) -> ResourceList {
     let limits = container.resources.iter().flat_map(|own| own.limits.iter().flatten());
     parse_list(limits).unwrap_or_default()
 }

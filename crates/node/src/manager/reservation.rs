@@ -53,6 +53,14 @@ pub enum AmountsError {
 }
 
 impl Reservations {
+    /// With the CPU replaced by so many whole ones, unless that is none.
+    pub(crate) fn with_cpus(mut self, count: usize) -> Self {
+        if let Ok(count @ 1..) = i64::try_from(count) {
+            (self.kube.0.millicores, self.system.0.millicores) = (0, count.saturating_mul(1000));
+        }
+        self
+    }
+
     pub(crate) fn allocatable(&self, capacity: &Capacity) -> Capacity {
         let left = self.unreserved(capacity);
         Capacity {

@@ -1,6 +1,7 @@
 //! Against what a kubelet wrote for the same machine, settings and pods.
 
 use std::fs;
+use std::path::Path;
 
 use lifted::quantity::format_list;
 use serde_json::{Value, from_value, json, to_value};
@@ -8,7 +9,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::cgroup::tests::fake_v1;
-use crate::pod::containers;
+use crate::hardware::{Alignment, Pool, tests as machine};
 
 const MACHINE: Capacity = Capacity {
     millicores: 2000,
@@ -23,18 +24,28 @@ fn reference() -> Value {
 }
 
 fn manager() -> (TempDir, CgroupManager) {
+    manager_with(|dir| Hardware::open(dir, Pool::default()).unwrap())
+}
+
+fn manager_with(hardware: impl FnOnce(&Path) -> Hardware) -> (TempDir, CgroupManager) {
     let (root, cgroups) = fake_v1();
     let reservations = Reservations {
         kube: "cpu=200m,memory=512Mi,ephemeral-storage=1Gi,pid=500".parse().unwrap(),
         system: "cpu=100m, memory=256Mi, ephemeral-storage=1Gi, pid=500".parse().unwrap(),
         eviction: "memory.available<100Mi,nodefs.available<1Gi".parse().unwrap(),
     };
-    let proc = root.path().to_owned();
-    (
-        root,
-        CgroupManager::start(cgroups, &Cgroup::default(), proc, MACHINE, reservations, Some(256))
-            .unwrap(),
-    )
+    let (proc, root_cgroup) = (root.path().to_owned(), Cgroup::default());
+    let hardware = Arc::new(hardware(root.path()));
+    let manager = CgroupManager::start(
+        cgroups,
+        &root_cgroup,
+        proc,
+        MACHINE,
+        reservations,
+        Some(256),
+        hardware,
+    );
+    (root, manager.unwrap())
 }
 
 fn pod(recorded: &Value) -> Pod {
@@ -109,6 +120,25 @@ fn containers_get_the_kubelet_s_limits_and_oom_scores() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn a_pinned_container_has_no_quota_and_huge_pages_are_not_counted_twice() {
+    let (_root, manager) = manager_with(|dir| machine::open(dir, Alignment::SingleNode));
+    let (plain, allocatable) = (self::manager().1.allocatable(), manager.allocatable());
+    assert_eq!(allocatable["hugepages-2Mi"].to_string(), "4Gi");
+    assert_eq!(plain["memory"].value() - allocatable["memory"].value(), 4 << 30);
+
+    let limits = [json!({"cpu": "2", "hugepages-2Mi": "4Mi"}), json!({"cpu": "500m"})];
+    let pod = machine::pod("a", &[], &limits);
+    manager.assign(&pod, &[]).await.unwrap();
+    manager.prepare(&pod).unwrap();
+    let [whole, part] =
+        [0, 1].map(|at| manager.allot(&pod, &pod.spec.as_ref().unwrap().containers[at]));
+    assert_eq!((whole.pins.cpus.len(), whole.limits.cpu_quota), (2, None));
+    assert_eq!((part.pins.cpus.len(), part.limits.cpu_quota), (0, Some(50_000)));
+    assert_eq!(whole.huge_pages, [("1GB".into(), 0), ("2MB".into(), 4 << 20)]);
+    assert_eq!(manager.cgroups.limits(&manager.cgroup_of(&pod)).unwrap().cpu_quota, None);
 }
 
 #[test]

@@ -11,8 +11,9 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta, Time};
 use kube::{Resource, ResourceExt};
-use lifted::quantity::{Quantity, ResourceList, format_list};
+use lifted::quantity::{ResourceList, format_list};
 
+use super::extended;
 use crate::host::Health;
 use crate::{Error, Host};
 
@@ -58,6 +59,7 @@ pub(super) fn new_node(host: &Host, now: &Time) -> Node {
         metadata: ObjectMeta {
             name: Some(host.name.clone()),
             labels: Some(missing_labels(host, &blank)),
+            annotations: Some(extended::annotations(host, &blank)).filter(|all| !all.is_empty()),
             ..ObjectMeta::default()
         },
         spec: None,
@@ -78,14 +80,9 @@ pub(super) fn missing_labels(host: &Host, node: &Node) -> BTreeMap<String, Strin
     labels
 }
 
-/// What pods may request: the host's own resources, and the extended ones that an operator has
-/// added to the Node's capacity.
+/// What pods may request.
 pub(crate) fn allocatable(host: &Host, node: &Node) -> ResourceList {
-    let mut allocatable: ResourceList = (node.status.iter())
-        .flat_map(|status| status.capacity.iter().flatten())
-        .filter(|(name, _)| name.contains('/'))
-        .filter_map(|(name, amount)| Some((name.clone(), Quantity::try_from(amount).ok()?)))
-        .collect();
+    let mut allocatable = extended::inherited(node);
     allocatable.extend(host.container_manager.allocatable());
     allocatable
 }
@@ -93,7 +90,8 @@ pub(crate) fn allocatable(host: &Host, node: &Node) -> ResourceList {
 /// The status to write, if the Node's is wrong or a heartbeat is due.
 pub(super) fn status_update(host: &Host, node: &Node, now: &Time) -> Option<NodeStatus> {
     let mut status = node.status.clone().unwrap_or_default();
-    let capacity = host.container_manager.capacity();
+    let mut capacity = extended::withdrawn(node);
+    capacity.extend(host.container_manager.capacity());
     status.capacity.get_or_insert_default().extend(format_list(&capacity));
     status.allocatable.get_or_insert_default().extend(format_list(&allocatable(host, node)));
 

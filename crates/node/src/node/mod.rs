@@ -1,6 +1,7 @@
 //! Keeps a host's Node registered, current and alive.
 
 mod desired;
+mod extended;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,9 +35,13 @@ pub(crate) async fn reconcile(agent: Arc<Agent>, name: String) -> Result<Next, E
 
     // One write a pass: each causes a watch event, and so the next pass.
     let labels = desired::missing_labels(host, &node);
-    if !labels.is_empty() {
+    let annotations = extended::annotation_patch(host, &node);
+    if !labels.is_empty() || !annotations.is_empty() {
         let version = node.resource_version().unwrap_or_default();
-        let edit = Edit::Merge(&version, json!({"metadata": {"labels": labels}}));
+        let edit = Edit::Merge(
+            &version,
+            json!({"metadata": {"labels": labels, "annotations": annotations}}),
+        );
         unless_outdated(agent.nodes.edit(&ObjectKey::global(&name), edit).await)?;
     } else if let Some(status) = desired::status_update(host, &node, &now) {
         write_status(&Api::all(agent.client.clone()), &*node, &status).await?;

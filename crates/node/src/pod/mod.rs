@@ -9,6 +9,8 @@ mod status;
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use flotilla_runtime::{Index, Next, ObjectKey, within};
 use k8s_openapi::api::core::v1::{
@@ -17,15 +19,20 @@ use k8s_openapi::api::core::v1::{
 use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, ResourceExt};
 use lifted::pods::is_sidecar;
+use lifted::quantity::Quantity;
+use lifted::resources::is_extended;
 use parking_lot::Mutex;
 
 use crate::agent::{Agent, REQUEST_DEADLINE, now, unless_outdated, write_status};
-use crate::{Error, Host, PodState, Refusal, node};
+use crate::{Error, Host, Obstacle, PodState, Refusal, node};
 use admission::{Ledger, Room};
 pub(crate) use eviction::evict_one;
 
 pub(crate) const BY_NODE: Index<Pod> =
     Index { name: "node", values: |pod| node_name(pod).into_iter().map(str::to_owned).collect() };
+
+/// For an obstacle whose end brings no news, such as a full disk.
+const HARDWARE_RETRY: Duration = Duration::from_secs(5);
 
 /// What the pod workers remember between passes.
 #[derive(Default)]
@@ -36,6 +43,8 @@ pub(crate) struct Workers {
     residents: Mutex<HashMap<ObjectKey, Resident>>,
     /// By UID, the pods that were chosen for eviction. Memory cannot wait for the API server.
     evictions: Mutex<HashMap<String, Refusal>>,
+    /// Whether the API server drops devices' health, as it does without `ResourceHealthStatus`.
+    is_health_dropped: AtomicBool,
 }
 
 impl Workers {
@@ -97,16 +106,25 @@ struct Worker<'a> {
 
 impl Worker<'_> {
     async fn run(&self, node: &Node) -> Result<Next, Error> {
-        match self.admission(node) {
-            Some(Ok(())) => {}
-            Some(Err(refusal)) => {
+        // It has gone or finished since this pass began, and another pass follows.
+        let Some(verdict) = self.admission(node) else {
+            return Ok(Next::Idle);
+        };
+        match self.assignment(verdict).await {
+            Ok(()) => {}
+            Err(Obstacle::Refused(refusal)) => {
                 self.report(status::refused(self.pod, &refusal, &now())).await?;
                 return Ok(Next::Idle);
             }
-            // It has gone or finished since this pass began, and another pass follows.
-            None => return Ok(Next::Idle),
+            Err(Obstacle::Awaiting(message)) => {
+                self.report(status::awaiting_hardware(self.pod, message)).await?;
+                return Ok(Next::After(HARDWARE_RETRY));
+            }
         }
         if let Some(cause) = self.ending() {
+            return self.stop(Some(cause)).await;
+        }
+        if let Some(cause) = self.lost_devices(node).await? {
             return self.stop(Some(cause)).await;
         }
         self.move_in();
@@ -140,6 +158,37 @@ impl Worker<'_> {
             ledger.review(pods.iter().map(Cow::as_ref), &room);
         }
         ledger.verdict(self.pod)
+    }
+
+    async fn assignment(&self, admission: Result<(), Refusal>) -> Result<(), Obstacle> {
+        admission?;
+        if has_started(self.pod) {
+            return Ok(());
+        }
+        self.move_in();
+        let neighbours = self.agent.pods.find(&BY_NODE, &self.host.name);
+        self.host.container_manager.assign(self.pod, &neighbours).await
+    }
+
+    /// A rebuilt machine finds pods that have started, and must not run them without their devices.
+    async fn lost_devices(&self, node: &Node) -> Result<Option<Refusal>, Error> {
+        let manager = &self.host.container_manager;
+        let limits = self.pod.spec.iter().flat_map(containers).flat_map(crate::manager::limits);
+        let wanted = limits.filter(|(name, amount)| is_extended(name) && amount.is_positive());
+        // An operator's own resources are neither offered nor withdrawn.
+        let is_a_plugins = |name: &String| {
+            manager.capacity().contains_key(name)
+                || node::allocatable(self.host, node).get(name).is_some_and(Quantity::is_zero)
+        };
+        let resource = wanted.map(|(name, _)| name).find(is_a_plugins);
+        let is_unknown = || has_started(self.pod) && !manager.has_assigned(uid(self.pod));
+        Ok(match resource {
+            Some(resource) if is_unknown() && !self.host.runtime.is_running(self.pod).await? => {
+                let message = format!("The node has no record of the pod's {resource}");
+                Some(Refusal::new("UnexpectedAdmissionError", message))
+            }
+            _ => None,
+        })
     }
 
     /// Why the node itself ends the pod, if it does.
@@ -177,7 +226,11 @@ impl Worker<'_> {
         }
         self.host.container_manager.release_pod(uid(self.pod)).await?;
         self.agent.workers.evictions.lock().remove(uid(self.pod));
-        Ok(Next::Idle)
+        Ok(self.while_claims_are_held().unwrap_or(Next::Idle))
+    }
+
+    fn while_claims_are_held(&self) -> Option<Next> {
+        self.host.runtime.holds_claims(uid(self.pod)).then_some(Next::After(HARDWARE_RETRY))
     }
 
     fn move_in(&self) {
@@ -187,6 +240,9 @@ impl Worker<'_> {
 
     async fn delete(&self) -> Result<Next, Error> {
         clean_up(self.agent, self.host, &self.key, uid(self.pod)).await?;
+        if let Some(later) = self.while_claims_are_held() {
+            return Ok(later);
+        }
         // With no grace period left, only finalizers hold it.
         if self.pod.metadata.deletion_grace_period_seconds != Some(0) {
             let parameters = DeleteParams::default()
@@ -204,8 +260,22 @@ impl Worker<'_> {
             status.host_ips = Some(vec![HostIP { ip: ip.clone() }]);
             status.host_ip = Some(ip);
         }
-        if self.pod.status.as_ref() != Some(&status) {
-            write_status(&self.api, self.pod, &status).await?;
+        // At a final phase the cluster would give the claims' devices to another pod.
+        if is_final(&status) && self.while_claims_are_held().is_some() {
+            status.phase = self.pod.status.as_ref().and_then(|old| old.phase.clone());
+        }
+        let is_health_dropped = &self.agent.workers.is_health_dropped;
+        let stored = if is_health_dropped.load(Ordering::Relaxed) {
+            Cow::Owned(status::without_device_health(status.clone()))
+        } else {
+            Cow::Borrowed(&status)
+        };
+        if self.pod.status.as_ref() != Some(&stored)
+            && let Some(written) = write_status(&self.api, self.pod, &status).await?
+            && status::has_device_health(&status)
+        {
+            let is_kept = written.status.as_ref().is_some_and(status::has_device_health);
+            is_health_dropped.store(!is_kept, Ordering::Relaxed);
         }
         Ok(())
     }
@@ -254,6 +324,14 @@ pub(crate) fn container_status<'a>(pod: &'a Pod, name: &str) -> Option<&'a Conta
     all.flatten().find(|container| container.name == name)
 }
 
+/// Whether news of hardware can matter to the pod.
+pub(crate) fn may_depend_on_plugins(pod: &Pod) -> bool {
+    let mut limits = pod.spec.iter().flat_map(containers).flat_map(crate::manager::limits);
+    !has_started(pod)
+        || pod.spec.as_ref().is_some_and(|spec| spec.resource_claims.is_some())
+        || limits.any(|(resource, _)| is_extended(&resource))
+}
+
 /// Whether the pod has one of the system's priorities, which no user's class may reach.
 fn is_critical(pod: &Pod) -> bool {
     pod.spec.as_ref().and_then(|spec| spec.priority) >= Some(2_000_000_000)
@@ -263,11 +341,14 @@ fn node_name(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref()
 }
 
-fn has_started(pod: &Pod) -> bool {
+pub(crate) fn has_started(pod: &Pod) -> bool {
     (pod.status.as_ref()).is_some_and(|status| status.start_time.is_some())
 }
 
-fn is_finished(pod: &Pod) -> bool {
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-    matches!(phase, Some(status::SUCCEEDED | status::FAILED))
+pub(crate) fn is_finished(pod: &Pod) -> bool {
+    pod.status.as_ref().is_some_and(is_final)
+}
+
+fn is_final(status: &PodStatus) -> bool {
+    matches!(status.phase.as_deref(), Some(status::SUCCEEDED | status::FAILED))
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::Context;
 use flotilla_node::cgroup::Cgroup;
 use flotilla_node::real::{
-    self, Amounts, DaemonCgroups, Reservations, Settings, Thresholds, TlsFiles, TunableMode,
+    self, Alignment, Amounts, DaemonCgroups, HardwareSettings, IdSet, Reservations, Settings,
+    Thresholds, TlsFiles, TunableMode,
 };
 use flotilla_runtime::connect;
 use tokio::net::{UdpSocket, lookup_host};
@@ -16,7 +17,7 @@ use tokio::net::{UdpSocket, lookup_host};
 use crate::target::Target;
 
 #[derive(clap::Args)]
-#[group(id = "cri", conflicts_with_all = ["nodes", "cpu", "memory"])]
+#[group(id = "cri", conflicts_with_all = ["nodes", "cpu", "memory", "resource"])]
 #[command(next_help_heading = "With --runtime cri")]
 pub struct Arguments {
     /// The runtime's socket, such as /run/containerd/containerd.sock
@@ -25,7 +26,7 @@ pub struct Arguments {
     /// The runtime's network namespace, such as /proc/PID/ns/net [default: the agent's]
     #[arg(long, value_name = "FILE")]
     cri_network_namespace: Option<PathBuf>,
-    /// Holds pods' volumes
+    /// Holds pods' volumes, and the checkpoint of their hardware
     #[arg(long, value_name = "DIR", default_value = "/var/lib/flotilla")]
     root_dir: PathBuf,
     /// Holds containers' logs
@@ -89,6 +90,37 @@ pub struct Arguments {
     /// The resolver settings that pods inherit; empty for none
     #[arg(long, value_name = "FILE", default_value = "/etc/resolv.conf")]
     resolv_conf: OsString,
+    /// Where device plugins, DRA drivers and monitors find the agent [default: /var/lib/kubelet, if it is free]
+    #[arg(long, value_name = "DIR")]
+    kubelet_dir: Option<PathBuf>,
+    /// Whether Guaranteed pods that ask for whole CPUs get them to themselves
+    #[arg(long, value_name = "POLICY", default_value = "none", ignore_case = true)]
+    cpu_manager_policy: Pinning,
+    /// CPUs that are never pinned, such as 0-1,8. They replace the cpu in the reservations
+    #[arg(long, value_name = "CPUS")]
+    reserved_cpus: Option<IdSet>,
+    /// Whether Guaranteed pods' memory and huge pages are pinned to NUMA nodes
+    #[arg(long, value_name = "POLICY", default_value = "none", ignore_case = true)]
+    memory_manager_policy: Pinning,
+    /// How near to each other a container's CPUs, memory and devices must be
+    #[arg(long, value_name = "POLICY", default_value = "none")]
+    topology_manager_policy: Topology,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Pinning {
+    None,
+    Static,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Topology {
+    /// Choose each by itself
+    None,
+    /// Use as few NUMA nodes as possible
+    BestEffort,
+    /// Use one NUMA node, or refuse the pod
+    SingleNumaNode,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -116,6 +148,16 @@ pub async fn run(
     };
     anyhow::ensure!(!address.is_unspecified(), "--node-ip must be one address of this machine");
     let endpoint = arguments.cri_endpoint.unwrap_or_default();
+    let mut hardware = HardwareSettings::default();
+    hardware.kubelet_dir = arguments.kubelet_dir;
+    hardware.pins_cpus = arguments.cpu_manager_policy == Pinning::Static;
+    hardware.reserved_cpus = arguments.reserved_cpus.unwrap_or_default();
+    hardware.pins_memory = arguments.memory_manager_policy == Pinning::Static;
+    hardware.alignment = match arguments.topology_manager_policy {
+        Topology::None => Alignment::None,
+        Topology::BestEffort => Alignment::BestEffort,
+        Topology::SingleNumaNode => Alignment::SingleNode,
+    };
     let settings = Settings {
         name: name.map_or_else(host_name, Ok)?,
         address,
@@ -151,7 +193,7 @@ pub async fn run(
         cluster_domain: arguments.cluster_domain,
         resolv_conf: Some(arguments.resolv_conf).filter(|path| !path.is_empty()).map(PathBuf::from),
     };
-    match real::run(connect::client(config)?, settings).await? {}
+    match Box::pin(real::run_with_hardware(connect::client(config)?, settings, hardware)).await? {}
 }
 
 /// Asks the routing table. Connecting a UDP socket sends nothing.

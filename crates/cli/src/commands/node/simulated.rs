@@ -1,7 +1,7 @@
 //! `flotilla node --runtime simulated`.
 
 use flotilla_node::quantity::{Format, Quantity, ResourceList};
-use flotilla_node::simulated;
+use flotilla_node::simulated::{self, ExtendedResource};
 
 use crate::target::Target;
 
@@ -23,6 +23,9 @@ pub struct Arguments {
     /// The memory of each node
     #[arg(long, value_name = "QUANTITY", default_value = "64Gi", value_parser = memory)]
     memory: Quantity,
+    /// An extended resource of each node, such as example.com/gpu=4; may be repeated
+    #[arg(long, value_name = "NAME=COUNT")]
+    resource: Vec<ExtendedResource>,
 }
 
 pub async fn run(
@@ -32,12 +35,13 @@ pub async fn run(
     pods: u32,
 ) -> anyhow::Result<()> {
     let storage = Quantity::from(EPHEMERAL_STORAGE).with_format(Format::BinarySI);
-    let capacity = ResourceList::from([
+    let mut capacity = ResourceList::from([
         ("cpu".to_owned(), arguments.cpu),
         ("memory".to_owned(), arguments.memory),
         ("ephemeral-storage".to_owned(), storage),
         ("pods".to_owned(), i64::from(pods).into()),
     ]);
+    capacity.extend(arguments.resource.into_iter().map(|it| (it.name, i64::from(it.count).into())));
     let name = |number| format!("{prefix}-{number}");
     let hosts = (1..=arguments.nodes)
         .map(|number| simulated::host(&name(number), capacity.clone()))

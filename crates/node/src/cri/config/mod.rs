@@ -1,5 +1,6 @@
 //! From a Pod to what the runtime is asked for. All of it is pure.
 
+pub(super) mod devices;
 mod dns;
 pub(super) mod downward;
 pub(super) mod env;
@@ -15,6 +16,7 @@ use super::{Site, labels, layout};
 use crate::cgroup::CPU_PERIOD;
 use crate::manager::Allotment;
 use crate::pod::{lasting_containers, uid};
+use devices::Devices;
 pub(crate) use dns::Dns;
 use env::Variables;
 
@@ -59,6 +61,8 @@ pub(super) struct Launch {
     pub(super) variables: Variables,
     pub(super) mounts: Vec<api::Mount>,
     pub(super) security: api::LinuxContainerSecurityContext,
+    pub(super) devices: Devices,
+    pub(super) allotment: Allotment,
 }
 
 pub(super) fn container(
@@ -67,13 +71,15 @@ pub(super) fn container(
     container: &Container,
     launch: Launch,
 ) -> api::ContainerConfig {
-    let Launch { attempt, streak, image_id, variables, mounts, security } = launch;
+    let Launch { attempt, streak, image_id, mut variables, mounts, security, devices, allotment } =
+        launch;
+    devices.add_variables(&mut variables);
     let expand = |words: &Option<Vec<String>>| {
         words.iter().flatten().map(|word| env::expand(word, &variables)).collect()
     };
     let mut all_labels = labels::of_pod(&site.name, pod);
     all_labels.insert(labels::CONTAINER_NAME.to_owned(), container.name.clone());
-    api::ContainerConfig {
+    let mut config = api::ContainerConfig {
         metadata: Some(api::ContainerMetadata { name: container.name.clone(), attempt }),
         // By ID, so that the image whose user was checked is the one that runs.
         image: Some(api::ImageSpec { image: image_id }),
@@ -91,11 +97,14 @@ pub(super) fn container(
         stdin_once: container.stdin_once == Some(true),
         tty: container.tty == Some(true),
         linux: Some(api::LinuxContainerConfig {
-            resources: Some(resources(&site.manager.allot(pod, container))),
+            resources: Some(resources(allotment)),
             security_context: Some(security),
         }),
         envs: variables.into_iter().map(|(key, value)| api::KeyValue { key, value }).collect(),
-    }
+        ..api::ContainerConfig::default()
+    };
+    devices.add_to(&mut config);
+    config
 }
 
 /// Within the pod's log folder.
@@ -103,15 +112,22 @@ pub(super) fn log_path(container: &str, attempt: u32) -> String {
     format!("{container}/{attempt}.log")
 }
 
-fn resources(allotment: &Allotment) -> api::LinuxContainerResources {
-    let Allotment { limits, memory_and_swap, oom_score_adj } = allotment;
+fn resources(allotment: Allotment) -> api::LinuxContainerResources {
+    let Allotment { limits, memory_and_swap, oom_score_adj, pins, huge_pages } = allotment;
+    let limit = |(page_size, bytes): (String, i64)| api::HugepageLimit {
+        page_size,
+        limit: bytes.unsigned_abs(),
+    };
     api::LinuxContainerResources {
         cpu_period: CPU_PERIOD,
         cpu_quota: limits.cpu_quota.unwrap_or_default(),
         cpu_shares: limits.cpu_shares,
         memory_limit_in_bytes: limits.memory.unwrap_or_default(),
         memory_swap_limit_in_bytes: memory_and_swap.unwrap_or_default(),
-        oom_score_adj: *oom_score_adj,
+        oom_score_adj,
+        cpuset_cpus: pins.cpus.into(),
+        cpuset_mems: pins.memory_nodes.into(),
+        hugepage_limits: huge_pages.into_iter().map(limit).collect(),
     }
 }
 

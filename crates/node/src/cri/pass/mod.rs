@@ -1,5 +1,6 @@
 //! One pass over one pod: observe, plan and act, until there is nothing to do but wait.
 
+mod hardware;
 mod setbacks;
 mod start;
 mod stop;
@@ -13,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use flotilla_runtime::{Event, ObjectKey, Severity};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod, PodSpec};
 use kube::Resource;
 use lifted::pods::is_sidecar;
 
@@ -52,6 +53,8 @@ pub(super) struct Memory {
     deadline: Option<Instant>,
     holds: Holds,
     tokens: Tokens,
+    /// What the pod has been warned of about its hardware, and still holds.
+    warnings: HashSet<String>,
 }
 
 pub(super) struct Pass<'a> {
@@ -210,13 +213,16 @@ impl<'a> Pass<'a> {
     ) -> Result<PodState, HostError> {
         let is_alive = observed.alive().next().is_some();
         if plan.is_over && !is_alive {
-            let Memory { stops, released, .. } = std::mem::take(self.memory);
-            *self.memory = Memory { stops, released, ..Memory::default() };
+            self.release_claims().await;
+            let Memory { stops, released, warnings, .. } = std::mem::take(self.memory);
+            *self.memory = Memory { stops, released, warnings, ..Memory::default() };
             (volumes::remove_tree(self.site.layout.volumes(self.pod)).await)
                 .map_err(HostError::during("remove the pod's volumes"))?;
         } else if is_alive {
             // A fault matters only to a container that is about to start.
             let _ = self.refresh_volumes().await;
+            self.warn_of_unhealthy_devices();
+            self.adopt_claims().await;
         }
         self.recheck_in(plan.wait);
         for run in observed.alive() {
@@ -238,8 +244,10 @@ impl<'a> Pass<'a> {
 
         let scheme = self.site.version.split("://").next().unwrap_or_default();
         let report = Report { spec: self.spec, observed: &observed, is_over: plan.is_over, scheme };
-        let status =
-            |container| report.container(container, self.memory.setbacks.problem_of(container));
+        let status = |container: &Container| ContainerStatus {
+            allocated_resources_status: self.device_health(container),
+            ..report.container(container, self.memory.setbacks.problem_of(container))
+        };
         Ok(PodState {
             sandbox_ready: observed.sandbox().is_some(),
             ip: self.address(&observed),

@@ -12,6 +12,7 @@ use k8s_openapi::api::core::v1::Container;
 
 use super::Pass;
 use super::setbacks::{PULL_FAILED, Subject};
+use crate::cri::config::devices::Devices;
 use crate::cri::config::env::{self, Variables};
 use crate::cri::config::{self, Launch, hostname, security};
 use crate::cri::job::Job;
@@ -39,7 +40,10 @@ impl Pass<'_> {
             return false;
         }
         let (event, outcome) = match self.refresh_volumes().await {
-            Ok(()) => ("FailedCreatePodSandBox", self.run_sandbox(attempt).await),
+            Ok(()) => match Box::pin(self.site.claims.prepare(self.pod)).await {
+                Ok(()) => ("FailedCreatePodSandBox", self.run_sandbox(attempt).await),
+                fault => ("FailedPrepareDynamicResources", fault),
+            },
             Err(fault) => ("FailedMount", Err(fault)),
         };
         self.note(&Subject::Sandbox, event, outcome.map(|()| true).map_err(Problem::of(CREATING)))
@@ -130,7 +134,19 @@ impl Pass<'_> {
         self.add_own_files(&mut mounts, container, attempt, address)
             .map_err(Problem::of(NOT_CREATED))?;
 
-        let launch = Launch { attempt, streak, image_id: image.id, variables, mounts, security };
+        let devices = self.devices(container).await.map_err(Problem::of(BAD_CONFIG))?;
+
+        let mut allotment = self.site.manager.allot(self.pod, container);
+        let shared = self.runtime.shared_cpus.hold(self.site).await;
+        if allotment.pins.cpus.is_empty() {
+            allotment.pins.cpus = shared.cpus.clone();
+        } else if let Some(fault) = &shared.fault {
+            let message = format!("cannot move other containers off its CPUs: {fault}");
+            return Err(Problem { reason: NOT_CREATED, message });
+        }
+        let image_id = image.id;
+        let launch =
+            Launch { attempt, streak, image_id, variables, mounts, security, devices, allotment };
         let request = api::CreateContainerRequest {
             pod_sandbox_id: sandbox.id.clone(),
             config: Some(config::container(self.site, self.pod, container, launch)),
@@ -141,6 +157,13 @@ impl Pass<'_> {
         let id = self.site.cri.create_container(request).await.map_err(Problem::of(NOT_CREATED))?;
         self.site.cri.start_container(&id).await.map_err(Problem::of("RunContainerError"))?;
         Ok(true)
+    }
+
+    async fn devices(&self, container: &Container) -> Result<Devices, String> {
+        Ok(Devices {
+            of_claims: self.site.claims.cdi_names(self.pod, container).await?,
+            of_plugins: self.site.manager.hardware.equip(self.pod, container).await?,
+        })
     }
 
     async fn variables(

@@ -11,7 +11,10 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Container, EmptyDirVolumeSource, HostPathVolumeSource, Volume};
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::{
+    Container, EmptyDirVolumeSource, HostPathVolumeSource, PodSpec, Volume,
+};
 use lifted::quantity::Quantity;
 use rustix::fs::Mode;
 
@@ -22,6 +25,8 @@ use super::job::Waker;
 use super::sources::Holds;
 use super::{CriRuntime, layout};
 use crate::files;
+use crate::hardware::page_size;
+use crate::manager::limits;
 use crate::pod::containers;
 pub(super) use mounts::remove_tree;
 use projection::Projection;
@@ -29,6 +34,8 @@ pub(super) use tokens::Tokens;
 
 /// For a volume that keeps its old content because the new cannot be had.
 const RETRY: Duration = Duration::from_secs(10);
+/// An `emptyDir`'s medium, which may go on to name a size: `HugePages-2Mi`.
+pub(super) const HUGE_PAGES: &str = "HugePages";
 
 pub(super) struct Volumes<'a> {
     pub(super) runtime: &'a CriRuntime,
@@ -176,8 +183,14 @@ impl Volumes<'_> {
         let is_new = Mode::from_raw_mode(fs::metadata(dir)?.permissions().mode()).is_empty();
         let size = source.size_limit.as_ref().and_then(|size| Quantity::try_from(size).ok());
         let size = size.filter(Quantity::is_positive).map(|size| size.value());
-        let is_in_memory = source.medium.as_deref() == Some("Memory");
-        if (is_in_memory && mounts::ensure_tmpfs(dir, size, 0)?) || is_new {
+        let has_mounted = match source.medium.as_deref().unwrap_or_default() {
+            "" => false,
+            "Memory" => mounts::ensure_tmpfs(dir, size, 0)?,
+            medium => {
+                mounts::ensure_hugetlbfs(dir, huge_page_size(self.downward.spec, medium)?, 0)?
+            }
+        };
+        if has_mounted || is_new {
             let group = projection::fs_group(self.downward.spec);
             chown(dir, None, group).map_err(files::at(dir))?;
             let inherit_group = if group.is_some() { 0o2000 } else { 0 };
@@ -208,6 +221,16 @@ pub(super) fn create_dir(dir: &Path, mode: u32) -> io::Result<()> {
     Ok(())
 }
 
+/// The one size that both the medium and the pod's containers ask for.
+fn huge_page_size(spec: &PodSpec, medium: &str) -> io::Result<i64> {
+    let named = page_size(&medium.replacen(HUGE_PAGES, "hugepages", 1));
+    let asked = containers(spec).flat_map(limits).filter_map(|(resource, _)| page_size(&resource));
+    let mut sizes = asked.filter(|size| medium == HUGE_PAGES || Some(*size) == named);
+    sizes.all_equal_value().map_err(|_| {
+        io::Error::other(format!("the medium {medium} must match exactly one hugepages limit"))
+    })
+}
+
 fn check_host_path(source: &HostPathVolumeSource) -> io::Result<()> {
     let (path, kind) = (Path::new(&source.path), source.type_.as_deref().unwrap_or_default());
     let check = || {
@@ -231,4 +254,24 @@ fn check_host_path(source: &HostPathVolumeSource) -> io::Result<()> {
         if is_right { Ok(()) } else { Err(io::Error::other(format!("it is not a {wanted}"))) }
     };
     check().map_err(files::at(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_huge_page_volume_has_the_one_size_that_its_pod_asks_for() {
+        let size = |medium: &str, limits: &Value| {
+            let spec = json!({"containers": [{"name": "app", "resources": {"limits": limits}}]});
+            huge_page_size(&from_value(spec).unwrap(), medium).ok()
+        };
+        let small = json!({"hugepages-2Mi": "4Mi"});
+        let both = json!({"hugepages-2Mi": "4Mi", "hugepages-1Gi": "1Gi"});
+        assert_eq!(size("HugePages", &small), Some(2 << 20));
+        assert_eq!(size("HugePages-1Gi", &both), Some(1 << 30));
+        assert_eq!([size("HugePages", &both), size("HugePages-1Gi", &small)], [None, None]);
+    }
 }

@@ -18,12 +18,21 @@ use crate::files;
 
 /// Mounts a tmpfs at `dir`, unless something is mounted there. Says whether it did.
 pub(super) fn ensure_tmpfs(dir: &Path, bytes: Option<i64>, mode: u32) -> io::Result<bool> {
+    let size = bytes.map(|bytes| format!(",size={bytes}")).unwrap_or_default();
+    ensure_mounted(dir, "tmpfs", format!("mode={mode:o}{size}"))
+}
+
+/// Likewise, for huge pages of so many bytes each.
+pub(super) fn ensure_hugetlbfs(dir: &Path, page_size: i64, mode: u32) -> io::Result<bool> {
+    ensure_mounted(dir, "hugetlbfs", format!("mode={mode:o},pagesize={page_size}"))
+}
+
+fn ensure_mounted(dir: &Path, kind: &str, options: String) -> io::Result<bool> {
     if fs::metadata(dir)?.dev() != fs::metadata(dir.join(".."))?.dev() {
         return Ok(false);
     }
-    let size = bytes.map(|bytes| format!(",size={bytes}")).unwrap_or_default();
-    let options = CString::new(format!("mode={mode:o}{size}"))?;
-    mount("tmpfs", dir, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options.as_c_str())
+    let (flags, options) = (MountFlags::NOSUID | MountFlags::NODEV, CString::new(options)?);
+    mount(kind, dir, kind, flags, options.as_c_str())
         .map_err(|error| files::at(dir)(error.into()))?;
     Ok(true)
 }

@@ -20,6 +20,13 @@ const PENDING: &str = "Pending";
 const RUNNING: &str = "Running";
 pub(super) const SUCCEEDED: &str = "Succeeded";
 pub(super) const FAILED: &str = "Failed";
+const AWAITING_HARDWARE: &str = "AwaitingHardware";
+
+/// The status of a pod that cannot be given its hardware yet. It does not count as started.
+pub(super) fn awaiting_hardware(pod: &Pod, message: String) -> PodStatus {
+    let (reason, message) = (Some(AWAITING_HARDWARE.to_owned()), Some(message));
+    PodStatus { reason, message, ..pod.status.clone().unwrap_or_default() }
+}
 
 /// The status of a pod that was not admitted.
 pub(super) fn refused(pod: &Pod, refusal: &Refusal, now: &Time) -> PodStatus {
@@ -106,8 +113,23 @@ pub(super) fn note_refused_edits(status: &mut PodStatus, pod: &Pod, is_resized: 
     });
 }
 
+pub(super) fn has_device_health(status: &PodStatus) -> bool {
+    let all = status.init_container_statuses.iter().chain(&status.container_statuses);
+    all.flatten().any(|container| container.allocated_resources_status.is_some())
+}
+
+pub(super) fn without_device_health(mut status: PodStatus) -> PodStatus {
+    let all = status.init_container_statuses.iter_mut().chain(&mut status.container_statuses);
+    all.flatten().for_each(|container| container.allocated_resources_status = None);
+    status
+}
+
 fn acknowledged(pod: &Pod, now: &Time) -> PodStatus {
     let mut status = pod.status.clone().unwrap_or_default();
+    if status.reason.as_deref() == Some(AWAITING_HARDWARE) {
+        // Empty, because a merge patch keeps what it leaves out.
+        (status.reason, status.message) = (Some(String::new()), Some(String::new()));
+    }
     status.start_time.get_or_insert_with(|| now.clone());
     status.observed_generation = pod.metadata.generation;
     status

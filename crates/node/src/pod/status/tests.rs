@@ -91,6 +91,7 @@ fn a_new_image_restarts_the_container() {
     for (image, outcome, restarts) in [
         ("nginx:2", "Running True", 1),
         ("fake", "Running ContainersNotReady", 1),
+        ("fake/nginx:1", "Running ContainersNotReady", 1),
         ("nginx:3", "Running True", 2),
     ] {
         pod.spec.as_mut().unwrap().containers = from_value(app(image)).unwrap();
