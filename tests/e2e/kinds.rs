@@ -6,7 +6,7 @@ mod workloads;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Scenario, assert_contains, eventually, objects::*};
+use crate::harness::{Fault, Requests, Scenario, assert_contains, eventually, objects::*};
 
 #[test]
 fn members_assign_their_own_addresses_and_job_selectors() {
@@ -89,12 +89,20 @@ fn an_object_that_server_side_apply_refuses_is_written_whole() {
         (patch, json!([variable("A", "3"), variable("A", "4"), variable("C", "1")])),
         (patch, json!([variable("A", "5")])),
     ];
-    for (command, env) in steps {
+    // The second whole write is stored, and its fields are not yet credited to our apply.
+    let mut lost = None;
+    for (index, (command, env)) in steps.into_iter().enumerate() {
+        if index == 1 {
+            s.settle();
+            let replacement = Requests::mentioning("PUT /apis/apps/v1/namespaces/duplicate-keys");
+            lost = Some(s.fleet.member_proxies[0].inject(Fault::DropResponse, replacement.nth(1)));
+        }
         s.hub.try_kubectl(command, &web(&env).to_string()).unwrap();
         eventually(json!([env, null, null]), || {
             s.copies(DEPLOYMENTS, "web", "/spec/template/spec/containers/0/env")
         });
     }
+    assert!(lost.unwrap().has_struck());
     s.assert_no_drift();
 }
 

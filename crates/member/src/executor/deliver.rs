@@ -249,7 +249,7 @@ impl Shared {
 }
 
 /// Writes the manifest, around the member's edits if it `spares` them, and gives the result. A copy
-/// that `is_inherited` from Karmada first gives us its fields, or no apply could remove one.
+/// that `is_inherited` from an update first gives us its fields, or no apply could remove one.
 async fn send(
     subject: Subject<'_>,
     live: Option<&Value>,

@@ -45,6 +45,16 @@ pub(super) fn is_karmadas(entry: &Value) -> bool {
         }
 }
 
+/// Whether the entry holds fields that are ours, and that our apply cannot remove: Karmada's, or
+/// those of a whole write that was cut off before it had them credited.
+pub(super) fn is_predecessor(entry: &Value) -> bool {
+    let is_our_update = !is_the_clusters(entry)
+        && manager(entry) == FIELD_MANAGER
+        && entry["operation"] == "Update";
+    let mut parts = entry["fieldsV1"].as_object().into_iter().flat_map(Map::keys);
+    is_karmadas(entry) || (is_our_update && parts.any(|part| part != "f:metadata"))
+}
+
 /// Whether an outsider holds anything but metadata and status.
 pub(super) fn has_outsiders(object: &Value) -> bool {
     let entries = entries(object).iter().filter(|entry| is_outsider(entry));

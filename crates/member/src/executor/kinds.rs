@@ -32,14 +32,14 @@ pub(super) struct Managed {
     pub(super) json: RawJson,
     /// Whether somebody else holds a part of its content, and so may have added to it.
     pub(super) has_outsiders: bool,
-    /// Whether Karmada holds any of its fields.
+    /// Whether some of our fields have yet to be credited to our apply.
     pub(super) has_predecessor: bool,
 }
 
 impl From<Value> for Managed {
     fn from(mut object: Value) -> Self {
         let has_outsiders = fields::has_outsiders(&object);
-        let has_predecessor = fields::entries(&object).iter().any(fields::is_karmadas);
+        let has_predecessor = fields::entries(&object).iter().any(fields::is_predecessor);
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             metadata.remove("managedFields");
         }
