@@ -1,6 +1,7 @@
 //! Running the hub: installation, identity, endpoints and the cost in writes.
 
 mod availability;
+mod events;
 mod restore;
 mod undecodable;
 

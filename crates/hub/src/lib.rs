@@ -80,6 +80,8 @@ pub struct Options {
     pub hold_deletions: bool,
     /// How long a pull member's agent may be silent before its readiness is unknown.
     pub agent_grace_period: Duration,
+    /// Whether every step gets an Event, and not only placements and failures.
+    pub tells_every_step: bool,
 }
 
 impl Options {

@@ -23,6 +23,9 @@ pub struct Arguments {
     /// What happens to a placed workload when no cluster fits it any more
     #[arg(long, value_enum, value_name = "ACTION", default_value = "keep")]
     on_no_fit: Action,
+    /// What gets an Event
+    #[arg(long, value_enum, value_name = "WHICH", default_value = "notable")]
+    events: Events,
     /// A SchedulerConfiguration, with profiles of plugins and extenders
     #[arg(long, value_name = "FILE")]
     scheduler_config: Option<PathBuf>,
@@ -56,6 +59,14 @@ enum Action {
     Keep,
     /// It is removed everywhere, as in Karmada
     Remove,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Events {
+    /// Placements and failures
+    Notable,
+    /// Every step, as in Karmada
+    All,
 }
 
 #[derive(Clone, Copy)]
@@ -92,6 +103,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         lease_duration: arguments.lease_duration,
         hold_deletions: arguments.hold_deletions,
         agent_grace_period: arguments.cluster_monitor_grace_period,
+        tells_every_step: arguments.events == Events::All,
     };
     Ok(Box::pin(flotilla_hub::run(arguments.hub.config().await?, options, stopped)).await?)
 }

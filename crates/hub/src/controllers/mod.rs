@@ -14,6 +14,7 @@ mod quotas;
 mod rebalancers;
 mod revisions;
 mod services;
+mod steps;
 mod warnings;
 
 use std::{error::Error, fmt::Display, hash::Hash, sync::Arc};
@@ -37,6 +38,9 @@ pub(crate) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     tasks.spawn(rebalancers::start(hub));
     tasks.spawn(revisions::start(hub));
     services::start(hub, tasks);
+    if hub.tells_every_step {
+        steps::subscribe(hub);
+    }
 }
 
 /// Works through `queue`, but only once absence from a cache means something.

@@ -5,9 +5,11 @@ use std::{sync::Arc, time::Duration};
 use flotilla_api::{Metadata, keys, multicluster::ServiceImport, names};
 use flotilla_planner::services::derived_service;
 use flotilla_runtime::{
-    Edit, Endpoint, Next, ObjectKey, Priority, Queue, RequestError, Selection, Store, with_causes,
+    Edit, Endpoint, Event, Next, ObjectKey, Priority, Queue, Recorder, RequestError, Selection,
+    Severity, Store, with_causes,
 };
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
+use kube::Resource;
 use serde_json::json;
 
 use crate::{controllers::warnings::Warnings, state::Hub, undecodable::is_undecodable};
@@ -19,6 +21,8 @@ struct Controller {
     imports: Store<ServiceImport>,
     derived: Store<Service>,
     warnings: Warnings,
+    /// Given if successes are told too.
+    events: Option<Recorder>,
 }
 
 pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
@@ -36,7 +40,9 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let ours = Selection { labels: Some(keys::DERIVED_LABEL.to_owned()), ..Selection::default() };
     let watches = (imports.follow(Selection::default()), derived.follow(ours));
     let warnings = Warnings::new(hub, "SyncDerivedServiceFailed");
-    let (hub, controller) = (hub.clone(), Arc::new(Controller { imports, derived, warnings }));
+    let events = hub.tells_every_step.then(|| hub.events.clone());
+    let (hub, controller) =
+        (hub.clone(), Arc::new(Controller { imports, derived, warnings, events }));
     let run = async move {
         tokio::join!(controller.imports.synced(), controller.derived.synced());
         let reconcile = move |key, _| controller.clone().reconcile(key);
@@ -68,6 +74,14 @@ impl Controller {
             Err(error) => return Err(error),
         };
         self.warnings.update(&key, import.as_deref(), failure.as_slice());
+        if let (Some(events), Some(import), None) = (&self.events, import, failure) {
+            events.record_once(Event {
+                about: import.object_ref(&()),
+                severity: Severity::Normal,
+                reason: "SyncDerivedServiceSucceed",
+                message: format!("The Service {name} stands for it."),
+            });
+        }
         Ok(next)
     }
 
