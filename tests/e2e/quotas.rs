@@ -20,8 +20,11 @@ fn requesting(name: &str, replicas: i32, cpu: &str) -> Value {
     with_container(&deployment(name, replicas), json!({"resources": {"requests": {"cpu": cpu}}}))
 }
 
+/// Null stands for a status that gives no use.
 fn expect_used(s: &Scenario, expected: Value) {
-    eventually(expected, || s.hub.get(QUOTAS, "team")["status"]["overallUsed"].take());
+    eventually(Some(expected), || {
+        Some(s.hub.get(QUOTAS, "team").get("status")?["overallUsed"].clone())
+    });
 }
 
 #[test]
@@ -58,7 +61,7 @@ fn assignments_become_resource_quotas_and_their_use_comes_back() {
 fn members_keep_the_old_count_when_an_increase_is_refused() {
     let s = Scenario::new("refused-increase");
     s.hub.apply(&[&quota(&json!({"overall": {"cpu": "50m"}}))]);
-    expect_used(&s, json!({"cpu": "0"}));
+    expect_used(&s, Value::Null);
     s.hub.apply(&[&requesting("web", 2, "10m"), &policy_for("web", on(&["member1", "member2"]))]);
     s.expect_replicas("web", json!([2, 2, null]));
     expect_used(&s, json!({"cpu": "40m"}));
@@ -91,7 +94,7 @@ fn members_keep_the_old_count_when_an_increase_is_refused() {
 fn a_burst_gets_exactly_the_limit_and_what_is_freed_goes_to_those_that_wait() {
     let s = Scenario::new("quota-burst");
     s.hub.apply(&[&quota(&json!({"overall": {"pods": "5"}}))]);
-    expect_used(&s, json!({"pods": "0"}));
+    expect_used(&s, Value::Null);
     for index in 0..20 {
         s.hub.try_server_side_apply(DEPLOYMENTS, &deployment(&format!("web{index}"), 1)).unwrap();
     }
@@ -113,5 +116,5 @@ fn a_burst_gets_exactly_the_limit_and_what_is_freed_goes_to_those_that_wait() {
     expect_used(&s, json!({"pods": "5"}));
     // Or the waiting ones would be offered all the room that other tests free.
     s.hub.kubectl("delete deployments --all --wait=false");
-    expect_used(&s, json!({"pods": "0"}));
+    expect_used(&s, Value::Null);
 }

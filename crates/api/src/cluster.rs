@@ -140,6 +140,7 @@ pub struct ClusterStatus {
     pub api_enablements: Vec<APIEnablement>,
     /// `Ready` and `CompleteAPIEnablements`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "crate::schema::unchecked_conditions")]
     pub conditions: Vec<Condition>,
     /// Node counts.
     #[serde(skip_serializing_if = "Option::is_none")]

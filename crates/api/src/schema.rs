@@ -1,5 +1,6 @@
 //! Turns a type's JSON Schema into the structural schema that a CRD needs.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 use serde_json::{Map, Value, json};
 
@@ -42,6 +43,13 @@ pub(crate) fn without_format(schema: &mut Schema) {
 /// For a field that holds any JSON value.
 pub(crate) fn any_json(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// Karmada checks no condition of a Cluster, so detectors that write one may give no reason.
+pub(crate) fn unchecked_conditions(generator: &mut SchemaGenerator) -> Schema {
+    let mut condition = Condition::json_schema(generator).to_value();
+    forget_descriptions(&mut condition);
+    json_schema!({"type": "array", "items": condition})
 }
 
 /// The validation and merge rules of Kubernetes' types, which k8s-openapi's schemas leave out.

@@ -219,7 +219,10 @@ fn describe(binding: &mut Binding, workload: Workload, template: &ObjectMeta) {
     annotate(binding, keys::REPLICA_LIMITS_ANNOTATION, limits);
     let spec = &mut binding.spec;
     spec.replicas = (replicas != 0).then_some(replicas);
-    spec.replica_requirements = requirements;
+    spec.replica_requirements = requirements.map(|mut needs| {
+        needs.namespace = needs.namespace.or_else(|| template.namespace.clone());
+        needs
+    });
     spec.components = components;
     spec.workload_affinity_groups =
         spec.placement.as_ref().and_then(|placement| affinity_groups(placement, template));

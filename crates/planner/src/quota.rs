@@ -79,7 +79,10 @@ pub fn status(
     for cluster in &aggregated_status {
         add_list(&mut used, &parse_list(&cluster.used).unwrap_or_default());
     }
-    max_list(&mut used, placed);
+    // A resource that nothing asks for is left out, not given as zero.
+    let mut placed = placed.clone();
+    placed.retain(|_, amount| !amount.is_zero());
+    max_list(&mut used, &placed);
     used.retain(|resource, _| quota.spec.overall.contains_key(resource));
     FederatedResourceQuotaStatus {
         overall: quota.spec.overall.clone(),

@@ -1,18 +1,15 @@
 //! Posting JSON to a service that an operator has configured.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use reqwest::{Client, header, redirect};
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, pem::PemObject},
-};
+use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::time::Instant;
 use url::{Host, Url};
 
-use crate::error::root_cause;
+use crate::{error::root_cause, trust::Bundle};
 
 /// As much as an API server takes in a request.
 const MAX_ANSWER_MIB: usize = 3;
@@ -116,17 +113,13 @@ fn tls(url: &Url, ca_bundle: Option<&[u8]>) -> Result<ClientConfig, CalloutError
     let builder = ClientConfig::builder_with_provider(crate::tls::provider())
         .with_safe_default_protocol_versions()
         .map_err(CalloutError::Tls)?;
-    let mut roots = RootCertStore::empty();
     let builder = match ca_bundle.filter(|bundle| !bundle.is_empty()) {
         Some(bundle) => {
-            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).flatten());
-            if roots.is_empty() {
-                return Err(CalloutError::NoCertificate);
-            }
-            builder.with_root_certificates(roots)
+            let bundle = Bundle::new(bundle).ok_or(CalloutError::NoCertificate)?;
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(bundle))
         }
         // Plain HTTP works on a system without certificates.
-        None if url.scheme() == "http" => builder.with_root_certificates(roots),
+        None if url.scheme() == "http" => builder.with_root_certificates(RootCertStore::empty()),
         None => builder.with_platform_verifier().map_err(CalloutError::Tls)?,
     };
     Ok(builder.with_no_client_auth())

@@ -23,6 +23,7 @@ mod shutdown;
 mod store;
 mod throttle;
 pub mod tls;
+mod trust;
 
 pub use backoff::Backoff;
 pub use callout::{Callout, CalloutError};

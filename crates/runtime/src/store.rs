@@ -81,7 +81,7 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
     }
 
     /// Makes an empty store keep its objects as compressed text, apart from the `recent` last used.
-    /// That takes about a tenth of the memory, and reading any other means decoding it again.
+    /// That takes far less memory, and reading any other means decoding it again.
     #[must_use]
     pub fn packed(self, recent: usize) -> Self {
         self.0.mirror.write().pack(recent, |text| decode(text).ok());

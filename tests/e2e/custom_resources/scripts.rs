@@ -25,6 +25,7 @@ fn scripts_divide_retain_report_and_judge_a_kind() {
     expect_workers(json!([2, 2, null]));
     let binding = s.hub.get(BINDINGS, "mail-queue");
     assert_eq!(binding["spec"]["replicaRequirements"]["resourceRequest"], json!({"cpu": "100m"}));
+    assert_eq!(binding["spec"]["replicaRequirements"]["namespace"], s.namespace);
 
     s.members[0].report("queue/mail", &json!({"ready": 2, "noise": 1}));
     s.members[1].report("queue/mail", &json!({"ready": 1}));

@@ -65,3 +65,14 @@ fn a_probe_that_hangs_fails_its_own_cluster_only() {
     drop(hang);
     eventually((json!("True"), vec![]), || (readiness(&s, "member3"), taints(&s, "member3")));
 }
+
+#[test]
+fn a_detectors_condition_needs_no_reason() {
+    let s = Scenario::new("reasonless");
+    let detected = json!({"type": "NetworkReady", "status": "False", "reason": "", "message": "",
+        "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    let patch = json!([{"op": "add", "path": "/status/conditions/-", "value": detected}]);
+    let words = "patch cluster member1 --subresource=status --type=json --dry-run=server -o json";
+    let answer = s.hub.kubectl(&format!("{words} -p {patch}"));
+    assert_eq!(condition(&answer.parse().unwrap(), "NetworkReady"), detected);
+}
