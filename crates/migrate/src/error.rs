@@ -31,6 +31,14 @@ pub enum Error {
     /// The report has this token, and the caller gave another or none.
     #[error("to go ahead with what the report lists, pass --accept {0}; nothing was changed")]
     NotAccepted(String),
+    /// Karmada would do these, and the caller did not give this token for them.
+    #[error("under Karmada {}. Settle that first, or pass --accept {token}; nothing was changed", hazards.join("; "))]
+    Hazards {
+        /// A sentence for each.
+        hazards: Vec<String>,
+        /// What accepts them.
+        token: String,
+    },
     /// These Leases are being renewed.
     #[error("stop the controllers that hold the Leases {}; nothing was changed", .0.join(", "))]
     Running(Vec<String>),

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use flotilla_api::{Metadata, names::HUB_NAMESPACE};
+use flotilla_api::{
+    Metadata,
+    names::{CLUSTER_NAMESPACE, HUB_NAMESPACE},
+};
 use flotilla_runtime::{Endpoint, ObjectKey};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -14,6 +17,8 @@ use crate::Error;
 const POLL: Duration = Duration::from_millis(500);
 /// A holder with a longer Lease still renews it within this.
 const LONGEST_WAIT: Duration = Duration::from_mins(1);
+/// An agent's heartbeat states no length. This is how long a hub waits for one by default.
+const HEARTBEAT_SECONDS: i32 = 40;
 
 /// The Leases that somebody renews. Clocks may disagree, so it watches them for a while.
 pub(crate) async fn renewed(client: &Client) -> Result<Vec<String>, Error> {
@@ -38,18 +43,23 @@ pub(crate) async fn renewed(client: &Client) -> Result<Vec<String>, Error> {
     Ok(renewed)
 }
 
-/// Karmada's controller manager, schedulers and agents, or a hub.
+/// Karmada's controller manager, schedulers and agents, or a hub or its agents.
 fn is_held_by_a_controller(lease: &Lease) -> bool {
+    let namespace = lease.metadata.namespace.as_deref();
+    // Karmada's heartbeats have a length, and its own Leases already tell whether it runs.
+    let is_heartbeat = namespace == Some(CLUSTER_NAMESPACE)
+        && lease.spec.as_ref().is_some_and(|spec| spec.lease_duration_seconds.is_none());
     let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref());
     holder.is_some_and(|holder| !holder.is_empty())
         && (lease.metadata.name().starts_with("karmada-")
-            || lease.metadata.namespace.as_deref() == Some(HUB_NAMESPACE))
+            || namespace == Some(HUB_NAMESPACE)
+            || is_heartbeat)
 }
 
 /// Until it has run out by our clock, and at least for a third of its length, in which a holder renews.
 fn time_to_watch(lease: &Lease, now: Timestamp) -> Duration {
     let spec = lease.spec.clone().unwrap_or_default();
-    let seconds = spec.lease_duration_seconds.unwrap_or_default().unsigned_abs();
+    let seconds = spec.lease_duration_seconds.unwrap_or(HEARTBEAT_SECONDS).unsigned_abs();
     let length = Duration::from_secs(seconds.into()).min(LONGEST_WAIT);
     let age = spec.renew_time.and_then(|at| now.duration_since(at.0).try_into().ok());
     length.saturating_sub(age.unwrap_or_default()).max(length / 3)
@@ -73,6 +83,13 @@ mod tests {
         assert!(is_held_by_a_controller(&lease("karmada-scheduler", "a", 0)));
         assert!(!is_held_by_a_controller(&lease("karmada-scheduler", "", 0)));
         assert!(!is_held_by_a_controller(&lease("kube-controller-manager", "a", 0)));
+    }
+
+    #[test]
+    fn an_agents_heartbeat_counts() {
+        let metadata = json!({"namespace": CLUSTER_NAMESPACE, "name": "edge"});
+        let heartbeat = json!({"metadata": metadata, "spec": {"holderIdentity": "edge"}});
+        assert!(is_held_by_a_controller(&serde_json::from_value(heartbeat).unwrap()));
     }
 
     #[test]

@@ -8,6 +8,7 @@
 
 mod checks;
 mod error;
+mod hazards;
 mod installation;
 mod leases;
 mod leftovers;

@@ -49,7 +49,11 @@ pub(crate) fn token(Forecast { activations, plan }: &Forecast) -> Option<String>
         let copies: Vec<_> = changed.map(|it| (&it.name, &it.replicas, &it.manifest)).collect();
         json!([it.object, it.policy, copies, it.problems.len()])
     });
-    let listed: Vec<_> = fields.chain(workloads).collect();
+    digest(&fields.chain(workloads).collect::<Vec<_>>())
+}
+
+/// `None` if there is nothing to accept.
+pub(crate) fn digest(listed: &[impl Serialize]) -> Option<String> {
     let digest = ring::digest::digest(&ring::digest::SHA256, json!(listed).to_string().as_bytes());
     (!listed.is_empty()).then(|| hex::encode(&digest.as_ref()[..TOKEN_BYTES]))
 }

@@ -10,25 +10,34 @@ use flotilla_hub::install::{
 use kube::Client;
 
 use crate::{
-    Error, Step,
+    Error, Step, hazards,
     installation::{self, Kind, name_of},
-    leases, owners, saved,
+    leases, owners, report, saved,
     takeover::record,
 };
 
 /// Undoes a takeover, finished or not, and `tell`s of each step as it begins. Clusters, policies and
 /// workloads stay as they are now. Karmada's aggregated API server must be running, and no controller.
-pub async fn revert(client: &Client, tell: impl Fn(Step)) -> Result<(), Error> {
-    if progress(client).await?.is_none() {
+/// It refuses to let loose what a hub holds back, unless the token for that is `accepted`.
+pub async fn revert(
+    client: &Client,
+    accepted: Option<&str>,
+    tell: impl Fn(Step),
+) -> Result<(), Error> {
+    let Some(Progress { phase, .. }) = progress(client).await? else {
         // A run in either direction may have ended with nothing but copies to its name.
         let is_karmadas =
             is_karmadas(client).await.map_err(Error::cannot("read the Cluster API"))?;
         let is_tidied = is_karmadas && saved::discard(client).await?;
         return if is_tidied { Ok(()) } else { Err(Error::NotMigrated) };
-    }
+    };
     let running = leases::renewed(client).await?;
     if !running.is_empty() {
         return Err(Error::Running(running));
+    }
+    let hazards = if phase == Phase::Done { hazards::find(client).await? } else { Vec::new() };
+    if let Some(token) = report::digest(&hazards).filter(|token| accepted != Some(token)) {
+        return Err(Error::Hazards { hazards, token });
     }
 
     let switch_apis = async || {

@@ -117,8 +117,11 @@ async fn assess(client: &Client) -> Result<Report, Error> {
 
 async fn save(client: &Client) -> Result<(), Error> {
     saved::make_room(client).await?;
+    // After an earlier attempt the CRDs may be ours already, and Karmada's only in their copies.
+    let earlier = Progress::fetch(client).await.map_err(Error::cannot("read the progress"))?;
     let mut clusters = Vec::new();
-    for kind in Kind::ALL {
+    for kind in Kind::ALL.into_iter().filter(|kind| earlier.is_none() || *kind != Kind::Definition)
+    {
         for object in kind.find(client).await? {
             saved::save(client, kind, &object).await?;
             clusters.extend((kind == Kind::Cluster).then(|| name_of(&object).to_owned()));

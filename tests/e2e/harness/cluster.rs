@@ -4,7 +4,7 @@ use std::{
 };
 
 use flotilla_runtime::connect;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{RUNTIME, process};
 
@@ -52,6 +52,36 @@ impl Cluster {
         answer.map(drop).map_err(|error| error.to_string())
     }
 
+    /// Creates an object as it was stored elsewhere, with its managers and status. Gives its new UID.
+    #[track_caller]
+    pub fn restore(&self, resource: &str, object: &Value) -> String {
+        let (version, plural) = resource.rsplit_once('/').unwrap();
+        let root = if version == "v1" { "api" } else { "apis" };
+        let namespace = object["metadata"]["namespace"].as_str();
+        let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        let path = format!("/{root}/{version}{scope}/{plural}");
+        let merge = |path: String, patch: Value| {
+            let request = http::Request::patch(path);
+            self.send(request.header("content-type", "application/merge-patch+json"), &patch);
+        };
+        let created = self
+            .send(http::Request::post(&path).header("content-type", "application/json"), object);
+        let path = format!("{path}/{}", object["metadata"]["name"].as_str().unwrap());
+        if let Some(status) = object.get("status") {
+            merge(format!("{path}/status"), json!({"status": status}));
+        }
+        if let Some(managers) = object["metadata"].get("managedFields") {
+            merge(path, json!({"metadata": {"managedFields": managers}}));
+        }
+        created["metadata"]["uid"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    fn send(&self, request: http::request::Builder, body: &Value) -> Value {
+        let request = request.body(body.to_string().into_bytes()).unwrap();
+        RUNTIME.block_on(self.client.request(request)).unwrap()
+    }
+
     /// The same, but kubectl uses another kubeconfig.
     pub fn with_kubeconfig(&self, kubeconfig: String) -> Self {
         Self { kubeconfig, ..self.clone() }
@@ -91,7 +121,7 @@ impl Cluster {
     pub fn report(&self, object: &str, status: &Value) {
         let words =
             format!("patch {object} --subresource=status --type=merge --patch-file=/dev/stdin");
-        self.try_kubectl(&words, &serde_json::json!({"status": status}).to_string()).unwrap();
+        self.try_kubectl(&words, &json!({"status": status}).to_string()).unwrap();
     }
 
     /// Reads `apps/v1/deployments` or `v1/secrets` by name in the default namespace, or lists them

@@ -121,7 +121,7 @@ struct Shared {
 }
 
 impl Proxy {
-    pub(super) fn start(cluster: &Cluster) -> Self {
+    pub fn start(cluster: &Cluster) -> Self {
         cluster.kubectl("create serviceaccount test-admin");
         cluster.kubectl("create clusterrolebinding test-admin --clusterrole=cluster-admin --serviceaccount=default:test-admin");
         let token = cluster.kubectl("create token test-admin --duration=24h");

@@ -67,6 +67,11 @@ impl Scenario {
         MAIN.line.wait_for(Need::Machine)
     }
 
+    /// For a test whose own clusters are few and bare enough to run beside others.
+    pub fn place() -> impl Drop {
+        MAIN.line.wait_for(Need::Share)
+    }
+
     fn begin(namespace: &'static str, venue: &'static Venue, need: Need) -> Self {
         let turn = venue.line.wait_for(need);
         let fleet = &*venue.fleet;

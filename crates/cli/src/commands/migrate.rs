@@ -27,7 +27,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TOKEN")]
     accept: Option<String>,
     /// Give the hub back to Karmada
-    #[arg(long, conflicts_with_all = ["url", "dry_run", "accept", "output"])]
+    #[arg(long, conflicts_with_all = ["url", "dry_run", "output"])]
     revert: bool,
     /// The form of the report
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
@@ -38,7 +38,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let (hub, accepted) = (arguments.hub.client().await?, arguments.accept.as_deref());
     let tell = |step: Step| note(format_args!("{step}."));
     if arguments.revert {
-        Box::pin(revert(&hub, tell)).await?;
+        Box::pin(revert(&hub, accepted, tell)).await?;
         say("Reverted. Start Karmada's controllers.");
         return Ok(());
     }

@@ -65,7 +65,9 @@ impl Copy {
         Self {
             replicas: manifest["spec"]["replicas"]
                 .as_i64()
-                .or(share.map(|share| share.pods.into())),
+                .or(share.map(|share| share.pods.into()))
+                // Karmada's Works record no share.
+                .or(manifest["spec"]["parallelism"].as_i64()),
             manifest,
             is_suspended: work.spec.suspend_dispatching == Some(true),
             is_preserved: work.spec.preserve_resources_on_deletion == Some(true),

@@ -8,6 +8,7 @@ use flotilla_api::{
     Metadata,
     cluster::{Cluster, ClusterSyncMode},
     config::ResourceInterpreterCustomization,
+    keys,
     policy::{ClusterTaintPolicy, FederatedResourceQuota, PreemptionBehavior},
     work::Work,
 };
@@ -48,7 +49,7 @@ const BUNDLED_GROUPS: [&str; 11] = [
 pub(super) fn all(world: &World, plan: &Plan, now: Timestamp) -> Vec<Activation> {
     let mut list = List { world, plan, found: Vec::new() };
     for cluster in world.clusters.all() {
-        list.cluster(cluster);
+        list.cluster(cluster, now);
     }
     for policy in world.decoded::<ClusterTaintPolicy, _>() {
         list.taint_policy(&policy, now);
@@ -86,7 +87,7 @@ impl List<'_> {
         });
     }
 
-    fn cluster(&mut self, cluster: &Cluster) {
+    fn cluster(&mut self, cluster: &Cluster, now: Timestamp) {
         let name = name_of::<Cluster>(&cluster.metadata);
         for taint in cluster.spec.taints.iter().filter(|taint| taint.effect == NO_EXECUTE) {
             let field = format!("spec.taints[{}:{NO_EXECUTE}]", taint.key);
@@ -94,8 +95,18 @@ impl List<'_> {
             self.add(&name, field, consequence, |change| leaves(change, &name.name));
         }
         if cluster.spec.sync_mode == ClusterSyncMode::Pull {
-            let consequence = "Until `flotilla register` replaces Karmada's agent, the cluster gets \
-                no changes and counts as unreachable. Its copies keep running.";
+            let policies: Vec<_> = self.world.decoded::<ClusterTaintPolicy, _>().collect();
+            let taints = wanted_taints(&silenced(cluster), &policies, now);
+            let outcome = if taints.iter().any(|taint| taint.effect == NO_EXECUTE) {
+                "It then has a NoExecute taint, which evicts its workloads. To put that off, give \
+                 the hub a long --cluster-monitor-grace-period."
+            } else {
+                "Its copies keep running."
+            };
+            let consequence = format!(
+                "Until `flotilla register` replaces Karmada's agent, the cluster gets no changes \
+                 and counts as unreachable. {outcome}"
+            );
             self.add(&name, "spec.syncMode", consequence, |_| false);
         }
     }
@@ -256,6 +267,16 @@ impl List<'_> {
             }
         }
     }
+}
+
+/// A pull member as it is once its agent has been silent for long.
+fn silenced(cluster: &Cluster) -> Cluster {
+    let mut cluster = cluster.clone();
+    let all = cluster.status.iter_mut().flat_map(|status| &mut status.conditions);
+    for ready in all.filter(|condition| condition.type_ == keys::READY_CONDITION) {
+        "Unknown".clone_into(&mut ready.status);
+    }
+    cluster
 }
 
 /// Whether a workload leaves the cluster, or has a copy there and is held up.

@@ -68,10 +68,23 @@ fn an_idle_taint_policy_is_listed_with_the_clusters_that_it_would_taint() {
 }
 
 #[test]
+fn a_pull_member_that_a_policy_would_empty_is_not_promised_its_copies() {
+    let edge = ready_cluster("edge", &json!({"syncMode": "Pull"}));
+    let silent = json!([{"conditionType": "Ready", "operator": "NotIn", "statusValues": ["True"]}]);
+    let tainting = json!({"apiVersion": POLICY, "kind": "ClusterTaintPolicy", "metadata": {"name": "down"},
+        "spec": {"addOnConditions": silent, "taints": [{"key": "k", "effect": "NoExecute"}]}});
+    assert!(forecast_with(&[&edge]).1[0].consequence.ends_with("keep running."));
+    assert!(forecast_with(&[&edge, &tainting]).1[0].consequence.contains("evicts its workloads"));
+}
+
+#[test]
 fn a_preempting_policy_is_listed_whether_or_not_it_takes_anything() {
     let [a, b, c] = ["a", "b", "c"].map(|name| ready_cluster(name, &json!({})));
     let ranked = |priority: i32| {
-        in_shop(&policy("urgent", &["c"], &json!({"preemption": "Always", "priority": priority})))
+        let web = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+        let spec =
+            json!({"preemption": "Always", "priority": priority, "resourceSelectors": [web]});
+        in_shop(&policy("urgent", &["c"], &spec))
     };
     let (plan, activations) = forecast_with(&[&a, &b, &c, &ranked(1)]);
     assert_eq!(plan, ["web a:Remove b:Remove c:Create>4"]);
@@ -95,7 +108,8 @@ fn every_other_gated_or_unknown_field_is_listed() {
     let failover = json!({"cluster": {}, "application": {"decisionConditions": {}, "statePreservation": state}});
     let placement = json!({"workloadAffinity": {"affinity": {"groupByLabelKey": "app"}},
         "spreadConstraints": [{"spreadByLabel": "rack", "minGroups": 1, "maxGroups": 1}]});
-    let spec = json!({"failover": failover, "placement": placement, "newer": true});
+    let spec =
+        json!({"failover": failover, "placement": placement, "propagateDeps": true, "newer": true});
     let shared = json!({"apiVersion": "networking.karmada.io/v1alpha1", "kind": "MultiClusterService",
         "metadata": {"name": "api"}, "spec": {"types": ["CrossCluster"]}});
     let [later, shared] = [policy("later", &["a"], &spec), shared].map(|it| in_shop(&it));
