@@ -75,6 +75,7 @@ controlPlane:
     # The DNS names and IP addresses by which users and agents reach it from outside this cluster.
     externalNames: []
     service:
+      # With NodePort, also set `nodePort`.
       type: ClusterIP
       annotations: {}
     extraArgs: []

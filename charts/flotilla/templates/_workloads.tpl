@@ -87,7 +87,7 @@ spec:
   type: {{ .values.service.type }}
   selector: {{- include "flotilla.selector" . | nindent 4 }}
   ports:
-    - {name: https, port: {{ .port }}, targetPort: https}
+    - {name: https, port: {{ .port }}, targetPort: https{{ with .values.service.nodePort }}, nodePort: {{ int . }}{{ end }} }
 {{- end -}}
 
 {{/* A lone replica gets none, since it would protect nothing. */}}

@@ -26,7 +26,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Places Kubernetes workloads across many clusters.
 #[derive(clap::Parser)]
-#[command(name = "flotilla", version)]
+// As with kubectl, the last of a repeated flag wins, so that an alias can be overruled.
+#[command(name = "flotilla", version, args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     command: commands::Command,

@@ -24,7 +24,7 @@ pub struct Namespaces {
     #[arg(short, long, value_parser = namespace_name)]
     pub namespace: Option<String>,
     /// The workloads of every namespace, as without --namespace
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    #[arg(short = 'A', long, overrides_with = "namespace")]
     all_namespaces: bool,
 }
 
@@ -50,8 +50,11 @@ impl ObjectName {
             (None, Some(name)) => (&*self.object, &**name),
             _ => ("", ""),
         };
-        if kind.is_empty() || name.is_empty() || name.contains('/') {
+        if kind.is_empty() || name.is_empty() {
             bail!("name one object as KIND/NAME, such as deployment/web");
+        }
+        if name.contains('/') {
+            bail!("{name:?} cannot be the name of an object; name one as KIND/NAME");
         }
         Ok((kind, name))
     }

@@ -72,7 +72,8 @@ fn kubeconfigs_contexts_namespaces_and_formats_work_as_in_kubectl() {
         [&report["workloads"], &report["clusters"][0]["ready"]],
         [&expected, &json!("True")]
     );
-    assert_contains(&succeeds(&mut run("status -A")), "conventions");
+    assert_contains(&succeeds(&mut run("-n other status -A")), "conventions");
+    assert_contains(&succeeds(&mut run("--context typo status --context hub")), "conventions");
     assert!(data("token list -o json")["tokens"].is_array());
 
     assert_contains(&succeeds(&mut run("--context shop explain deploy web")), "conventions/web");

@@ -38,7 +38,7 @@ pub struct Arguments {
     #[arg(short, long, value_parser = namespace_name)]
     namespace: Option<String>,
     /// The pods of every namespace
-    #[arg(short = 'A', long, conflicts_with_all = ["name", "namespace"])]
+    #[arg(short = 'A', long, conflicts_with = "name")]
     all_namespaces: bool,
     /// Only those with these labels, such as app=web
     #[arg(short = 'l', long, conflicts_with = "name")]

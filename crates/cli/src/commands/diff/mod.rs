@@ -38,7 +38,7 @@ pub struct Arguments {
     #[arg(short, long, value_parser = namespace_name)]
     namespace: Option<String>,
     /// The templates of every namespace, and the cluster-scoped ones
-    #[arg(short = 'A', long, conflicts_with_all = ["object", "namespace"])]
+    #[arg(short = 'A', long, conflicts_with = "object")]
     all_namespaces: bool,
     /// Only the copies on this cluster
     #[arg(long, value_name = "NAME")]

@@ -43,7 +43,7 @@ pub struct Arguments {
     #[arg(short, long, value_parser = namespace_name)]
     namespace: Option<String>,
     /// The objects of every namespace
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// Only objects with these labels, such as app=web
     #[arg(short = 'l', long)]
