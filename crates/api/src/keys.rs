@@ -220,6 +220,10 @@ pub const IN_SYNC_CONDITION: &str = "flotilla.dev/InSync";
 pub const DRIFT_REPORT_CONDITION: &str = "flotilla.dev/DriftReport";
 /// A Work is not suspended.
 pub const DISPATCHING_CONDITION: &str = "Dispatching";
+/// A MultiClusterService's providers and consumers have its Service.
+pub const SERVICE_APPLIED_CONDITION: &str = "ServiceApplied";
+/// A MultiClusterService's consumers have its providers' endpoints.
+pub const SLICES_DISPATCHED_CONDITION: &str = "EndpointSliceDispatched";
 /// Present on a cluster that has simulated nodes.
 pub const SIMULATED_CONDITION: &str = "flotilla.dev/Simulated";
 

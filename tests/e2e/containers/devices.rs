@@ -119,11 +119,11 @@ fn a_found_plugin_s_devices_are_offered_until_the_machine_is_rebuilt() {
     fs::remove_file(&checkpoint).unwrap();
     // It had started on the old machine.
     let app = container("app", IDLE, json!({"resources": {"limits": {FPGA: "1"}}}));
-    rig.create(&pod("survivor", &app, json!({"nodeName": "fpga-node"})));
+    rig.create(&pod("fpga-user", &app, json!({"nodeName": "fpga-node"})));
     let status = json!({"phase": "Running", "startTime": "2020-01-01T00:00:00Z"});
-    rig.member().report("pod/survivor", &status);
+    rig.member().report("pod/fpga-user", &status);
     let _agent = rig.start_agent("fpga-node", &[]);
     eventually(json!(["0", "0"]), || rig.offered("fpga-node", FPGA));
-    assert_eq!(rig.expect_failure("survivor")[0], "UnexpectedAdmissionError");
+    assert_eq!(rig.expect_failure("fpga-user")[0], "UnexpectedAdmissionError");
     eventually(Value::from(["1", "1"]), || rig.offered("fpga-node", "example.com/dongle"));
 }

@@ -3,6 +3,7 @@
 mod admission;
 mod ending;
 mod eviction;
+mod hardware;
 mod resize;
 mod status;
 
@@ -10,7 +11,6 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use flotilla_runtime::{Index, Next, ObjectKey, within};
 use k8s_openapi::api::core::v1::{
@@ -19,20 +19,17 @@ use k8s_openapi::api::core::v1::{
 use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, ResourceExt};
 use lifted::pods::is_sidecar;
-use lifted::quantity::Quantity;
-use lifted::resources::is_extended;
 use parking_lot::Mutex;
 
 use crate::agent::{Agent, REQUEST_DEADLINE, now, unless_outdated, write_status};
 use crate::{Error, Host, Obstacle, PodState, Refusal, node};
 use admission::{Ledger, Room};
 pub(crate) use eviction::evict_one;
+use hardware::HARDWARE_RETRY;
+pub(crate) use hardware::may_depend_on_plugins;
 
 pub(crate) const BY_NODE: Index<Pod> =
     Index { name: "node", values: |pod| node_name(pod).into_iter().map(str::to_owned).collect() };
-
-/// For an obstacle whose end brings no news, such as a full disk.
-const HARDWARE_RETRY: Duration = Duration::from_secs(5);
 
 /// What the pod workers remember between passes.
 #[derive(Default)]
@@ -160,37 +157,6 @@ impl Worker<'_> {
         ledger.verdict(self.pod)
     }
 
-    async fn assignment(&self, admission: Result<(), Refusal>) -> Result<(), Obstacle> {
-        admission?;
-        if has_started(self.pod) {
-            return Ok(());
-        }
-        self.move_in();
-        let neighbours = self.agent.pods.find(&BY_NODE, &self.host.name);
-        self.host.container_manager.assign(self.pod, &neighbours).await
-    }
-
-    /// A rebuilt machine finds pods that have started, and must not run them without their devices.
-    async fn lost_devices(&self, node: &Node) -> Result<Option<Refusal>, Error> {
-        let manager = &self.host.container_manager;
-        let limits = self.pod.spec.iter().flat_map(containers).flat_map(crate::manager::limits);
-        let wanted = limits.filter(|(name, amount)| is_extended(name) && amount.is_positive());
-        // An operator's own resources are neither offered nor withdrawn.
-        let is_a_plugins = |name: &String| {
-            manager.capacity().contains_key(name)
-                || node::allocatable(self.host, node).get(name).is_some_and(Quantity::is_zero)
-        };
-        let resource = wanted.map(|(name, _)| name).find(is_a_plugins);
-        let is_unknown = || has_started(self.pod) && !manager.has_assigned(uid(self.pod));
-        Ok(match resource {
-            Some(resource) if is_unknown() && !self.host.runtime.is_running(self.pod).await? => {
-                let message = format!("The node has no record of the pod's {resource}");
-                Some(Refusal::new("UnexpectedAdmissionError", message))
-            }
-            _ => None,
-        })
-    }
-
     /// Why the node itself ends the pod, if it does.
     fn ending(&self) -> Option<Refusal> {
         let eviction = self.agent.workers.evictions.lock().get(uid(self.pod)).cloned();
@@ -227,10 +193,6 @@ impl Worker<'_> {
         self.host.container_manager.release_pod(uid(self.pod)).await?;
         self.agent.workers.evictions.lock().remove(uid(self.pod));
         Ok(self.while_claims_are_held().unwrap_or(Next::Idle))
-    }
-
-    fn while_claims_are_held(&self) -> Option<Next> {
-        self.host.runtime.holds_claims(uid(self.pod)).then_some(Next::After(HARDWARE_RETRY))
     }
 
     fn move_in(&self) {
@@ -322,14 +284,6 @@ pub(crate) fn container_status<'a>(pod: &'a Pod, name: &str) -> Option<&'a Conta
     let status = pod.status.as_ref()?;
     let all = status.init_container_statuses.iter().chain(&status.container_statuses);
     all.flatten().find(|container| container.name == name)
-}
-
-/// Whether news of hardware can matter to the pod.
-pub(crate) fn may_depend_on_plugins(pod: &Pod) -> bool {
-    let mut limits = pod.spec.iter().flat_map(containers).flat_map(crate::manager::limits);
-    !has_started(pod)
-        || pod.spec.as_ref().is_some_and(|spec| spec.resource_claims.is_some())
-        || limits.any(|(resource, _)| is_extended(&resource))
 }
 
 /// Whether the pod has one of the system's priorities, which no user's class may reach.

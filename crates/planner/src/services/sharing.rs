@@ -157,13 +157,13 @@ impl<'a> Sharing<'a> {
         };
         let mut status = service.status.clone().unwrap_or_default();
         let mut list = status.conditions.take().unwrap_or_default();
-        let mut judge = |type_, prefix: &str, faults: &[String], success: Option<&str>| {
+        let mut judge = |type_: &str, faults: &[String], success: Option<&str>| {
             let (holds, verdict, message) = match success {
                 _ if !faults.is_empty() => (false, "Failed", faults.join("; ")),
                 Some(message) => (true, "Succeed", message.to_owned()),
                 None => return,
             };
-            let reason = format!("{prefix}{verdict}");
+            let reason = format!("{type_}{verdict}");
             conditions::set(&mut list, conditions::new(type_, holds, &reason, &message, now));
         };
 
@@ -176,7 +176,7 @@ impl<'a> Sharing<'a> {
         }
         let is_incomplete = !faults.is_empty();
         let success = is_applied.then_some("Every provider and consumer has the Service.");
-        judge("ServiceApplied", "ServiceApplied", &faults, success);
+        judge(keys::SERVICE_APPLIED_CONDITION, &faults, success);
 
         let mut faults = dispatched.failures();
         faults.extend(supply.offers.iter().filter(|(_, offer)| offer.omitted > 0).map(
@@ -196,7 +196,7 @@ impl<'a> Sharing<'a> {
             && supply.unheard.is_empty()
             && dispatched.is_applied();
         let success = (is_done || !supply.failed.is_empty()).then_some(&*message);
-        judge("EndpointSliceDispatched", "EndpointSliceDispatched", &faults, success);
+        judge(keys::SLICES_DISPATCHED_CONDITION, &faults, success);
         ServiceStatus { conditions: (!list.is_empty()).then_some(list), ..status }
     }
 

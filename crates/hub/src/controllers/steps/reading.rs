@@ -194,8 +194,9 @@ pub(super) fn of_shared_service(
         gained(old, new, |it| Some([&it.spec.provider_clusters, &it.spec.consumer_clusters]));
     let unknown = (named.into_iter().flatten().flatten().filter(|it| !is_member(&it.name)))
         .map(|it| amiss("ClusterNotFound", format!("The fleet has no cluster {}.", it.name)));
-    let applied = success("ServiceApplied").map(|it| done("SyncServiceSucceed", &it.message));
-    let dispatched = success("EndpointSliceDispatched")
+    let applied =
+        success(keys::SERVICE_APPLIED_CONDITION).map(|it| done("SyncServiceSucceed", &it.message));
+    let dispatched = success(keys::SLICES_DISPATCHED_CONDITION)
         .map(|it| done("DispatchEndpointSliceSucceed", &it.message));
     unknown.chain(applied).chain(dispatched).collect()
 }
