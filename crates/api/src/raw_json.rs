@@ -1,5 +1,7 @@
 //! JSON that one object carries on behalf of another.
 
+mod canonical;
+
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -17,21 +19,25 @@ impl RawJson {
     /// Encodes `value`.
     pub fn new(value: &Value) -> Self {
         // `Value` keeps keys sorted unless serde_json's `preserve_order` is on. A test guards that.
-        Self(value.to_string().into())
+        // Printing one cannot fail, and is slower through `Display`.
+        Self(serde_json::to_string(value).unwrap_or_default().into())
     }
 
     /// Parses the text into a new tree.
     pub fn to_value(&self) -> Value {
-        let mut parser = serde_json::Deserializer::from_str(&self.0);
-        // The text was printed from a `Value`, so depth is the only thing that could fail it.
-        parser.disable_recursion_limit();
-        Value::deserialize(&mut parser).unwrap_or_default()
+        parse_own(serde_json::Deserializer::from_str(&self.0))
     }
 
     /// The canonical text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// For text that we have printed, so that depth is the only thing that could fail it.
+fn parse_own<'a>(mut parser: serde_json::Deserializer<impl serde_json::de::Read<'a>>) -> Value {
+    parser.disable_recursion_limit();
+    Value::deserialize(&mut parser).unwrap_or_default()
 }
 
 impl Default for RawJson {
@@ -47,8 +53,8 @@ impl fmt::Debug for RawJson {
     }
 }
 
-// Both directions go through `Value`: serde_json's `RawValue` works with no other format, and not
-// through serde's buffering.
+// Neither direction uses serde_json's `RawValue`, which works with no other format, and not through
+// serde's buffering.
 impl Serialize for RawJson {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.to_value().serialize(serializer)
@@ -57,7 +63,7 @@ impl Serialize for RawJson {
 
 impl<'de> Deserialize<'de> for RawJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Value::deserialize(deserializer).map(|value| Self::new(&value))
+        canonical::text(deserializer).map(|text| Self(text.into()))
     }
 }
 
@@ -92,12 +98,40 @@ mod tests {
     }
 
     #[test]
+    fn a_document_that_could_not_be_read_back_is_refused() {
+        let refused = serde_json::from_str::<RawJson>(r#"{"$serde_json::private::RawValue": 1}"#);
+        assert!(refused.unwrap_err().to_string().contains("is reserved"));
+    }
+
+    #[test]
     fn debug_output_hides_the_content() {
         let raw = RawJson::new(&json!({"password": "swordfish"}));
         assert_eq!(format!("{raw:?}"), "RawJson(24 bytes)");
     }
 
+    /// Its keys collide, come in any order, and sort differently once escaped.
+    fn document() -> impl Strategy<Value = String> {
+        let scalar = prop::sample::select(&["null", "true", "-0", "7", "1e2", r#""\u0041""#][..]);
+        scalar.prop_map(str::to_owned).prop_recursive(4, 24, 4, |inner| {
+            let member = ("[a A\"\n\\\\]{0,2}", inner.clone())
+                .prop_map(|(key, value)| format!("{}: {value}", json!(key)));
+            prop_oneof![
+                prop::collection::vec(inner, 0..4).prop_map(|all| format!("[{}]", all.join(", "))),
+                prop::collection::vec(member, 0..4)
+                    .prop_map(|all| format!("{{{}}}", all.join(","))),
+            ]
+        })
+    }
+
     proptest! {
+        #[test]
+        fn decoding_gives_the_text_of_the_parsed_document(text in document()) {
+            let value: Value = serde_json::from_str(&text).unwrap();
+            let decoded: RawJson = serde_json::from_str(&text).unwrap();
+            prop_assert_eq!(decoded.as_str(), value.to_string());
+            prop_assert_eq!(RawJson::deserialize(&value).unwrap(), decoded);
+        }
+
         #[test]
         fn scalars_survive_exactly(float: f64, signed: i64, unsigned: u64, text: String) {
             let value = json!([float, signed, unsigned, text]);
