@@ -16,7 +16,7 @@ pub enum Step {
 
 #[derive(Clone, clap::Args)]
 pub struct Settings {
-    /// How many Deployments, Clusters in all, or nodes [default: 500; published 5000, clusters 100, nodes 1000, churn 200]
+    /// How many Deployments, Clusters in all, or nodes [default: 500; published and backlog 5000, clusters 100, nodes 1000, churn 200]
     #[arg(short = 'n', value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub count: Option<u32>,
     /// basic, floor, published: the phases to measure [default: all, but no delete in published]

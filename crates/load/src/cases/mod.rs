@@ -1,5 +1,6 @@
 //! The loads that can be run.
 
+mod backlog;
 mod basic;
 mod churn;
 mod clusters;
@@ -27,6 +28,8 @@ pub enum Case {
     Floor,
     /// Deployments with a policy and a ConfigMap each, on the first two members
     Published,
+    /// Edits to one Deployment, while a new policy sends many others to every member
+    Backlog,
     /// Many Clusters that share the members' API servers
     Clusters,
     /// Many nodes and pods on the first member
@@ -57,7 +60,7 @@ impl Case {
             Self::Basic => Step::value_variants(),
             Self::Floor => &[Step::Create, Step::Status, Step::Delete],
             Self::Published => &[Step::Idle, Step::Create, Step::Restart, Step::Delete],
-            Self::Clusters | Self::Nodes | Self::Churn => &[],
+            Self::Backlog | Self::Clusters | Self::Nodes | Self::Churn => &[],
         }
     }
 
@@ -75,7 +78,7 @@ impl Case {
     pub async fn run(self, rig: &Rig<'_>, label: String) -> Result<Report> {
         let n = rig.settings.count.unwrap_or(match self {
             Self::Basic | Self::Floor => 500,
-            Self::Published => 5000,
+            Self::Published | Self::Backlog => 5000,
             Self::Clusters => 100,
             Self::Nodes => 1000,
             Self::Churn => 200,
@@ -86,6 +89,7 @@ impl Case {
             Self::Basic => basic::run(rig, n, &mut log).await,
             Self::Floor => floor::run(rig, n, &mut log).await,
             Self::Published => published::run(rig, n, &mut log).await,
+            Self::Backlog => backlog::run(rig, n, &mut log).await,
             Self::Clusters => clusters::run(rig, n, &mut log).await,
             Self::Nodes => nodes::run(rig, n, &mut log).await,
             Self::Churn => churn::run(rig, n, &mut log).await,
