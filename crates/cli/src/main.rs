@@ -37,12 +37,11 @@ struct Arguments {
     log_format: logging::Format,
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let arguments: Arguments = invocation::parse();
     arguments.log_format.start();
     let failure = arguments.command.failure();
-    match arguments.command.run().await {
+    match arguments.command.run_to_end() {
         Ok(status) => status,
         Err(error) => {
             arguments.log_format.report(&error);

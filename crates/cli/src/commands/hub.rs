@@ -77,6 +77,12 @@ fn brake_limit(text: &str) -> Result<BrakeLimit, &'static str> {
     limit.map(BrakeLimit).map_err(|_| "expected a number of objects, or off")
 }
 
+/// A hub's API server needs several cores for each of the hub's, so further threads would only wake
+/// each other and keep heaps of their own.
+pub fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4))
+}
+
 pub async fn run(arguments: Arguments) -> Result<()> {
     let stopped = flotilla_runtime::shutdown_signal()?;
     let scheduling = arguments.scheduler_config.as_deref().map(|path| {

@@ -35,6 +35,8 @@ mod validate;
 
 use std::process::ExitCode;
 
+use anyhow::Context;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     Up(up::Arguments),
@@ -81,7 +83,15 @@ impl Command {
         }
     }
 
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run_to_end(self) -> anyhow::Result<ExitCode> {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        if matches!(self, Self::Hub(_)) && std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+            builder.worker_threads(hub::threads());
+        }
+        builder.enable_all().build().context("cannot start threads")?.block_on(self.run())
+    }
+
+    async fn run(self) -> anyhow::Result<ExitCode> {
         let compared = |differs: bool| ExitCode::from(u8::from(differs));
         match self {
             Self::Diff(arguments) => return diff::run(arguments).await.map(compared),
