@@ -226,4 +226,11 @@ fn a_script_aggregates_the_status_of_a_kind_that_has_no_status_subresource() {
     eventually(Value::Null, || {
         condition(&s.hub.get(BINDINGS, "a-note"), "flotilla.dev/StatusAggregated")
     });
+    // Or a restart would find the copy outdated.
+    let generation =
+        s.hub.get("inline.example/v1/notes", "a")["metadata"]["generation"].to_string();
+    eventually(json!(generation), || {
+        let mut copy = s.members[0].get("inline.example/v1/notes", "a");
+        copy["metadata"]["annotations"]["resourcetemplate.karmada.io/generation"].take()
+    });
 }

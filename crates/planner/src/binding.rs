@@ -14,7 +14,7 @@ use k8s_openapi::{
 
 use crate::{
     Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, Template, TemplateKey,
-    activation, claim, dependencies, drift, marked, missing_overrides, placement, rollout,
+    activation, claim, dependencies, drift, missing_overrides, placement, rollout,
 };
 
 /// A binding that has yet to be placed, and the rest of what its policy says about that.
@@ -190,7 +190,7 @@ fn identified(snapshot: Snapshot<'_>, policy: Option<&Policy>) -> Result<Binding
         Some(stored) => stored.clone(),
         None => fresh(snapshot)?,
     };
-    binding.metadata = marked(&binding.metadata, policy);
+    binding.metadata = claim::with_claim(binding.metadata, policy);
     activation::note_revision(&mut binding, template, policy);
     let finalizer = binding_finalizer(&binding);
     add_finalizer(&mut binding.metadata, finalizer);

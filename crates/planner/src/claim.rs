@@ -143,8 +143,12 @@ pub(crate) fn shared_service_labels(id: &str) -> BTreeMap<String, String> {
 
 /// `metadata` with the marks of `policy`, and of no other.
 pub fn marked(metadata: &ObjectMeta, policy: Option<&Policy>) -> ObjectMeta {
-    let (old_marks, was_shared) = (marks_on(metadata), is_shared_service(metadata));
-    let mut metadata = metadata.clone();
+    with_claim(metadata.clone(), policy)
+}
+
+/// [`marked`], without a copy.
+pub(crate) fn with_claim(mut metadata: ObjectMeta, policy: Option<&Policy>) -> ObjectMeta {
+    let (old_marks, was_shared) = (marks_on(&metadata), is_shared_service(&metadata));
     let mut labels = metadata.labels.take().unwrap_or_default();
     let mut annotations = metadata.annotations.take().unwrap_or_default();
     for marks in old_marks {

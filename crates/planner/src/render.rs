@@ -13,14 +13,14 @@ use flotilla_api::{
 use flotilla_interpreter::{Interpreter, Share};
 use flotilla_scheduler::{is_whole_set, pods_in};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ObjectMeta, serde::Deserialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     Binding, Error, Obstacle, Policy, Stored, Template, TemplateKey, WorkPlan,
     binding::{self, set_annotation},
     binding_id,
+    claim::with_claim,
     dependencies::listed_on_work,
-    marked,
     moves::inherited_labels,
     overrides::Overrides,
     placement::is_divided,
@@ -252,7 +252,7 @@ impl<'a> Manifest<'a> {
             annotations: read("annotations"),
             ..Default::default()
         };
-        let claimed = marked(&own, self.policy);
+        let claimed = with_claim(own, self.policy);
         let mut labels = claimed.labels.unwrap_or_default();
         let mut annotations = claimed.annotations.unwrap_or_default();
         let template = &self.template.metadata;
@@ -272,8 +272,8 @@ impl<'a> Manifest<'a> {
         insert(&mut annotations, keys::MANAGED_ANNOTATIONS_ANNOTATION, &managed);
 
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-            metadata.insert("labels".to_owned(), json!(labels));
-            metadata.insert("annotations".to_owned(), json!(annotations));
+            metadata.insert("labels".to_owned(), Value::from_iter(labels));
+            metadata.insert("annotations".to_owned(), Value::from_iter(annotations));
         }
         RawJson::new(&object)
     }
@@ -295,7 +295,8 @@ impl<'a> Manifest<'a> {
 fn stored_size(work: &Work) -> usize {
     let manifests = work.manifests().iter().map(RawJson::as_str);
     let notes = work.metadata.annotations.iter().flatten().map(|(_, value)| value.as_str());
-    let size = |text: &str| text.len() + 5 * text.matches(['<', '>', '&']).count();
+    let is_escaped = |byte: &u8| matches!(byte, b'<' | b'>' | b'&');
+    let size = |text: &str| text.len() + 5 * text.bytes().filter(is_escaped).count();
     manifests.chain(notes).map(size).sum()
 }
 

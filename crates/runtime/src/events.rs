@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -6,13 +8,18 @@ use k8s_openapi::{
 };
 use kube::Client;
 use serde::de::IgnoredAny;
-use tokio::sync::mpsc;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
 use uuid::Uuid;
 
 use crate::{Endpoint, FIELD_MANAGER, ObjectKey, Priority, RequestError, with_causes};
 
 /// Events wait for a flood of deliveries to end, each of which may bring one.
 const BUFFER: usize = 32_768;
+/// Lets the delivery that an Event tells of have the API server first.
+const DELAY: Duration = Duration::from_millis(100);
 const CONCURRENT_WRITES: usize = 4;
 /// The API server's limit for an Event's note.
 const MESSAGE_BYTES: usize = 1024;
@@ -47,6 +54,7 @@ pub struct Recorder(mpsc::Sender<Box<Queued>>);
 struct Queued {
     event: Event,
     at: Timestamp,
+    due: Instant,
     /// Given to an Event that must not be written twice.
     name: Option<String>,
 }
@@ -57,9 +65,10 @@ impl Recorder {
         let (sender, mut receiver) = mpsc::channel(BUFFER);
         let endpoint = Endpoint::of::<core::Event>(client);
         let events = futures::stream::poll_fn(move |context| receiver.poll_recv(context));
-        let writer = events.for_each_concurrent(CONCURRENT_WRITES, move |queued: Box<_>| {
+        let writer = events.for_each_concurrent(CONCURRENT_WRITES, move |queued: Box<Queued>| {
             let endpoint = endpoint.clone();
             async move {
+                sleep_until(queued.due).await;
                 if let Err(error) = write(&endpoint, to_object(*queued)).await {
                     tracing::debug!("dropped an Event: {}", with_causes(&error));
                 }
@@ -83,7 +92,8 @@ impl Recorder {
     }
 
     fn queue(&self, event: Event, name: Option<String>) {
-        if self.0.try_send(Box::new(Queued { event, at: Timestamp::now(), name })).is_err() {
+        let queued = Queued { event, at: Timestamp::now(), due: Instant::now() + DELAY, name };
+        if self.0.try_send(Box::new(queued)).is_err() {
             tracing::debug!("dropped an Event: too many are waiting");
         }
     }
@@ -95,10 +105,10 @@ async fn write(endpoint: &Endpoint, event: core::Event) -> Result<(), RequestErr
     {
         return Ok(());
     }
-    endpoint.create(&event).await.map(drop)
+    endpoint.send(endpoint.creation(&event)?).await.map(drop)
 }
 
-fn to_object(Queued { mut event, at: now, name }: Queued) -> core::Event {
+fn to_object(Queued { mut event, at: now, name, .. }: Queued) -> core::Event {
     event.message.truncate(event.message.floor_char_boundary(MESSAGE_BYTES));
     core::Event {
         metadata: ObjectMeta {

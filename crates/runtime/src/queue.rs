@@ -99,6 +99,11 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
         }
     }
 
+    /// Whether the running pass over `key` has added that key, as its own writes do.
+    pub fn has_echo(&self, key: &K) -> bool {
+        self.0.state.lock().has_echo(key)
+    }
+
     /// Withdraws what the running pass over `key` has added about that key. For a pass that knows
     /// that its own writes call for nothing more.
     pub fn drop_echo(&self, key: &K) {

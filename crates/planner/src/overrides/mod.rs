@@ -93,6 +93,9 @@ impl<'a> Overrides<'a> {
         cluster: &Cluster,
         destinations: &Namespaces<'_>,
     ) -> Result<(Value, Applied), Error> {
+        if self.is_empty() {
+            return Ok((manifest, Applied::default()));
+        }
         let mut allowance = Allowance::default();
         let mut run = |policies: &[&OverridePolicy], manifest: &mut Value| {
             (policies.iter().flat_map(|policy| Rule::all_for(policy, cluster)))

@@ -52,6 +52,9 @@ pub struct Report {
     /// Some cluster has yet to answer, and the binding's status holds nothing that a user or the
     /// next plan needs at once. Waiting briefly saves a write.
     pub can_wait: bool,
+    /// The binding is placed and nothing of it is moving, so writing these statuses would change no
+    /// plan.
+    pub is_at_rest: bool,
 }
 
 /// Where one cluster stands with the latest manifest.
@@ -164,8 +167,19 @@ impl Planner {
         };
         record_aggregation(&mut status, aggregation_error.as_ref(), now);
         let can_wait = can_wait && aggregation_error.is_none() && !is_stalled(binding);
-        Report { binding: status, template, aggregation_error, can_wait }
+        let is_at_rest = departures.is_empty() && is_at_rest(binding, scheduling);
+        Report { binding: status, template, aggregation_error, can_wait, is_at_rest }
     }
+}
+
+/// A plan reads a binding's status only to learn how it was last scheduled.
+fn is_at_rest(binding: &Binding, scheduling: &Scheduling) -> bool {
+    let recorded =
+        binding.status.as_ref().and_then(|it| it.scheduler_observing_affinity_name.as_ref());
+    matches!(scheduling, Scheduling::Placed { term, .. } if term.as_ref() == recorded)
+        && binding.condition(keys::SCHEDULED_CONDITION).is_none_or(conditions::holds)
+        && binding.spec.graceful_eviction_tasks.is_empty()
+        && !binding.is_reschedule_due()
 }
 
 /// Clients judge a rollout by these counts, which a copy gives for whatever revision it has.

@@ -341,14 +341,28 @@ impl Hub {
             stored: self,
         };
         let report = |binding: &Binding, now| {
-            self.planner
-                .report(&self.interpreter, snapshot, binding, &plan.placed, &deliveries, now)
-                .binding
+            self.planner.report(
+                &self.interpreter,
+                snapshot,
+                binding,
+                &plan.placed,
+                &deliveries,
+                now,
+            )
         };
-        binding.status = Some(report(&binding, Timestamp::UNIX_EPOCH));
-        assert_eq!(Some(report(&binding, Timestamp::MAX)), binding.status);
-        self.bindings.retain(|stored| stored.metadata.name != binding.metadata.name);
-        self.bindings.push(Arc::new(binding.clone()));
+        let first = report(&binding, Timestamp::UNIX_EPOCH);
+        binding.status = Some(first.binding);
+        assert_eq!(Some(report(&binding, Timestamp::MAX).binding), binding.status);
+        let mut next_plan_with = |binding: &Binding| {
+            self.bindings.retain(|stored| stored.metadata.name != binding.metadata.name);
+            self.bindings.push(Arc::new(binding.clone()));
+            let Plan { placed, works, .. } =
+                first.is_at_rest.then(|| self.plan(template, policy))?;
+            let manifests = works.into_iter().map(|work| (work.desired, work.obstacle));
+            let Binding { metadata, spec, .. } = placed.binding;
+            Some((metadata, spec, placed.recheck_at, manifests.collect::<Vec<_>>()))
+        };
+        assert_eq!(next_plan_with(&plan.placed.binding), next_plan_with(&binding));
         binding
     }
 

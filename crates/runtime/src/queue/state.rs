@@ -162,6 +162,10 @@ impl<K: Clone + Hash + Ord> State<K> {
         self.running.get_mut(key).filter(is_caller).map(|pass| pass.echo = Some(at)).is_some()
     }
 
+    pub(super) fn has_echo(&self, key: &K) -> bool {
+        self.running.get(key).is_some_and(|pass| pass.echo.is_some())
+    }
+
     pub(super) fn drop_echo(&mut self, key: &K) {
         if let Some(pass) = self.running.get_mut(key) {
             pass.echo = None;

@@ -48,6 +48,7 @@ impl Controller {
             // A first delivery has nothing to do until a cluster answers, or the wait is over.
             hub.propagation.drop_echo(template.key());
         }
+        let had_written = hub.propagation.has_echo(template.key());
         if wait.is_none() && binding.status.as_ref() != Some(&report.binding) {
             let store = self.hub.bindings.store(&binding.metadata);
             store
@@ -63,6 +64,10 @@ impl Controller {
             Some(status) => self.write_template_status(kind, template, status).await?,
             None => None,
         };
+        // An inline status moves the template's generation, which every manifest quotes.
+        if report.is_at_rest && !had_written && !hub.templates.has_inline_status(kind) {
+            hub.propagation.drop_echo(template.key());
+        }
         Ok(wait.into_iter().chain(pause).min().map_or(Next::Idle, Next::After))
     }
 
