@@ -67,3 +67,34 @@ fn a_change_in_a_clusters_summary_wakes_no_settled_binding() {
     s.settle();
     assert!(passes(&s) - before < MANY, "{} passes", passes(&s) - before);
 }
+
+#[test]
+fn a_new_leader_delivers_what_is_new_and_removes_nothing_until_it_has_listed_all_works() {
+    let s = Scenario::alone("head-start");
+    s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&[]))]);
+    expect_delivered(&s, &apply_many(&s));
+    s.members[0].apply(&[&config_map("taken", "theirs")]);
+
+    s.fleet.kill_hub();
+    s.hub.apply(&[&config_map("many-0", "y"), &config_map("before", "x")]);
+    let every_work = Requests::mentioning("GET /apis/work.karmada.io/v1alpha1/works ");
+    let list = s.fleet.hub_proxy.inject(Fault::Hold, every_work);
+    s.fleet.spawn_hub(&[]);
+    expect_delivered(&s, &["before".to_owned()]);
+    s.hub.kubectl("delete configmap many-1 before");
+    let overwriting = json!({"annotations": {"work.karmada.io/conflict-resolution": "overwrite"}});
+    s.hub.apply(&[&with(&config_map("taken", "x"), json!({"metadata": overwriting}))]);
+    let values = |name| s.copies(CONFIG_MAPS, name, "/data/key");
+    eventually(json!(["theirs", "x", "x"]), || values("taken"));
+    s.settle();
+    assert!(list.has_struck());
+    assert_eq!((&values("many-0")[0], &values("taken")[0]), (&json!("x"), &json!("theirs")));
+    assert_eq!(s.deletions(), [""; 0]);
+
+    drop(list);
+    eventually(json!(["y", "y", "y"]), || values("many-0"));
+    eventually(json!(["x", "x", "x"]), || values("taken"));
+    for name in ["many-1", "before"] {
+        eventually(json!([null, null, null]), || values(name));
+    }
+}

@@ -8,7 +8,7 @@ use flotilla_runtime::{Catalog, Endpoint, ObjectKey, ServedKind, Store};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
 use parking_lot::RwLock;
-use tokio::task::JoinSet;
+use tokio::{sync::Notify, task::JoinSet};
 
 use crate::definition::Definition;
 
@@ -17,6 +17,8 @@ pub(crate) struct Templates {
     pub(crate) definitions: Store<Definition>,
     pub(crate) catalog: RwLock<Option<Arc<Catalog>>>,
     pub(crate) watched: RwLock<HashMap<GroupKind, Arc<WatchedKind>>>,
+    /// Notified once, when each kind that was named at the start has been listed or has failed.
+    pub(crate) first_lists: Arc<Notify>,
 }
 
 /// The hub's objects of one kind, as compact JSON.
@@ -34,6 +36,7 @@ impl Templates {
             definitions: Store::new(Endpoint::of::<CustomResourceDefinition>(client), Vec::new()),
             catalog: RwLock::default(),
             watched: RwLock::default(),
+            first_lists: Arc::default(),
         }
     }
 

@@ -65,6 +65,10 @@ impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static> T
         self.stores().iter().flat_map(|store| store.find(index, value)).collect()
     }
 
+    pub(crate) fn has(&self, index: &Index<K>, value: &str) -> bool {
+        self.stores().iter().any(|store| store.has(index, value))
+    }
+
     pub(crate) fn values(&self, index: &Index<K>) -> Vec<String> {
         self.stores().iter().flat_map(|store| store.values(index)).collect()
     }

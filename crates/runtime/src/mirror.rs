@@ -143,6 +143,10 @@ impl<K> Mirror<K> {
         keys.filter_map(|key| self.get(key)).collect()
     }
 
+    pub(crate) fn has(&self, index: &str, value: &str) -> bool {
+        self.table(index).is_some_and(|table| table.keys(value).next().is_some())
+    }
+
     pub(crate) fn values(&self, index: &str) -> Vec<String> {
         self.table(index).into_iter().flat_map(Table::values).map(str::to_owned).collect()
     }
@@ -254,7 +258,8 @@ impl<K> Mirror<K> {
         let listed =
             current.map(|entry| entry.listed).or_else(|| Some(self.undecodable.get(&key)?.1));
         let listed = listed.unwrap_or_default();
-        self.put(key, Some(Arrival { object, version, listed, ahead_of_watch })).filter(|_| is_news)
+        let change = self.put(key, Some(Arrival { object, version, listed, ahead_of_watch }))?;
+        is_news.then_some(Change { initial: false, ..change })
     }
 
     fn remember_deletion(&mut self, key: &ObjectKey, version: Version, now: Instant) {

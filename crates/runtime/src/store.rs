@@ -162,6 +162,11 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
         self.0.mirror.read().find(index.name, value)
     }
 
+    /// Whether [`find`](Self::find) would give any object. It decodes none.
+    pub fn has(&self, index: &Index<K>, value: &str) -> bool {
+        self.0.mirror.read().has(index.name, value)
+    }
+
     /// The distinct values in one of the store's indexes.
     pub fn values(&self, index: &Index<K>) -> Vec<String> {
         self.0.mirror.read().values(index.name)

@@ -12,9 +12,14 @@ use flotilla_planner::{Binding, GroupKind, TemplateKey};
 use flotilla_runtime::{
     Catalog, Endpoint, Next, Priority, Queue, RequestError, Selection, ServedKind, Store,
 };
+use futures::{
+    FutureExt,
+    future::{join, join_all},
+};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
+use super::propagation::template_key;
 use crate::{
     state::{
         Hub, RECENT_OBJECTS,
@@ -78,7 +83,18 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         wake.add(ALL, Priority::Edit);
     });
 
-    super::run(hub.clone(), "kinds", 1, queue, move |_, _| controller.clone().reconcile())
+    let announcement = announce_first_lists(hub.clone(), queue.clone());
+    let run = super::run_before_works(hub.clone(), "kinds", 1, queue, move |_, _| {
+        controller.clone().reconcile()
+    });
+    join(run, announcement).map(drop)
+}
+
+async fn announce_first_lists(hub: Arc<Hub>, queue: Queue<&'static str>) {
+    queue.catch_up().await;
+    let stores: Vec<_> = hub.templates.all().values().map(|kind| kind.store.clone()).collect();
+    join_all(stores.iter().map(Store::listed)).await;
+    hub.templates.first_lists.notify_one();
 }
 
 impl Controller {
@@ -138,10 +154,7 @@ impl Controller {
         let (queue, changed) = (self.hub.propagation.clone(), kind.clone());
         store.subscribe(move |change| {
             if !change.initial {
-                queue.add(
-                    super::propagation::template_key(&changed, change.key.clone()),
-                    change.priority(),
-                );
+                queue.add(template_key(&changed, change.key.clone()), change.priority());
             }
         });
 
@@ -153,10 +166,10 @@ impl Controller {
             .collect();
         tasks.spawn(async move {
             listed.synced().await;
-            let present = listed
-                .keys(None)
-                .into_iter()
-                .map(|key| super::propagation::template_key(&backlog, key));
+            let present = || listed.keys(None).into_iter().map(|key| template_key(&backlog, key));
+            // These may have been created while nobody watched, and somebody be waiting for them.
+            hub.propagation.add_all(present().filter(|key| !hub.is_bound(key)), Priority::Bulk);
+            hub.synced().await;
             // A binding's template may have gone while nobody watched, or its workload be waiting
             // to learn which dependencies exist.
             let bound = hub.bindings.within(None).filter_map(|binding| {
@@ -164,7 +177,7 @@ impl Controller {
                 let needed = (BINDINGS_BY_TYPE.values)(&binding);
                 (key.kind == backlog || needed.iter().any(|one| types.contains(one))).then_some(key)
             });
-            hub.propagation.add_all(present.chain(bound), Priority::Backlog);
+            hub.propagation.add_all(present().chain(bound), Priority::Backlog);
         });
         WatchedKind { store, api_versions: api_versions(catalog, kind), _tasks: tasks }
     }

@@ -55,6 +55,23 @@ async fn run<K, F, E>(
     F: Future<Output = Result<Next, E>> + Send + 'static,
     E: Error + Send + 'static,
 {
-    hub.synced().await;
+    hub.works.synced().await;
+    run_before_works(hub, name, workers, queue, reconcile).await;
+}
+
+/// Likewise, for a controller on the way of a first delivery. Its passes may not take a Work's
+/// absence for a fact until [`Hub::synced`].
+async fn run_before_works<K, F, E>(
+    hub: Arc<Hub>,
+    name: &str,
+    workers: usize,
+    queue: Queue<K>,
+    reconcile: impl Fn(K, u32) -> F,
+) where
+    K: Clone + Display + Hash + Ord + Send + 'static,
+    F: Future<Output = Result<Next, E>> + Send + 'static,
+    E: Error + Send + 'static,
+{
+    hub.synced_but_for_works().await;
     queue.run(hub.metrics.queue(name), workers, reconcile).await;
 }

@@ -49,6 +49,8 @@ use crate::{Options, extenders::Extenders, leadership::Term, templates::Template
 pub(crate) const RECENT_OBJECTS: usize = 128;
 /// The reports of one workload's copies tend to come within this time, and then share a pass.
 const GATHER: Duration = Duration::from_millis(100);
+/// The list of Works waits up to this for the lists that a first delivery needs.
+const LONGEST_HEAD_START: Duration = Duration::from_secs(5);
 
 pub(crate) struct Hub {
     pub(crate) client: Client,
@@ -170,7 +172,12 @@ impl Hub {
         tasks.spawn(self.interpretation.follow());
         tasks.spawn(self.templates.definitions.follow(Selection::default()));
         tasks.spawn(self.namespaces.follow(Selection::default()));
-        tasks.spawn(self.works.follow(Selection::default()));
+        let (works, templates) =
+            (self.works.follow(Selection::default()), self.templates.first_lists.clone());
+        tasks.spawn(async move {
+            let _ = tokio::time::timeout(LONGEST_HEAD_START, templates.notified()).await;
+            works.await;
+        });
         tasks.spawn(self.rollout_policies.follow(Selection::default()));
         tasks.spawn(self.rollouts.follow(Selection::default()));
         tasks.spawn(self.revisions.follow(Selection {
@@ -186,8 +193,13 @@ impl Hub {
         self.bindings.follow(tasks);
     }
 
-    /// Waits until every store above is whole. Before that, no controller may act.
+    /// Waits until every store above is whole, so that absence from a cache means something.
     pub(crate) async fn synced(&self) {
+        tokio::join!(self.synced_but_for_works(), self.works.synced());
+    }
+
+    /// Works are most of what a hub holds, and a first delivery needs to know only its own.
+    pub(crate) async fn synced_but_for_works(&self) {
         tokio::join!(
             self.clusters.synced(),
             self.capacities.synced(),
@@ -198,7 +210,6 @@ impl Hub {
             self.interpretation.synced(),
             self.templates.definitions.synced(),
             self.namespaces.synced(),
-            self.works.synced(),
             self.rollout_policies.synced(),
             self.rollouts.synced(),
             self.revisions.synced(),
@@ -212,6 +223,11 @@ impl Hub {
 
     pub(crate) fn is_synced(&self) -> bool {
         futures::FutureExt::now_or_never(tokio::task::unconstrained(self.synced())).is_some()
+    }
+
+    /// Whether a template's name has a binding, in whatever state.
+    pub(crate) fn is_bound(&self, key: &TemplateKey) -> bool {
+        self.bindings.has(&indexes::BINDINGS_BY_TEMPLATE, &key.to_string())
     }
 
     /// The policies with a selector that could match a template.

@@ -26,7 +26,7 @@ impl Hub {
     pub(crate) fn override_scopes(&self, template: &TemplateKey) -> Vec<String> {
         let [_, cluster_wide] = self.overrides.stores();
         indexes::override_scopes(template, |scope| {
-            !cluster_wide.find(&indexes::OVERRIDES_BY_SCOPE, scope).is_empty()
+            cluster_wide.has(&indexes::OVERRIDES_BY_SCOPE, scope)
         })
     }
 }

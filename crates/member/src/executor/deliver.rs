@@ -86,21 +86,25 @@ struct Written {
 }
 
 impl Shared {
+    /// `None` if another's object has the name, and the Works that might own it are not all known yet.
     pub(super) async fn deliver(
         &self,
         work: &Work,
         id: ObjectId,
         mut manifest: Value,
         record: &mut Record,
-    ) -> Finding {
+    ) -> Option<Finding> {
         let (watched, seen) = match self.look(&id, &manifest, record).await {
             Ok(found) => found,
-            Err(error) => return Finding::unknown(id, Some(error)),
+            Err(error) => return Some(Finding::unknown(id, Some(error))),
         };
         let live = seen.as_ref().map(|seen| with_type(seen, &watched));
         record.note_generation(work);
         let is_ours =
             live.as_ref().is_some_and(|live| ownership::owns(work, live, record.uid.as_deref()));
+        if live.is_some() && !is_ours && !self.works.is_synced() {
+            return None;
+        }
         let is_inherited = is_ours && seen.as_ref().is_some_and(|seen| seen.has_predecessor);
         let is_suspended = work.spec.suspend_dispatching == Some(true);
         let only_reports = drift::mode(work) == DriftMode::Report;
@@ -169,7 +173,7 @@ impl Shared {
             record.unanswered = None;
             presence = self.interpret(&id, &copy, &watched).await;
         }
-        Finding { id, presence, error, drift: differences }
+        Some(Finding { id, presence, error, drift: differences })
     }
 
     /// Status and health are read apart, so that a fault in one script does not hide the other.

@@ -11,7 +11,15 @@ mod status;
 mod withdraw;
 mod write;
 
-use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use flotilla_api::{
     Metadata, RawJson, keys, names,
@@ -51,6 +59,8 @@ struct Shared {
     interpretation: Interpretation,
     queue: Queue<ObjectKey>,
     memories: Mutex<HashMap<ObjectKey, Memory>>,
+    /// Whether it has met every Work that an earlier process may have left half delivered.
+    has_taken_stock: AtomicBool,
 }
 
 /// An object on the member. Its version is no part of its identity.
@@ -78,13 +88,14 @@ impl Executor {
             interpretation,
             queue,
             memories: Mutex::default(),
+            has_taken_stock: AtomicBool::new(false),
         }))
     }
 
     /// Tells it of a change to one of its Works.
     pub fn notice(&self, change: &Change<Work>) {
         // Not status: a failure's own report would cut its back-off short.
-        if change.affects(|work| {
+        let is_news = change.affects(|work| {
             (
                 work.metadata.uid(),
                 work.metadata.generation,
@@ -92,14 +103,16 @@ impl Executor {
                 &work.metadata.finalizers,
                 drift::mode(work),
             )
-        }) {
+        });
+        if is_news && !change.initial {
             let is_deleting = change.states().any(|work| work.metadata.is_deleting());
             let least = if is_deleting { Priority::Bulk } else { Priority::Edit };
             self.0.queue.add(change.key.clone(), change.priority().max(least));
         }
     }
 
-    /// Works until dropped.
+    /// Works until dropped. Before it has the list of all Works, it neither removes an object nor
+    /// touches one that is not its Work's.
     pub async fn run(self, metrics: QueueMetrics) {
         let shared = &self.0;
         let weak = Arc::downgrade(shared);
@@ -108,21 +121,32 @@ impl Executor {
                 shared.reinterpret(changed);
             }
         });
-        tokio::join!(shared.works.synced(), shared.interpretation.synced());
-        for work in shared.works.find(&UNSETTLED_WORKS, &shared.namespace) {
-            let key = ObjectKey::of(&work.metadata);
-            shared.memories.lock().insert(key.clone(), Memory::inherited(&work));
-            shared.queue.add(key, Priority::Bulk);
-        }
-        shared.queue.add_all(shared.works.keys(Some(&shared.namespace)), Priority::Backlog);
-        shared
-            .queue
-            .run(metrics, WORKERS, |key, failures| shared.clone().reconcile(key, failures))
-            .await;
+        shared.interpretation.synced().await;
+        let reconcile = |key, failures| shared.clone().reconcile(key, failures);
+        tokio::join!(shared.take_stock(), shared.queue.run(metrics, WORKERS, reconcile));
     }
 }
 
 impl Shared {
+    /// Ends by giving every Work a pass, also those whose last was cut short for want of the list.
+    async fn take_stock(&self) {
+        if !self.works.is_synced() {
+            self.inherit_unsettled();
+            self.works.synced().await;
+        }
+        self.inherit_unsettled();
+        self.has_taken_stock.store(true, Ordering::SeqCst);
+        self.queue.add_all(self.works.keys(Some(&self.namespace)), Priority::Backlog);
+    }
+
+    fn inherit_unsettled(&self) {
+        for work in self.works.find(&UNSETTLED_WORKS, &self.namespace) {
+            let key = ObjectKey::of(&work.metadata);
+            self.memories.lock().entry(key.clone()).or_insert_with(|| Memory::inherited(&work));
+            self.queue.add(key, Priority::Bulk);
+        }
+    }
+
     fn reinterpret(&self, changed: &ChangedKinds) {
         let is_changed = |manifest: &RawJson| {
             serde_json::from_str::<TypeMeta>(manifest.as_str())
@@ -136,12 +160,14 @@ impl Shared {
     }
 
     async fn reconcile(self: Arc<Self>, key: ObjectKey, failures: u32) -> Result<Next, Error> {
+        let has_taken_stock = self.has_taken_stock.load(Ordering::SeqCst);
+        let first_memory = if has_taken_stock { Memory::new } else { Memory::inherited };
         let memory = self.memories.lock().remove(&key);
         let Some(work) = self.works.get(&key) else {
             return Ok(Next::Idle);
         };
         let mut memory =
-            memory.filter(|memory| memory.is_of(&work)).unwrap_or_else(|| Memory::new(&work));
+            memory.filter(|memory| memory.is_of(&work)).unwrap_or_else(|| first_memory(&work));
         let outcome = if work.metadata.is_deleting() {
             self.finalize(&work, &mut memory, failures).await
         } else if work.metadata.has_finalizer(keys::WORK_FINALIZER) {
@@ -166,10 +192,16 @@ impl Shared {
             let manifest = ownership::stamped(manifest.to_value(), work);
             let id = ObjectId::of(&manifest);
             let record = memory.record(&id);
-            findings.push(self.deliver(work, id, manifest, record).await);
+            let Some(finding) = self.deliver(work, id, manifest, record).await else {
+                return Ok(Next::Idle);
+            };
+            findings.push(finding);
         }
         let mut dropped = memory.met_objects(work);
         dropped.retain(|id| findings.iter().all(|finding| finding.id != *id));
+        if !dropped.is_empty() && !self.works.is_synced() {
+            return Ok(Next::Idle);
+        }
         // A renamed copy keeps its old object until the new one is there.
         let is_incomplete = findings.iter().any(|finding| finding.error.is_some());
         for id in dropped {
@@ -201,7 +233,7 @@ impl Shared {
         failures: u32,
     ) -> Result<Next, Error> {
         // Without our finalizer, the objects are gone already or were given up on purpose.
-        if !work.metadata.has_finalizer(keys::WORK_FINALIZER) {
+        if !work.metadata.has_finalizer(keys::WORK_FINALIZER) || !self.works.is_synced() {
             return Ok(Next::Idle);
         }
         if !memory.is_emptied {

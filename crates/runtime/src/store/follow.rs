@@ -25,8 +25,10 @@ use crate::{Backoff, ObjectKey, RequestError, mirror::Decoded, with_causes, with
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
 
-/// A page is held whole while it is read, so this bounds the memory that a list takes.
+/// Two pages are held whole at a time, so this bounds the memory that a list takes.
 const PAGE_SIZE: u32 = 250;
+/// Other tasks run after each this many, or a delivery would wait for a whole page at every step.
+const ITEMS_A_TURN: usize = 16;
 /// For one page of a list, and for opening a watch.
 const PAGE_DEADLINE: Duration = Duration::from_mins(1);
 /// kube asks the server to end a watch after 290 s, so one that is silent for longer is dead.
@@ -89,30 +91,44 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const M: bool> Store<K, M> {
         selection: &Selection,
     ) -> Result<String, RequestError> {
         self.0.mirror.write().begin_list();
-        let mut parameters = ListParams {
-            label_selector: selection.labels.clone(),
-            field_selector: selection.fields.clone(),
-            limit: Some(PAGE_SIZE),
-            ..Default::default()
+        let read_page = async |continue_token| {
+            let parameters = ListParams {
+                label_selector: selection.labels.clone(),
+                field_selector: selection.fields.clone(),
+                limit: Some(PAGE_SIZE),
+                continue_token,
+                ..Default::default()
+            };
+            within(PAGE_DEADLINE, self.endpoint().client.request_text(api.list(&parameters)?)).await
         };
+        let mut body = read_page(None).await?;
         loop {
-            let request = self.endpoint().client.request_text(api.list(&parameters)?);
-            let body = within(PAGE_DEADLINE, request).await?;
-            let page: Page<'_> = serde_json::from_str(&body)?;
-            for item in page.items.into_iter().flatten() {
-                self.take(&Received::new(item.get())?);
-            }
-            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if parameters.continue_token.is_none() {
-                let version = page.metadata.resource_version.unwrap_or_default();
+            let Page { metadata, items } = serde_json::from_str(&body)?;
+            let taking = self.take_page(items.unwrap_or_default());
+            let Some(token) = metadata.continue_.filter(|token| !token.is_empty()) else {
+                taking.await?;
+                let version = metadata.resource_version.unwrap_or_default();
                 self.update(|mirror| mirror.end_list(version.parse().ok()));
                 self.0.progress.send_replace(Progress::Synced);
                 return Ok(version);
-            }
+            };
             if *self.0.progress.borrow() == Progress::Listing {
                 self.0.progress.send_replace(Progress::Paging);
             }
+            // The server prepares the next page meanwhile.
+            let (next, ()) = tokio::try_join!(read_page(Some(token)), taking)?;
+            body = next;
         }
+    }
+
+    async fn take_page(&self, items: Vec<&RawValue>) -> Result<(), RequestError> {
+        for turn in items.chunks(ITEMS_A_TURN) {
+            for item in turn {
+                self.take(&Received::new(item.get())?);
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(())
     }
 
     /// Takes events until the server ends the watch, moving `version` along.

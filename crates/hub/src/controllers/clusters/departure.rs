@@ -20,6 +20,9 @@ const CONCURRENT_WRITES: usize = 8;
 const DEADLINE: SignedDuration = SignedDuration::from_mins(5);
 
 pub(super) async fn proceed(hub: &Hub, cluster: &Cluster) -> Result<Next, RequestError> {
+    if !hub.works.is_synced() {
+        return Ok(Next::After(POLL));
+    }
     let namespace = names::execution_namespace(cluster.metadata.name());
     let works = hub.works.list(Some(&namespace));
     let held = held_by_departure(hub.planner.brake, cluster, &works).filter(|_| cluster.is_ready());

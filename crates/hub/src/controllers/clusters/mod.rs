@@ -73,7 +73,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let router = controller.clone();
     hub.endpoint_reports.subscribe(move |change| router.connections.notice_report(change));
     let worker = controller.clone();
-    let run = super::run(hub.clone(), "clusters", 8, queue, move |name, _| {
+    let run = super::run_before_works(hub.clone(), "clusters", 8, queue, move |name, _| {
         worker.clone().reconcile(name)
     });
     async move {

@@ -4,6 +4,7 @@
 //! template at once, so our own writes never conflict.
 
 mod events;
+mod head_start;
 mod placement;
 mod removal;
 mod rollout;
@@ -23,7 +24,6 @@ use flotilla_planner::{
     is_dormant, marked, unplaced,
 };
 use flotilla_runtime::{Edit, Next, ObjectKey, RequestError, Severity, with_causes};
-use futures::FutureExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
@@ -68,6 +68,7 @@ struct Controller {
     turns: Mutex<turns::Turns>,
     /// The templates whose last pass left room that fitted to higher priorities.
     stood_back: Mutex<HashSet<TemplateKey>>,
+    head_start: head_start::HeadStart,
     /// When this leader will have had time to look at every cluster and copy for itself.
     informed_at: Timestamp,
 }
@@ -86,17 +87,19 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         pacing: Mutex::default(),
         waits: Mutex::default(),
         stood_back: Mutex::default(),
+        head_start: head_start::HeadStart::default(),
         turns: Mutex::new(turns::Turns::new(hub.eviction_interval, informed_at)),
         informed_at,
     });
-    super::run(
-        hub.clone(),
-        "propagation",
-        WORKERS,
-        hub.propagation.clone(),
-        move |key, failures| controller.clone().reconcile(key, failures),
-    )
-    .map(|()| drop(subscription))
+    async move {
+        let (hub, queue) = (&controller.hub, controller.hub.propagation.clone());
+        let reconcile = |key, failures| controller.clone().reconcile(key, failures);
+        tokio::join!(
+            super::run_before_works(hub.clone(), "propagation", WORKERS, queue, reconcile),
+            controller.head_start.end(hub)
+        );
+        drop(subscription);
+    }
 }
 
 pub(super) fn template_key(kind: &GroupKind, object: ObjectKey) -> TemplateKey {
@@ -109,6 +112,9 @@ fn object_key(key: &TemplateKey) -> ObjectKey {
 
 impl Controller {
     async fn reconcile(self: Arc<Self>, key: TemplateKey, failures: u32) -> Result<Next, Error> {
+        if !self.head_start.admits(&self.hub, &key) {
+            return Ok(Next::Idle);
+        }
         let kind = self.hub.templates.kind(&key.kind).filter(|kind| kind.store.is_synced());
         let template = kind.as_ref().map(|kind| kind.get(&object_key(&key))).transpose()?.flatten();
         let bindings = self.hub.bindings.find(&indexes::BINDINGS_BY_TEMPLATE, &key.to_string());
@@ -195,6 +201,9 @@ impl Controller {
             }
             return Ok(Next::Idle);
         };
+        if !self.head_start.clears(hub, &placed.binding).await? {
+            return Ok(Next::Idle);
+        }
         let Some(timer) = self.advance_rollout(&placed, snapshot, policy).await? else {
             return Ok(Next::Idle);
         };

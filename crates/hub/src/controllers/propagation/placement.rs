@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use flotilla_api::{conditions, keys};
 use flotilla_planner::{
-    Circumstances, Notice, Placed, Policy, Scheduling, Snapshot, TemplateKey,
+    Binding, Circumstances, Notice, Placed, Policy, Scheduling, Snapshot, TemplateKey,
     brake::{Ruling, held_clusters},
     moves::Delay,
     queue_priority,
@@ -37,11 +37,17 @@ impl Controller {
         if !was_parked || !matches!(placed.scheduling, Scheduling::Placed { .. }) {
             return None;
         }
-        let parked = self.hub.bindings.find(&WAITING_BINDINGS, "");
-        parked.iter().find(|other| other.spec.priority() > placed.binding.spec.priority())?;
-        self.stood_back.lock().insert(key.clone());
-        Some(Next::After(LONGEST_COURTESY))
+        is_outranked(&self.hub, &placed.binding).then(|| {
+            self.stood_back.lock().insert(key.clone());
+            Next::After(LONGEST_COURTESY)
+        })
     }
+}
+
+/// Whether a binding of higher priority is waiting for room.
+pub(super) fn is_outranked(hub: &Hub, binding: &Binding) -> bool {
+    let parked = hub.bindings.find(&WAITING_BINDINGS, "");
+    parked.iter().any(|other| other.spec.priority() > binding.spec.priority())
 }
 
 /// Gives the placed binding, the promise that holds its room, and when to place it again. There is

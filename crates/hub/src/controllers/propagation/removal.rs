@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Metadata, keys, names, work::Work};
+use flotilla_api::{Metadata, keys, work::Work};
 use flotilla_planner::{
-    Binding, Stored, Template, TemplateKey, binding_finalizer, binding_id, binding_of, cluster_of,
-    dependencies::destinations,
+    Binding, Stored, Template, TemplateKey, binding_finalizer, binding_id, cluster_of,
 };
 use flotilla_runtime::{Edit, ObjectKey, Priority};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::{Error, object_key};
+use super::{Error, object_key, works::refresh_missing_works};
 use crate::{state::Hub, templates::WatchedKind};
 
 /// Deals with those of a name's bindings that are over. Returns whether any is still on its way
@@ -145,16 +144,6 @@ async fn finalize(hub: &Hub, binding: &Binding) -> Result<(), Error> {
 
 /// A create whose answer was lost may have stored a Work that the watch has yet to show.
 async fn all_works(hub: &Hub, binding: &Binding) -> Result<Vec<Arc<Work>>, Error> {
-    let mut works = hub.works_of(binding_id(binding));
-    for cluster in destinations(binding) {
-        if works.iter().all(|work| cluster_of(work) != cluster) {
-            for name in TemplateKey::of(&binding.spec.resource).work_names() {
-                let key = ObjectKey::namespaced(&names::execution_namespace(cluster), &name);
-                let found =
-                    hub.works.refresh(&key).await.map_err(Error::cannot("look for a Work"))?;
-                works.extend(found.filter(|work| binding_of(work) == Some(binding_id(binding))));
-            }
-        }
-    }
-    Ok(works)
+    refresh_missing_works(hub, binding).await?;
+    Ok(hub.works_of(binding_id(binding)))
 }

@@ -1,13 +1,18 @@
 //! The steps of a pass that plan and write its Works.
 
+use flotilla_api::names;
 use flotilla_planner::{
-    Delivery, Obstacle, Placed, Plan, Policy, Snapshot, dependencies::Clock, render,
+    Binding, Delivery, Obstacle, Placed, Plan, Policy, Snapshot, Stored, TemplateKey, binding_id,
+    cluster_of,
+    dependencies::{Clock, destinations},
+    render,
 };
-use flotilla_runtime::{Next, RequestError, with_causes};
-use futures::future::join_all;
+use flotilla_runtime::{Next, ObjectKey, RequestError, with_causes};
+use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 
 use super::{Controller, Error, removal};
+use crate::state::Hub;
 
 impl Controller {
     /// Gives the plan, and when its wait for dependencies runs out.
@@ -26,7 +31,10 @@ impl Controller {
         let Some(limit) = plan.recheck_at else {
             return Ok((plan, Next::Idle));
         };
-        self.waits.lock().insert(key.clone(), waiting_since);
+        // Until then a dependency may only seem to lack its Work, or have had its pass put off.
+        if self.hub.works.is_synced() {
+            self.waits.lock().insert(key.clone(), waiting_since);
+        }
         Ok((plan, Next::After(now.duration_until(limit).unsigned_abs())))
     }
 
@@ -59,6 +67,22 @@ impl Controller {
         }
         (deliveries, outcome)
     }
+}
+
+/// For each destination on which a binding has no cached Work, reads whatever holds the names that one
+/// may have into the cache.
+pub(super) async fn refresh_missing_works(hub: &Hub, binding: &Binding) -> Result<(), Error> {
+    let works = hub.works_of(binding_id(binding));
+    for cluster in destinations(binding) {
+        if works.iter().all(|work| cluster_of(work) != cluster) {
+            let namespace = names::execution_namespace(cluster);
+            let keys = (TemplateKey::of(&binding.spec.resource).work_names())
+                .map(|name| ObjectKey::namespaced(&namespace, &name));
+            let found = try_join_all(keys.iter().map(|key| hub.works.refresh(key))).await;
+            found.map_err(Error::cannot("look for a Work"))?;
+        }
+    }
+    Ok(())
 }
 
 /// A hub's limits may be lower than the planner's. etcd's refusal comes as a plain server error.

@@ -33,7 +33,9 @@ fn on_copies(
     };
     let (shared, for_works) = (hub.clone(), tell.clone());
     hub.works.subscribe(move |change: &Change<Work>| {
-        let bindings = change.states().filter_map(|work| shared.bindings.get(&binding_key(work)?));
+        // The first list of bindings tells of these.
+        let works = change.states().filter(|_| !change.initial);
+        let bindings = works.filter_map(|work| shared.bindings.get(&binding_key(work)?));
         bindings.for_each(|binding| for_works(&binding));
     });
     hub.bindings.subscribe(move |change| change.states().for_each(&tell));

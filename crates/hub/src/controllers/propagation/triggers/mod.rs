@@ -20,7 +20,7 @@ use crate::state::{
     indexes::{POLICIES_BY_CLASS, binding_key},
 };
 
-/// First lists are ignored, bindings' aside: every template gets a pass once its kind is listed.
+/// First lists are ignored: every template and binding gets a pass once they are whole.
 pub(super) fn subscribe(hub: &Arc<Hub>) -> Subscription {
     hub.policies.subscribe(listener(hub, policy_changed));
     hub.shared_services.subscribe(listener(hub, shared_service_changed));
@@ -34,26 +34,7 @@ pub(super) fn subscribe(hub: &Arc<Hub>) -> Subscription {
     hub.rollout_policies.subscribe(listener(hub, rollouts::policy_changed));
     hub.rollouts.subscribe(listener(hub, rollouts::rollout_changed));
     hub.revisions.subscribe(listener(hub, rollouts::revision_changed));
-    let queue = hub.propagation.clone();
-    hub.bindings.subscribe(move |change| {
-        // A failure's own report would cut its back-off short.
-        if change.new.as_deref().is_some_and(is_stalled)
-            && !change.affects(|binding| {
-                let metadata = &binding.metadata;
-                (metadata.generation, &metadata.labels, &metadata.annotations)
-            })
-        {
-            return;
-        }
-        let least = match &change.new {
-            // The pass that created it has done the rest.
-            Some(_) if change.old.is_none() => Priority::Routine,
-            _ if !change.affects(|binding| binding.metadata.generation) => Priority::Routine,
-            Some(binding) if binding.metadata.is_deleting() => Priority::Bulk,
-            _ => Priority::Edit,
-        };
-        queue.add_all(change.states().map(template_of), change.priority().max(least));
-    });
+    hub.bindings.subscribe(listener(hub, binding_changed));
     let shared = hub.clone();
     hub.interpretation.subscribe(move |changed| rules_changed(&shared, changed))
 }
@@ -77,6 +58,26 @@ fn listener<K>(
             react(&hub, change);
         }
     }
+}
+
+fn binding_changed(hub: &Hub, change: &Change<Binding>) {
+    // A failure's own report would cut its back-off short.
+    if change.new.as_deref().is_some_and(is_stalled)
+        && !change.affects(|binding| {
+            let metadata = &binding.metadata;
+            (metadata.generation, &metadata.labels, &metadata.annotations)
+        })
+    {
+        return;
+    }
+    let least = match &change.new {
+        // The pass that created it has done the rest.
+        Some(_) if change.old.is_none() => Priority::Routine,
+        _ if !change.affects(|binding| binding.metadata.generation) => Priority::Routine,
+        Some(binding) if binding.metadata.is_deleting() => Priority::Bulk,
+        _ => Priority::Edit,
+    };
+    hub.propagation.add_all(change.states().map(template_of), change.priority().max(least));
 }
 
 fn policy_changed(hub: &Hub, change: &Change<Policy>) {
