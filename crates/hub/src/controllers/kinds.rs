@@ -166,18 +166,18 @@ impl Controller {
             .collect();
         tasks.spawn(async move {
             listed.synced().await;
-            let present = || listed.keys(None).into_iter().map(|key| template_key(&backlog, key));
+            let present = listed.keys(None).into_iter().map(|key| template_key(&backlog, key));
             // These may have been created while nobody watched, and somebody be waiting for them.
-            hub.propagation.add_all(present().filter(|key| !hub.is_bound(key)), Priority::Bulk);
+            hub.propagation.add_all(present.filter(|key| !hub.is_bound(key)), Priority::Bulk);
             hub.synced().await;
-            // A binding's template may have gone while nobody watched, or its workload be waiting
-            // to learn which dependencies exist.
+            // The others are found by their bindings, since a template may have gone meanwhile. And a
+            // workload may be waiting to learn which dependencies exist.
             let bound = hub.bindings.within(None).filter_map(|binding| {
                 let key = TemplateKey::of(&binding.spec.resource);
                 let needed = (BINDINGS_BY_TYPE.values)(&binding);
                 (key.kind == backlog || needed.iter().any(|one| types.contains(one))).then_some(key)
             });
-            hub.propagation.add_all(present().chain(bound), Priority::Backlog);
+            hub.propagation.add_all(bound, Priority::Backlog);
         });
         WatchedKind { store, api_versions: api_versions(catalog, kind), _tasks: tasks }
     }

@@ -35,8 +35,7 @@ pub(super) fn start(all: &Arc<Autoscalers>) -> impl Future<Output = ()> + use<> 
         let Some(binding) = &change.new else { return };
         let key = TemplateKey::of(&binding.spec.resource);
         // An autoscaler may have gone while no hub watched the template's kind.
-        if change.old.is_none() || !autoscalers.find(&NATIVE_BY_TARGET, &key.to_string()).is_empty()
-        {
+        if change.old.is_none() || autoscalers.has(&NATIVE_BY_TARGET, &key.to_string()) {
             wake.add(key, Priority::Routine.unless_initial(change.initial));
         }
     });
