@@ -30,6 +30,10 @@ fn offer(rig: &Rig, node: &str, driver: &str, name: &str) {
     ]);
 }
 
+fn has_slice(rig: &Rig, driver: &str) -> bool {
+    rig.member().get_global(&format!("{VERSION}/resourceslices"), driver).is_object()
+}
+
 /// A pod for the scheduler to place.
 fn user(name: &str, script: &str, source: &Value) -> Value {
     let app = container("app", script, json!({"resources": {"claims": [{"name": "link"}]}}));
@@ -47,7 +51,13 @@ fn a_claim_is_prepared_for_its_first_pod_and_holds_its_last_until_it_is_unprepar
     let shared = json!({"resourceClaimName": "shared"});
     rig.create(&user("first-user", IDLE, &shared));
     let events = |pod: &str| rig.member().kubectl(&format!("events --for=pod/{pod}"));
-    eventually(true, || events("first-user").contains("FailedPrepareDynamicResources"));
+    eventually(true, || {
+        // The agent withdraws an absent driver's slice after a while, which may be before the scheduler acts.
+        if !has_slice(&rig, "net.example.com") {
+            offer(&rig, "nic-node", "net.example.com", "shared");
+        }
+        events("first-user").contains("FailedPrepareDynamicResources")
+    });
     assert!(rig.container("first-user", "/containerID").is_null());
 
     let driver = Driver::start(&dir, "net.example.com", &dra::V1);
@@ -83,10 +93,11 @@ fn a_claim_is_prepared_for_its_first_pod_and_holds_its_last_until_it_is_unprepar
 fn a_finished_pod_gives_its_own_claim_back_and_only_an_absent_driver_loses_its_slices() {
     let rig = Rig::share();
     let driver = Driver::start(&rig.kubelet_dir("old-node"), "old.example.com", &dra::V1BETA1);
+    // First, since the agent looks for such slices only once after its start.
+    offer(&rig, "old-node", "absent.example.com", "never");
     let _agent = rig.start_agent("old-node", &[]);
     eventually(["registered true "], || driver.calls.starting_with("registered"));
     offer(&rig, "old-node", "old.example.com", "own");
-    offer(&rig, "old-node", "absent.example.com", "never");
 
     rig.create(&user("brief-user", "true", &json!({"resourceClaimTemplateName": "own"})));
     eventually("Succeeded", || rig.field("brief-user", "/status/phase"));
@@ -96,8 +107,6 @@ fn a_finished_pod_gives_its_own_claim_back_and_only_an_absent_driver_loses_its_s
         [format!("unprepare default/{}", name.as_str().unwrap())]
     );
 
-    let has_slice =
-        |driver| rig.member().get_global(&format!("{VERSION}/resourceslices"), driver).is_object();
-    eventually(false, || has_slice("absent.example.com"));
-    assert!(has_slice("old.example.com"));
+    eventually(false, || has_slice(&rig, "absent.example.com"));
+    assert!(has_slice(&rig, "old.example.com"));
 }
