@@ -22,6 +22,10 @@ fn expect_delivered(s: &Scenario, names: &[String]) {
     }
 }
 
+fn every_work() -> Requests {
+    Requests::mentioning("GET /apis/work.karmada.io/v1alpha1/works ")
+}
+
 fn passes(s: &Scenario) -> usize {
     let series = "flotilla_reconciles_total{controller=\"propagation\"} ";
     let metrics = s.fleet.fetch("/metrics").unwrap();
@@ -77,8 +81,7 @@ fn a_new_leader_delivers_what_is_new_and_removes_nothing_until_it_has_listed_all
 
     s.fleet.kill_hub();
     s.hub.apply(&[&config_map("many-0", "y"), &config_map("before", "x")]);
-    let every_work = Requests::mentioning("GET /apis/work.karmada.io/v1alpha1/works ");
-    let list = s.fleet.hub_proxy.inject(Fault::Hold, every_work);
+    let list = s.fleet.hub_proxy.inject(Fault::Hold, every_work());
     s.fleet.spawn_hub(&[]);
     expect_delivered(&s, &["before".to_owned()]);
     s.hub.kubectl("delete configmap many-1 before");
@@ -97,4 +100,62 @@ fn a_new_leader_delivers_what_is_new_and_removes_nothing_until_it_has_listed_all
     for name in ["many-1", "before"] {
         eventually(json!([null, null, null]), || values(name));
     }
+}
+
+#[test]
+fn a_new_leader_holds_back_new_objects_in_which_an_unlisted_work_may_have_a_say() {
+    let s = Scenario::alone("unlisted-says");
+    let everything = policy("all", &[&config_map("", "")], on(&[]));
+    let [staged, young] = ["staged-early", "made-early"].map(|name| s.hub.in_namespace(name));
+    s.hub.kubectl("create namespace staged-early");
+    staged.apply(&[&everything, &json!({"apiVersion": "flotilla.dev/v1alpha1", "kind": "RolloutPolicy",
+        "metadata": {"name": "careful"},
+        "spec": {"resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}], "stages": [{"name": "all"}]}})]);
+    let secret = json!({"envFrom": [{"secretRef": {"name": "needed", "optional": true}}]});
+    let following = with(&policy_for("user", on(&[])), json!({"spec": {"propagateDeps": true}}));
+    s.hub.apply(&[&everything, &following, &with_container(&deployment("user", 0), secret)]);
+    s.expect_replicas("user", json!([0, 0, 0]));
+    for member in &s.members {
+        eventually(true, || member.get_global("v1/namespaces", "staged-early").is_object());
+    }
+
+    s.fleet.kill_hub();
+    s.hub.kubectl("create secret generic needed");
+    for cluster in [&staged, &s.hub] {
+        cluster.apply(&[&config_map("new", "x")]);
+    }
+    let list = s.fleet.hub_proxy.inject(Fault::Hold, every_work());
+    s.fleet.spawn_hub(&[]);
+    expect_delivered(&s, &["new".to_owned()]);
+    s.hub.kubectl("create namespace made-early");
+    young.apply(&[&everything, &config_map("new", "x")]);
+    // Before anything can outrank these.
+    s.settle();
+
+    s.hub.kubectl("create priorityclass unlisted-says --value=9");
+    let class =
+        json!({"priorityClassSource": "KubePriorityClass", "priorityClassName": "unlisted-says"});
+    let ranked =
+        with(&policy_for("urgent", divided_on(&[])), json!({"spec": {"schedulePriority": class}}));
+    let vast = json!({"resources": {"requests": {"cpu": "9999"}}});
+    s.hub.apply(&[&ranked, &with_container(&deployment("urgent", 1), vast)]);
+    let scheduled = || condition(&s.hub.get(BINDINGS, "urgent-deployment"), "Scheduled");
+    eventually("False", || scheduled()["status"].take());
+    s.hub.apply(&[&config_map("outranked", "x")]);
+    s.settle();
+
+    let held = [
+        (&s.hub, "needed-secret"),
+        (&staged, "new-configmap"),
+        (&young, "new-configmap"),
+        (&s.hub, "outranked-configmap"),
+    ];
+    assert_eq!(held.map(|(cluster, name)| cluster.get(BINDINGS, name).is_object()), [false; 4]);
+    drop(list);
+    for (cluster, name) in held {
+        eventually("True", || {
+            condition(&cluster.get(BINDINGS, name), "FullyApplied")["status"].take()
+        });
+    }
+    s.hub.kubectl("delete deployment urgent");
 }

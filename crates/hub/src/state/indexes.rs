@@ -125,7 +125,7 @@ pub(crate) const BINDINGS_BY_POLICY: Index<Binding> = Index {
     values: |binding| claimant(&binding.metadata).into_iter().map(str::to_owned).collect(),
 };
 
-/// Those that more room may help, all under the empty value.
+/// Those that more room may help: all under the empty value, and each under its priority.
 pub const WAITING_BINDINGS: Index<Binding> = Index {
     name: "waiting",
     values: |binding| {
@@ -138,7 +138,11 @@ pub const WAITING_BINDINGS: Index<Binding> = Index {
             .is_some_and(|condition| condition.reason == Delay::NoReplacement.reason());
         let is_waiting =
             lacks_room || cannot_leave || tasks.any(|task| task.reason == keys::PREEMPTED_REASON);
-        Vec::from_iter(is_waiting.then(String::new))
+        if is_waiting {
+            vec![String::new(), binding.spec.priority().to_string()]
+        } else {
+            Vec::new()
+        }
     },
 };
 

@@ -46,8 +46,8 @@ impl Controller {
 
 /// Whether a binding of higher priority is waiting for room.
 pub(super) fn is_outranked(hub: &Hub, binding: &Binding) -> bool {
-    let parked = hub.bindings.find(&WAITING_BINDINGS, "");
-    parked.iter().any(|other| other.spec.priority() > binding.spec.priority())
+    let priorities = hub.bindings.values(&WAITING_BINDINGS);
+    priorities.iter().any(|other| other.parse().is_ok_and(|it: i32| it > binding.spec.priority()))
 }
 
 /// Gives the placed binding, the promise that holds its room, and when to place it again. There is
