@@ -27,6 +27,7 @@ use flotilla_runtime::{Edit, Next, ObjectKey, RequestError, Severity, with_cause
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
+use tokio::sync::Notify;
 
 pub(super) use self::events::reference;
 use crate::{
@@ -63,6 +64,8 @@ impl Error {
 struct Controller {
     hub: Arc<Hub>,
     pacing: Mutex<HashMap<TemplateKey, status::Pacing>>,
+    /// Notified when a status begins to wait for the hub to be less busy.
+    lull_awaited: Notify,
     /// Since when each template has been in a wait for dependencies that has a limit.
     waits: Mutex<HashMap<TemplateKey, Timestamp>>,
     turns: Mutex<turns::Turns>,
@@ -85,6 +88,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let controller = Arc::new(Controller {
         hub: hub.clone(),
         pacing: Mutex::default(),
+        lull_awaited: Notify::new(),
         waits: Mutex::default(),
         stood_back: Mutex::default(),
         head_start: head_start::HeadStart::default(),
@@ -96,7 +100,8 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         let reconcile = |key, failures| controller.clone().reconcile(key, failures);
         tokio::join!(
             super::run_before_works(hub.clone(), "propagation", WORKERS, queue, reconcile),
-            controller.head_start.end(hub)
+            controller.head_start.end(hub),
+            controller.follow_busy_spells()
         );
         drop(subscription);
     }

@@ -7,7 +7,7 @@ use std::{
 
 use flotilla_api::Metadata;
 use flotilla_planner::{Binding, Delivery, Placed, Snapshot, Template, TemplateKey, stalled};
-use flotilla_runtime::{Contention, Edit, Next, ObjectKey, Severity, with_causes};
+use flotilla_runtime::{Contention, Edit, Next, ObjectKey, Priority, Severity, with_causes};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ use crate::templates::WatchedKind;
 /// How long a binding's status waits for every cluster to answer, so as to be written once.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// While the hub is busy the answers themselves wait behind deliveries, and so it waits up to this.
-const PATIENCE_WHEN_BUSY: Duration = Duration::from_mins(2);
+const PATIENCE_WHEN_BUSY: Duration = Duration::from_mins(10);
 
 /// What decides when one template's statuses are written.
 #[derive(Default)]
@@ -25,9 +25,24 @@ pub(super) struct Pacing {
     /// Since when the binding's status has been held back for clusters that have yet to answer.
     waiting_since: Option<Instant>,
     has_waited: bool,
+    /// It is being patient because the hub is busy, and needs a pass once that is over.
+    awaits_lull: bool,
     /// A digest of the template's status as we last wrote it.
     written: Option<u64>,
     contention: Contention,
+}
+
+impl Pacing {
+    /// A cluster that never answers delays the status once, not at every change on the others.
+    fn remaining_wait(&mut self, can_wait: bool, is_busy: bool, now: Instant) -> Option<Duration> {
+        self.waiting_since = can_wait.then(|| self.waiting_since.unwrap_or(now));
+        let patience = if is_busy { PATIENCE_WHEN_BUSY } else { PATIENCE };
+        let wait = (self.waiting_since.filter(|_| !self.has_waited))
+            .and_then(|since| patience.checked_sub(now.duration_since(since)));
+        self.has_waited = can_wait && wait.is_none();
+        self.awaits_lull = is_busy && wait.is_some();
+        wait
+    }
 }
 
 impl Controller {
@@ -43,7 +58,12 @@ impl Controller {
         let report = (hub.interpretation)
             .run(|rules| hub.planner.report(rules, snapshot, binding, placed, deliveries, now))
             .await;
-        let wait = self.remaining_wait(template.key(), report.can_wait);
+        let is_down = |name: &str| {
+            snapshot.clusters.iter().any(|one| one.metadata.name() == name && one.is_down())
+        };
+        // An answer that a busy hub holds up is worth waiting for, and one from an outage is not.
+        let is_busy = hub.throttle.is_busy() && !deliveries.iter().any(|it| is_down(&it.cluster));
+        let wait = self.remaining_wait(template.key(), report.can_wait, is_busy);
         if wait.is_some() && snapshot.binding.is_none() {
             // A first delivery has nothing to do until a cluster answers, or the wait is over.
             hub.propagation.drop_echo(template.key());
@@ -86,23 +106,30 @@ impl Controller {
         Ok(())
     }
 
-    /// A cluster that never answers delays the status once, not at every change on the others.
-    fn remaining_wait(&self, key: &TemplateKey, can_wait: bool) -> Option<Duration> {
-        let is_busy = self.hub.throttle.is_busy();
-        self.pace(key, |pacing| {
-            pacing.waiting_since =
-                can_wait.then(|| pacing.waiting_since.unwrap_or_else(Instant::now));
-            pacing.has_waited &= can_wait;
-            let waited = pacing.waiting_since.filter(|_| !pacing.has_waited)?.elapsed();
-            let wait = if is_busy {
-                // Each look costs a pass, so they get ever rarer.
-                PATIENCE_WHEN_BUSY.checked_sub(waited).map(|left| left.min(waited + 3 * PATIENCE))
-            } else {
-                PATIENCE.checked_sub(waited)
-            };
-            pacing.has_waited = wait.is_none();
-            wait
-        })
+    /// After each busy spell, gives a pass to the bindings that still wait. Were they to look for
+    /// themselves, a long flood would cost several passes over each.
+    pub(super) async fn follow_busy_spells(&self) {
+        loop {
+            self.lull_awaited.notified().await;
+            tokio::time::sleep(PATIENCE).await;
+            while self.hub.throttle.is_busy() {
+                tokio::time::sleep(PATIENCE).await;
+            }
+            let waiting: Vec<TemplateKey> = (self.pacing.lock().iter())
+                .filter(|(_, pacing)| pacing.awaits_lull)
+                .map(|(key, _)| key.clone())
+                .collect();
+            self.hub.propagation.add_all(waiting, Priority::Routine);
+        }
+    }
+
+    fn remaining_wait(&self, key: &TemplateKey, can_wait: bool, is_busy: bool) -> Option<Duration> {
+        let wait =
+            self.pace(key, |pacing| pacing.remaining_wait(can_wait, is_busy, Instant::now()));
+        if is_busy && wait.is_some() {
+            self.lull_awaited.notify_one();
+        }
+        wait
     }
 
     /// Gives how long to wait instead, if something else on the hub keeps writing this status.
@@ -167,4 +194,26 @@ fn without_generations(status: &Value) -> Value {
 
 fn digest(status: &Value) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(status)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_outwaits_a_busy_spell_but_a_silent_cluster_delays_it_only_once() {
+        let (mut pacing, start) = (Pacing::default(), Instant::now());
+        let mut at = |seconds, can_wait, is_busy| {
+            let now = start + Duration::from_secs(seconds);
+            let wait = pacing.remaining_wait(can_wait, is_busy, now);
+            (wait.map(|wait| wait.as_secs()), pacing.awaits_lull)
+        };
+        assert_eq!(at(0, true, false), (Some(3), false));
+        assert_eq!(at(100, true, true), (Some(500), true));
+        assert_eq!(at(101, true, false), (None, false));
+        assert_eq!(at(102, true, true), (None, false));
+        assert_eq!(at(103, false, false), (None, false));
+        assert_eq!(at(104, true, true), (Some(600), true));
+        assert_eq!(at(705, true, true), (None, false));
+    }
 }
