@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flotilla_api::{agent::AgentUser, cluster::Cluster, keys};
-use flotilla_runtime::{Endpoint, ObjectKey, connect, tls::Identity};
+use flotilla_runtime::{Endpoint, ObjectKey, Transport, connect, tls::Identity};
 use http::Uri;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Client, Config};
@@ -61,17 +61,17 @@ impl Credentials {
         Some(Self { user: certificate::user_of(&identity)?, route, identity })
     }
 
-    pub(crate) fn client(&self) -> Result<Client, Error> {
+    pub(crate) fn transport(&self) -> Result<Transport, Error> {
         let mut config = self.route.config();
         let auth = &mut config.auth_info;
         auth.client_certificate_data = Some(BASE64_STANDARD.encode(&self.identity.certificate));
         auth.client_key_data = Some(BASE64_STANDARD.encode(&self.identity.key).into());
-        Ok(connect::client(config)?)
+        Ok(connect::transport(config)?)
     }
 
     /// Its Cluster, unless the hub does not accept it.
     pub(crate) async fn cluster(&self) -> Result<Option<Cluster>, Error> {
-        let clusters = Endpoint::of::<Cluster>(&self.client()?);
+        let clusters = Endpoint::of::<Cluster>(&self.transport()?.client());
         match clusters.get(&ObjectKey::global(&self.user.cluster)).await {
             Err(error) if is_refusal(&error) => Ok(None),
             read => read.map_err(Error::cannot("read the Cluster on the hub")),

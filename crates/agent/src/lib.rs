@@ -18,11 +18,11 @@ use std::time::Duration;
 use flotilla_api::names::HUB_NAMESPACE;
 use flotilla_member::Probing;
 use flotilla_runtime::{
-    Fence, Metrics, ObjectKey, connect,
+    Fence, Metrics, ObjectKey, Transport, connect,
     election::{Candidate, Election, Identity},
     with_causes,
 };
-use kube::{Client, Config};
+use kube::Config;
 
 use self::credentials::Vault;
 pub use self::{
@@ -57,20 +57,20 @@ pub async fn run(
     options: Options,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let client = connect::client(member.clone())?;
-    Vault::open(&client).await?.credentials.ok_or(Error::NotRegistered)?;
+    let transport = connect::transport(member.clone())?;
+    Vault::open(&transport.client()).await?.credentials.ok_or(Error::NotRegistered)?;
     let candidate = Candidate {
         lease: ObjectKey::namespaced(NAMESPACE, NAME),
         identity: Identity::unique(),
         duration: options.lease_duration,
     };
     let election = Election::new(member, candidate)?;
-    election.run(stop, |fence| lead(&client, options, fence)).await;
+    election.run(stop, |fence| lead(&transport, options, fence)).await;
     Ok(())
 }
 
 /// Each session reads the credentials afresh, so it finds a renewal or a new registration.
-async fn lead(member: &Client, options: Options, fence: Fence) {
+async fn lead(member: &Transport, options: Options, fence: Fence) {
     let (member, metrics) = (fence.guard(member.clone()), Metrics::default());
     let mut reported = None;
     loop {

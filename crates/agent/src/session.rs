@@ -5,8 +5,7 @@ use flotilla_api::{
 };
 use flotilla_interpretation::Interpretation;
 use flotilla_member::{Collector, Executor, HubStores, Monitor, UNSETTLED_WORKS};
-use flotilla_runtime::{Endpoint, Fence, Metrics, Selection, Store, Throttle, connect};
-use kube::Client;
+use flotilla_runtime::{Endpoint, Fence, Metrics, Selection, Store, Throttle, Transport};
 use tokio::task::JoinSet;
 
 use crate::{Error, Options, certificate, credentials::Vault, heartbeat, registration::identify};
@@ -17,11 +16,12 @@ const RECENT_WORKS: usize = 128;
 /// Returns `Ok` once the credentials are renewed. An agent that is merely cut off goes on with the
 /// Works that it knows, but one that the hub refuses stops: the cluster may be another's by now.
 pub(crate) async fn serve(
-    member: &Client,
+    to_member: &Transport,
     options: Options,
     fence: &Fence,
     metrics: &Metrics,
 ) -> Result<(), Error> {
+    let member = &to_member.client();
     let credentials = Vault::open(member).await?.credentials.ok_or(Error::NotRegistered)?;
     let name = &credentials.user.cluster;
     let cluster = credentials.cluster().await?.ok_or_else(|| Error::Dismissed(name.clone()))?;
@@ -31,8 +31,9 @@ pub(crate) async fn serve(
     }
 
     tracing::info!(cluster = name, "serving {}", credentials.route.server);
-    let hub = fence.guard(credentials.client()?);
-    let mut member_side = start(name, &hub, member.clone(), options, metrics);
+    let to_hub = fence.guard(credentials.transport()?);
+    let hub = to_hub.client();
+    let mut member_side = start(name, to_hub, to_member.clone(), options, metrics);
     tokio::select! {
         () = heartbeat::beat(&hub, &cluster, options.probing.period) => Err(Error::Dismissed(name.clone())),
         () = certificate::keep_fresh(member, &hub, &credentials) => Ok(()),
@@ -43,22 +44,22 @@ pub(crate) async fn serve(
 /// What the hub runs for a push member, over stores that hold only this cluster's objects.
 fn start(
     name: &str,
-    hub: &Client,
-    mut member: Client,
+    to_hub: Transport,
+    mut to_member: Transport,
     options: Options,
     metrics: &Metrics,
 ) -> JoinSet<()> {
     if options.hold_deletions {
-        member = connect::without_deletes(member, "the agent runs with --hold-deletions");
+        to_member = to_member.without_deletes("the agent runs with --hold-deletions");
     }
-    let hub = &Throttle::default().guard(hub.clone());
+    let (hub, member) = (&Throttle::default().guard(to_hub).client(), to_member.client());
     let stores = HubStores {
         clusters: Store::new(Endpoint::of::<Cluster>(hub), Vec::new()),
         capacities: Store::new(Endpoint::of::<ClusterCapacity>(hub), Vec::new()),
         works: Store::new(Endpoint::of::<Work>(hub), vec![UNSETTLED_WORKS]).packed(RECENT_WORKS),
     };
     let interpretation = Interpretation::with_definitions_from(hub, &member);
-    let throttled = Throttle::default().guard(member.clone());
+    let throttled = Throttle::default().guard(to_member).client();
     let executor = Executor::new(name, throttled, stores.works.clone(), interpretation.clone());
     let reports = Store::new(Endpoint::of::<EndpointReport>(hub), Vec::new());
     let collector = Collector::new(name, member.clone(), reports.clone());

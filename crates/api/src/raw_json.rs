@@ -57,7 +57,9 @@ impl fmt::Debug for RawJson {
 // serde's buffering.
 impl Serialize for RawJson {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.to_value().serialize(serializer)
+        let mut parser = serde_json::Deserializer::from_str(&self.0);
+        parser.disable_recursion_limit();
+        serde_transcode::transcode(&mut parser, serializer)
     }
 }
 
@@ -129,6 +131,7 @@ mod tests {
             let value: Value = serde_json::from_str(&text).unwrap();
             let decoded: RawJson = serde_json::from_str(&text).unwrap();
             prop_assert_eq!(decoded.as_str(), value.to_string());
+            prop_assert_eq!(serde_json::to_string(&decoded).unwrap(), decoded.as_str());
             prop_assert_eq!(RawJson::deserialize(&value).unwrap(), decoded);
         }
 

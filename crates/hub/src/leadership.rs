@@ -4,10 +4,9 @@ use std::{net::TcpListener, sync::Arc};
 
 use flotilla_api::names::HUB_NAMESPACE;
 use flotilla_runtime::{
-    Fence, ObjectKey, connect,
+    Fence, ObjectKey, Transport,
     election::{Candidate, Identity},
 };
-use kube::Client;
 use tokio::task::JoinSet;
 
 use crate::{
@@ -25,9 +24,9 @@ pub(crate) struct Term {
 
 impl Term {
     /// Every client of a member must pass through here.
-    pub(crate) fn member(&self, client: Client) -> Client {
-        let client = self.fence.guard(client);
-        if self.hold_deletions { connect::without_deletes(client, HELD) } else { client }
+    pub(crate) fn member(&self, transport: Transport) -> Transport {
+        let transport = self.fence.guard(transport);
+        if self.hold_deletions { transport.without_deletes(HELD) } else { transport }
     }
 }
 
@@ -43,20 +42,21 @@ pub(crate) fn candidate(listener: &TcpListener, options: &Options) -> Candidate 
 /// might lag behind what the last leader acted on, and undo it.
 pub(crate) async fn lead(
     replica: &Replica,
-    client: &Client,
+    transport: &Transport,
     options: &Options,
     fence: Fence,
 ) -> Result<(), Error> {
     if options.hold_deletions {
         tracing::warn!("deletions on members wait: {HELD}");
     }
-    let (client, extenders) = (fence.guard(client.clone()), Extenders::new(&options.schedulers)?);
-    let settings = settings::publish(client.clone(), Settings::of(options));
+    let (transport, extenders) =
+        (fence.guard(transport.clone()), Extenders::new(&options.schedulers)?);
+    let settings = settings::publish(transport.client(), Settings::of(options));
     let term = Term { fence, hold_deletions: options.hold_deletions };
     let mut tasks = JoinSet::new();
     tasks.spawn(settings);
     let metrics = replica.metrics.clone();
-    let hub = Arc::new(Hub::new(client, term, metrics, options, extenders, &mut tasks));
+    let hub = Arc::new(Hub::new(transport, term, metrics, options, extenders, &mut tasks));
     let _office = Office::take(replica, &hub);
     controllers::start(&hub, &mut tasks);
     hub.follow(&mut tasks);

@@ -134,7 +134,8 @@ pub async fn run(
     let cannot_serve = |cause| Error::Serve(options.listen, cause);
     let listener = TcpListener::bind(options.listen).map_err(cannot_serve)?;
     let config = identity::assume(config);
-    let client = connect::client(config.clone())?;
+    let transport = connect::transport(config.clone())?;
+    let client = transport.client();
     let mut stop = pin!(stop);
     let certificate = tokio::select! {
         certificate = Certificate::load(&client, options.listen) => certificate?,
@@ -146,7 +147,7 @@ pub async fn run(
     let server = certificate.server();
     tasks.spawn(certificate.maintain(replica.metrics.queue("certificate")));
     let election = Election::new(config, leadership::candidate(&listener, &options))?;
-    let lead = |fence| leadership::lead(&replica, &client, &options, fence);
+    let lead = |fence| leadership::lead(&replica, &transport, &options, fence);
 
     tracing::info!("serving on https://{}", options.listen);
     tokio::select! {

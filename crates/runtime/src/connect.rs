@@ -1,6 +1,7 @@
 //! From a kubeconfig to a client.
 
 use std::{
+    cell::Cell,
     env,
     ffi::OsStr,
     io::ErrorKind,
@@ -9,13 +10,14 @@ use std::{
     time::Duration,
 };
 
-use http::{Method, Request, Uri};
+use http::Uri;
 use kube::{
     Client, Config,
-    client::Body,
+    client::ClientBuilder,
     config::{InferConfigError, KubeConfigOptions, Kubeconfig, KubeconfigError},
-    core::Status,
 };
+
+use crate::Transport;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -115,26 +117,21 @@ pub fn own_proxy(config: &Config) -> Option<&Uri> {
 
 /// A client that never retries by itself: kube's retries take minutes, unseen by any deadline or
 /// queue.
-pub fn client(mut config: Config) -> Result<Client, Error> {
-    config.default_retry = false;
-    config.connect_timeout = Some(CONNECT_TIMEOUT);
-    Client::try_from(config).map_err(|cause| Error::Client(cause.into()))
+pub fn client(config: Config) -> Result<Client, Error> {
+    Ok(transport(config)?.client())
 }
 
-/// A client like `client`, whose deletes are never sent. They fail as forbidden, for this reason.
-pub fn without_deletes(client: Client, reason: &'static str) -> Client {
-    let namespace = client.default_namespace().to_owned();
-    let send = move |request: Request<Body>| {
-        let client = client.clone();
-        async move {
-            if request.method() == Method::DELETE {
-                let refusal = Status::failure(reason, "Forbidden").with_code(403);
-                return Err(kube::Error::Api(Box::new(refusal)));
-            }
-            client.send(request).await
-        }
-    };
-    Client::new(tower::service_fn(send), namespace)
+/// What [`client`] sends its requests through, to which guards can be added.
+pub fn transport(mut config: Config) -> Result<Transport, Error> {
+    config.default_retry = false;
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    let namespace = config.default_namespace.clone();
+    let builder = ClientBuilder::try_from(config).map_err(|cause| Error::Client(cause.into()))?;
+    // kube shows its stack of services only to a layer.
+    let stack = Cell::new(None);
+    builder.with_layer(&tower::layer::layer_fn(|service| stack.set(Some(service))));
+    let withheld = || Error::Client(kube::Error::Service("kube built no service".into()).into());
+    Ok(Transport::new(stack.into_inner().ok_or_else(withheld)?, &namespace))
 }
 
 fn is_loopback(url: &Uri) -> bool {

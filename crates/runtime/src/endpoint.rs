@@ -1,5 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
+use json_patch::{AddOperation, PatchOperation, TestOperation};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     Client, Resource,
@@ -9,7 +10,10 @@ use kube::{
     },
     core::Request,
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, Error as _},
+};
 use serde_json::{Value, json};
 
 use crate::{ObjectKey, RequestError, within};
@@ -170,14 +174,12 @@ impl Endpoint {
     }
 
     pub(crate) fn creation(&self, object: &impl Serialize) -> Result<Prepared, RequestError> {
-        let object = self.typed(object)?;
-        let request = self.request(&ObjectKey::of_json(&object));
-        Ok(request.create(&post_parameters(), serde_json::to_vec(&object)?)?)
+        let (key, body) = self.encode(object)?;
+        Ok(self.request(&key).create(&post_parameters(), body)?)
     }
 
     pub(crate) fn replacement(&self, object: &impl Serialize) -> Result<Prepared, RequestError> {
-        let object = self.typed(object)?;
-        let (key, body) = (ObjectKey::of_json(&object), serde_json::to_vec(&object)?);
+        let (key, body) = self.encode(object)?;
         Ok(self.request(&key).replace(&key.name, &post_parameters(), body)?)
     }
 
@@ -186,19 +188,16 @@ impl Endpoint {
         metadata: &ObjectMeta,
         status: &impl Serialize,
     ) -> Result<Prepared, RequestError> {
-        let key = ObjectKey::of(metadata);
-        // Whole, or the server would forget who manages each label.
-        let mut object = json!({"metadata": metadata});
-        object["status"] = serde_json::to_value(status)?;
-        self.add_type(&mut object);
-        let body = serde_json::to_vec(&object)?;
+        let (key, ApiResource { api_version, kind, .. }) =
+            (ObjectKey::of(metadata), self.resource());
+        let body = serde_json::to_vec(&StatusUpdate { api_version, kind, metadata, status })?;
         Ok(self.request(&key).replace_subresource("status", &key.name, &post_parameters(), body)?)
     }
 
     pub(crate) fn application(&self, object: &impl Serialize) -> Result<Prepared, RequestError> {
-        let object = self.typed(object)?;
-        let (key, parameters) = (ObjectKey::of_json(&object), patch_parameters().force());
-        Ok(self.request(&key).patch(&key.name, &parameters, &Patch::Apply(object))?)
+        let (key, body) = self.encode(object)?;
+        let parameters = patch_parameters().force();
+        Ok(self.request(&key).patch(&key.name, &parameters, &Patch::Apply(()))?.map(|_| body))
     }
 
     pub(crate) fn patch(&self, key: &ObjectKey, edit: Edit<'_>) -> Result<Prepared, RequestError> {
@@ -211,14 +210,13 @@ impl Endpoint {
                 request.patch(&key.name, &parameters, &Patch::Merge(patch))
             }
             Edit::Set(uid, fields) => {
-                let same_object = json!({"op": "test", "path": "/metadata/uid", "value": uid});
-                let operations = fields.into_iter().map(|(path, value)| set(path, &value));
-                let patch = json_patch([same_object].into_iter().chain(operations))?;
-                request.patch(&key.name, &parameters, &patch)
+                let path = "/metadata/uid".parse().map_err(serde_json::Error::custom)?;
+                let same_object = PatchOperation::Test(TestOperation { path, value: uid.into() });
+                request.patch(&key.name, &parameters, &json_patch(vec![same_object], fields)?)
             }
             Edit::Status(resource_version, status) => {
-                let precondition = set("/metadata/resourceVersion", &resource_version.into());
-                let patch = json_patch([precondition, set("/status", &status)])?;
+                let precondition = ("/metadata/resourceVersion", resource_version.into());
+                let patch = json_patch(Vec::new(), vec![precondition, ("/status", status)])?;
                 request.patch_subresource("status", &key.name, &parameters, &patch)
             }
         };
@@ -233,10 +231,20 @@ impl Endpoint {
         }
     }
 
-    fn typed(&self, object: &impl Serialize) -> Result<Value, serde_json::Error> {
+    /// An object's key, and its JSON as one of this kind. Only one of another needs a tree.
+    fn encode(&self, object: &impl Serialize) -> Result<(ObjectKey, Vec<u8>), serde_json::Error> {
+        let body = serde_json::to_vec(object)?;
+        if let Ok(Heading { api_version, kind, metadata }) = serde_json::from_slice(&body)
+            && (api_version, kind) == (&*self.resource.api_version, &*self.resource.kind)
+        {
+            return Ok((
+                ObjectKey::new(metadata.namespace, metadata.name.unwrap_or_default()),
+                body,
+            ));
+        }
         let mut object = serde_json::to_value(object)?;
         self.add_type(&mut object);
-        Ok(object)
+        Ok((ObjectKey::of_json(&object), serde_json::to_vec(&object)?))
     }
 
     pub(crate) fn request(&self, key: &ObjectKey) -> Request {
@@ -250,6 +258,32 @@ impl Endpoint {
 
 /// A request that is ready to be sent.
 pub(crate) type Prepared = http::Request<Vec<u8>>;
+
+/// What an outgoing object says it is.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Heading<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    #[serde(borrow)]
+    metadata: Name<'a>,
+}
+
+#[derive(Deserialize)]
+struct Name<'a> {
+    namespace: Option<&'a str>,
+    name: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct StatusUpdate<'a, S> {
+    api_version: &'a str,
+    kind: &'a str,
+    /// Whole, or the server would forget who manages each label.
+    metadata: &'a ObjectMeta,
+    status: &'a S,
+}
 
 /// The answer to a deletion: the object, or else a `Status`.
 #[derive(Default, Deserialize)]
@@ -287,12 +321,16 @@ fn post_parameters() -> PostParams {
     PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false }
 }
 
-fn set(path: &str, value: &Value) -> Value {
-    json!({"op": "add", "path": path, "value": value})
-}
-
-fn json_patch(operations: impl IntoIterator<Item = Value>) -> Result<Patch<()>, serde_json::Error> {
-    serde_json::from_value(operations.into_iter().collect()).map(Patch::Json)
+/// A patch of `operations`, and then one that sets each field.
+fn json_patch(
+    mut operations: Vec<PatchOperation>,
+    fields: Vec<(&str, Value)>,
+) -> Result<Patch<()>, serde_json::Error> {
+    for (path, value) in fields {
+        let path = path.parse().map_err(serde_json::Error::custom)?;
+        operations.push(PatchOperation::Add(AddOperation { path, value }));
+    }
+    Ok(Patch::Json(json_patch::Patch(operations)))
 }
 
 fn names_missing_object(error: &RequestError, key: &ObjectKey) -> bool {
@@ -302,4 +340,37 @@ fn names_missing_object(error: &RequestError, key: &ObjectKey) -> bool {
 
 fn is_other_incarnation(error: &RequestError) -> bool {
     error.is_conflict() && error.status().is_some_and(|status| status.message.contains("UID"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use k8s_openapi::api::rbac::v1::Role;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_object_is_sent_as_the_endpoints_kind_whatever_it_calls_itself() {
+        let unused =
+            async |_| Ok::<_, Infallible>(http::Response::new(kube::client::Body::empty()));
+        let roles = Endpoint::of::<Role>(&Client::new(tower::service_fn(unused), ""));
+        for (kind, name) in [
+            (json!("Role"), "a"),
+            (json!("Twin"), "a"),
+            (json!(null), "a"),
+            (json!("Role"), "a\"b"),
+        ] {
+            let mut object = json!({
+                "apiVersion": "rbac.authorization.k8s.io/v1",
+                "kind": kind,
+                "metadata": {"namespace": "shop", "name": name},
+                "rules": [{"kind": "Inner"}],
+            });
+            let (key, body) = roles.encode(&object).unwrap();
+            object["kind"] = "Role".into();
+            assert_eq!(key, ObjectKey::namespaced("shop", name));
+            assert_eq!(serde_json::from_slice::<Value>(&body).unwrap(), object);
+        }
+    }
 }

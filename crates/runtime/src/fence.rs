@@ -2,18 +2,19 @@
 
 use std::{
     future::poll_fn,
-    pin::pin,
     sync::Arc,
     task::Poll,
     time::{Duration, SystemTime},
 };
 
-use http::{Method, Request, Response};
-use kube::{Client, client::Body};
+use http::{Method, Request};
+use kube::client::Body;
 use tokio::{
     sync::{OwnedRwLockWriteGuard, RwLock, watch},
     time::Instant,
 };
+
+use crate::transport::{Answer, Transport};
 
 /// A write was stopped by its [`Fence`].
 #[derive(Debug, thiserror::Error)]
@@ -66,25 +67,24 @@ impl Fence {
         is_open
     }
 
-    /// A client like `client`, whose writes fail once the term is over. Reads go on.
-    pub fn guard(&self, client: Client) -> Client {
-        let (fence, namespace) = (self.clone(), client.default_namespace().to_owned());
-        let send = move |request| fence.clone().send(client.clone(), request);
-        Client::new(tower::service_fn(send), namespace)
+    /// A transport like this one, whose writes fail once the term is over. Reads go on.
+    pub fn guard(&self, transport: Transport) -> Transport {
+        let fence = self.clone();
+        transport.through(move |inner, request| fence.clone().send(inner, request))
     }
 
-    async fn send(self, client: Client, request: Request<Body>) -> kube::Result<Response<Body>> {
+    async fn send(self, inner: Transport, request: Request<Body>) -> Answer {
         if request.method() == Method::GET {
-            return client.send(request).await;
+            return inner.send(request).await;
         }
         let _in_flight = self.0.in_flight.read().await;
-        let mut answer = pin!(client.send(request));
+        let mut answer = inner.send(request);
         // Checked at every step, since a write may wait long for its connection.
         poll_fn(|context| {
             if self.is_open() {
                 answer.as_mut().poll(context)
             } else {
-                Poll::Ready(Err(kube::Error::Service(Box::new(Deposed))))
+                Poll::Ready(Err(Deposed.into()))
             }
         })
         .await
@@ -129,10 +129,10 @@ mod tests {
     async fn send(fence: &Fence, method: Method) -> bool {
         let slow = tower::service_fn(async |_| {
             tokio::time::sleep(2 * SECOND).await;
-            Ok::<_, Infallible>(Response::new(Body::empty()))
+            Ok::<_, Infallible>(http::Response::new(Body::empty()))
         });
         let request = Request::builder().method(method).body(Body::empty()).unwrap();
-        fence.guard(Client::new(slow, "")).send(request).await.is_ok()
+        fence.guard(Transport::new(slow, "")).send(request).await.is_ok()
     }
 
     #[tokio::test(start_paused = true)]

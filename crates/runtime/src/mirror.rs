@@ -4,7 +4,7 @@ mod shelf;
 mod table;
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -82,7 +82,10 @@ struct Arrival<'a, K> {
 }
 
 pub(crate) struct Mirror<K> {
-    entries: BTreeMap<Arc<ObjectKey>, Entry<K>>,
+    /// Hashed, since each comparison in a search of keys is a trip to memory.
+    entries: HashMap<Arc<ObjectKey>, Entry<K>>,
+    /// The keys of `entries`.
+    order: BTreeSet<Arc<ObjectKey>>,
     shelf: Shelf<K>,
     indexes: Vec<(Index<K>, Table)>,
     deleted_at_version: HashMap<ObjectKey, Version>,
@@ -97,7 +100,8 @@ pub(crate) struct Mirror<K> {
 impl<K> Mirror<K> {
     pub(crate) fn new(indexes: Vec<Index<K>>) -> Self {
         Self {
-            entries: BTreeMap::new(),
+            entries: HashMap::new(),
+            order: BTreeSet::new(),
             shelf: Shelf::whole(),
             indexes: indexes.into_iter().map(|index| (index, Table::default())).collect(),
             deleted_at_version: HashMap::new(),
@@ -121,21 +125,13 @@ impl<K> Mirror<K> {
 
     /// The objects of one namespace, or all of them, in key order.
     pub(crate) fn objects(&self, namespace: Option<&str>) -> Vec<Arc<K>> {
-        self.within(namespace).filter_map(|(_, entry)| self.shelf.fetch(&entry.object)).collect()
+        self.keys(namespace).filter_map(|key| self.get(key)).collect()
     }
 
     /// Likewise, their keys.
     pub(crate) fn keys(&self, namespace: Option<&str>) -> impl Iterator<Item = &Arc<ObjectKey>> {
-        self.within(namespace).map(|(key, _)| key)
-    }
-
-    fn within(
-        &self,
-        namespace: Option<&str>,
-    ) -> impl Iterator<Item = (&Arc<ObjectKey>, &Entry<K>)> {
-        self.entries.range::<ObjectKey, _>(ObjectKey::new(namespace, "")..).take_while(
-            move |(key, _)| namespace.is_none() || key.namespace.as_deref() == namespace,
-        )
+        (self.order.range::<ObjectKey, _>(ObjectKey::new(namespace, "")..))
+            .take_while(move |key| namespace.is_none() || key.namespace.as_deref() == namespace)
     }
 
     pub(crate) fn find(&self, index: &str, value: &str) -> Vec<Arc<K>> {
@@ -148,7 +144,7 @@ impl<K> Mirror<K> {
     }
 
     pub(crate) fn values(&self, index: &str) -> Vec<String> {
-        self.table(index).into_iter().flat_map(Table::values).map(str::to_owned).collect()
+        self.table(index).map(Table::values).unwrap_or_default()
     }
 
     fn table(&self, index: &str) -> Option<&Table> {
@@ -175,10 +171,11 @@ impl<K> Mirror<K> {
         self.undecodable.retain(|_, (_, listed)| *listed);
         let is_newer =
             |entry: &Entry<K>| entry.ahead_of_watch && !is_within(entry.version, version);
-        let vanished: Vec<ObjectKey> = (self.entries.iter())
+        let mut vanished: Vec<ObjectKey> = (self.entries.iter())
             .filter(|(_, entry)| !entry.listed && !is_newer(entry))
             .map(|(key, _)| ObjectKey::clone(key))
             .collect();
+        vanished.sort_unstable();
         vanished.into_iter().filter_map(|key| self.put(key, None)).collect()
     }
 
@@ -283,21 +280,28 @@ impl<K> Mirror<K> {
             })
             .collect();
         self.undecodable.remove(&key);
-        let shared = match arrival {
-            Some(Arrival { object, version, listed, ahead_of_watch }) => {
-                let known = self.entries.get_key_value(&key).map(|(known, _)| known.clone());
-                let shared = known.unwrap_or_else(|| Arc::new(key.clone()));
-                let object = self.shelf.hold(object);
-                self.entries
-                    .insert(shared.clone(), Entry { object, version, listed, ahead_of_watch });
-                shared
-            }
-            None => self.entries.remove_entry(&key)?.0,
+        let shared = if let Some(Arrival { object, version, listed, ahead_of_watch }) = arrival {
+            let (shared, object) = (self.enlist(&key), self.shelf.hold(object));
+            self.entries.insert(shared.clone(), Entry { object, version, listed, ahead_of_watch });
+            shared
+        } else {
+            self.entries.remove(&key);
+            self.order.take(&key)?
         };
         for ((_, table), [old, new]) in self.indexes.iter_mut().zip(values) {
-            table.replace(&shared, old, new);
+            table.replace(&shared, &old, &new);
         }
         Some(Change { key, old, new, initial: !self.listed_once })
+    }
+
+    /// The copy of a key that its entry and the tables share. A new one takes its place in the order.
+    fn enlist(&mut self, key: &ObjectKey) -> Arc<ObjectKey> {
+        if let Some((known, _)) = self.entries.get_key_value(key) {
+            return known.clone();
+        }
+        let shared = Arc::new(key.clone());
+        self.order.insert(shared.clone());
+        shared
     }
 }
 

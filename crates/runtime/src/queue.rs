@@ -193,8 +193,9 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
                 else {
                     break;
                 };
-                let (queue, own, pass) =
-                    (self.clone(), key.clone(), reconcile(key.clone(), failures));
+                // A pass takes tens of kilobytes, which each wrapper and the spawning would copy.
+                let pass = Box::pin(reconcile(key.clone(), failures));
+                let (queue, own) = (self.clone(), key.clone());
                 let task = passes.spawn(priority.scope(async move {
                     queue.0.state.lock().begin(&own, task::id());
                     pass.await

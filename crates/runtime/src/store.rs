@@ -18,8 +18,8 @@ use crate::{
 mod follow;
 mod received;
 
-pub use self::follow::Selection;
 use self::received::{Received, decode};
+pub use self::{follow::Selection, received::split_managed_fields};
 
 type Listener<K> = Box<dyn Fn(&Change<K>) + Send + Sync>;
 

@@ -1,16 +1,19 @@
 //! Sharing one API server's capacity among writes, and backing off when it asks.
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use http::{Method, Request, Response, StatusCode, header::RETRY_AFTER};
-use kube::{Client, client::Body};
+use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep_until, timeout},
 };
 
-use crate::{Backoff, Priority};
+use crate::{
+    Backoff, Priority, moderation,
+    transport::{Answer, Transport},
+};
 
 /// Enough to keep an API server busy. More would only queue there, where nothing can overtake.
 const MOST_WRITES: usize = 16;
@@ -44,6 +47,9 @@ struct State {
     /// Pauses with no good answer between them.
     pauses: u32,
     busy_at: Option<Instant>,
+    moderates: bool,
+    /// The shortest round trip of any write.
+    quickest: Duration,
 }
 
 /// A write's place in line, and then its share of the limit.
@@ -53,11 +59,16 @@ struct Turn {
 }
 
 impl Throttle {
-    /// A client like `client`, whose requests obey this throttle.
-    pub fn guard(&self, client: Client) -> Client {
-        let (throttle, namespace) = (self.clone(), client.default_namespace().to_owned());
-        let send = move |request| throttle.clone().send(client.clone(), request);
-        Client::new(tower::service_fn(send), namespace)
+    /// A throttle for the server that sets the pace of the whole process. While that is busy, its
+    /// answers let threads [rest](crate::rest_if_flooded).
+    pub fn moderating() -> Self {
+        Self(Arc::new(Mutex::new(State { moderates: true, ..State::default() })))
+    }
+
+    /// A transport like this one, whose requests obey the throttle.
+    pub fn guard(&self, transport: Transport) -> Transport {
+        let throttle = self.clone();
+        transport.through(move |inner, request| throttle.clone().send(inner, request))
     }
 
     /// Whether writes have lately taken half of the limit or more.
@@ -65,15 +76,21 @@ impl Throttle {
         self.0.lock().busy_at.is_some_and(|at| at.elapsed() < LULL)
     }
 
-    async fn send(self, client: Client, request: Request<Body>) -> kube::Result<Response<Body>> {
+    async fn send(self, inner: Transport, request: Request<Body>) -> Answer {
         let turn = if request.method() == Method::GET { None } else { Some(self.turn().await) };
         while let Some(end) = self.pause() {
             sleep_until(end).await;
         }
-        let (sent_at, mut answer) = (Instant::now(), pin!(client.send(request)));
+        let (sent_at, mut answer) = (Instant::now(), inner.send(request));
         let in_time = timeout(LONGEST_TURN, &mut answer).await;
-        let note = |response: &Response<Body>| self.0.lock().note(response, sent_at);
+        let note = |response: &Response<_>| self.0.lock().note(response, sent_at);
         if let Ok(outcome) = in_time {
+            if turn.is_some()
+                && outcome.is_ok()
+                && let Some(delay) = self.0.lock().time_in_line(sent_at.elapsed())
+            {
+                moderation::earn(delay);
+            }
             return outcome.inspect(note);
         }
         drop(turn);
@@ -115,6 +132,8 @@ impl Default for State {
             resume_at: Instant::now(),
             pauses: 0,
             busy_at: None,
+            moderates: false,
+            quickest: Duration::MAX,
         }
     }
 }
@@ -140,7 +159,15 @@ impl State {
         }
     }
 
-    fn note(&mut self, response: &Response<Body>, sent_at: Instant) {
+    /// How much of a write's round trip was spent behind our others, during a flood that is to be
+    /// moderated. A server that is merely far away has no line.
+    fn time_in_line(&mut self, round_trip: Duration) -> Option<Duration> {
+        self.quickest = self.quickest.min(round_trip);
+        (self.moderates && self.under_way * 2 >= MOST_WRITES)
+            .then(|| round_trip.saturating_sub(self.quickest))
+    }
+
+    fn note<B>(&mut self, response: &Response<B>, sent_at: Instant) {
         // What was sent before a pause says nothing about the server since.
         if sent_at < self.resume_at {
             return;
@@ -168,7 +195,7 @@ fn handicap(priority: Priority) -> Duration {
     }
 }
 
-fn retry_after(response: &Response<Body>) -> Option<Duration> {
+fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
     let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
     Some(Duration::from_secs(seconds))
 }
@@ -184,21 +211,31 @@ mod tests {
 
     const TRIP: Duration = Duration::from_millis(10);
 
-    /// Logs each request's path and time. It refuses `/busy`, and takes a minute over `/slow`.
+    /// Logs each request's path and time. It refuses `/busy`, and takes longer over `/queued` and
+    /// `/slow`.
     struct Server {
-        client: Client,
+        client: kube::Client,
         log: Arc<Mutex<Vec<(String, u128)>>>,
     }
 
     impl Server {
         fn new() -> Self {
+            Self::behind(&Throttle::default())
+        }
+
+        fn behind(throttle: &Throttle) -> Self {
             let (log, start) = (Arc::new(Mutex::new(Vec::new())), Instant::now());
             let shared = log.clone();
             let answer = move |request: Request<Body>| {
                 let path = request.uri().path().to_owned();
                 shared.lock().push((path.clone(), start.elapsed().as_millis()));
                 async move {
-                    sleep(if path == "/slow" { Duration::from_mins(1) } else { TRIP }).await;
+                    let trips = match &*path {
+                        "/slow" => 6000,
+                        "/queued" => 3,
+                        _ => 1,
+                    };
+                    sleep(trips * TRIP).await;
                     let response = match &*path {
                         "/busy" => Response::builder().status(429).header(RETRY_AFTER, "1"),
                         _ => Response::builder(),
@@ -206,7 +243,7 @@ mod tests {
                     Ok::<_, Infallible>(response.body(Body::empty()).unwrap())
                 }
             };
-            let client = Throttle::default().guard(Client::new(tower::service_fn(answer), ""));
+            let client = throttle.guard(Transport::new(tower::service_fn(answer), "")).client();
             Self { client, log }
         }
 
@@ -248,6 +285,24 @@ mod tests {
         let rounds: Vec<_> = server.times("/after").chunk_by(u128::eq).map(<[_]>::len).collect();
         assert_eq!(server.times("/after")[0], 1010);
         assert_eq!(rounds[..10], [8, 9, 10, 11, 12, 13, 14, 15, 16, 16]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_flood_that_stands_in_line_at_the_pacing_server_earns_a_rest() {
+        let rest_after = async |throttle: Throttle, path, writes| {
+            let server = Server::behind(&throttle);
+            server.write("/alone", 1, Priority::Bulk).await;
+            server.write(path, writes, Priority::Bulk).await;
+            moderation::take()
+        };
+        assert_eq!(rest_after(Throttle::moderating(), "/queued", MOST_WRITES).await, TRIP);
+        for (throttle, path, writes) in [
+            (Throttle::moderating(), "/queued", 3),
+            (Throttle::moderating(), "/as-fast-as-ever", MOST_WRITES),
+            (Throttle::default(), "/queued", MOST_WRITES),
+        ] {
+            assert_eq!(rest_after(throttle, path, writes).await, Duration::ZERO);
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -77,9 +77,17 @@ fn brake_limit(text: &str) -> Result<BrakeLimit, &'static str> {
     limit.map(BrakeLimit).map_err(|_| "expected a number of objects, or off")
 }
 
+/// Fits a runtime to a hub's work.
+pub fn tune(runtime: &mut tokio::runtime::Builder) {
+    runtime.on_thread_park(flotilla_runtime::rest_if_flooded);
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        runtime.worker_threads(threads());
+    }
+}
+
 /// A hub's API server needs several cores for each of the hub's, so further threads would only wake
 /// each other and keep heaps of their own.
-pub fn threads() -> usize {
+fn threads() -> usize {
     std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4))
 }
 

@@ -85,8 +85,8 @@ impl Command {
 
     pub fn run_to_end(self) -> anyhow::Result<ExitCode> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        if matches!(self, Self::Hub(_)) && std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
-            builder.worker_threads(hub::threads());
+        if matches!(self, Self::Hub(_)) {
+            hub::tune(&mut builder);
         }
         builder.enable_all().build().context("cannot start threads")?.block_on(self.run())
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{cluster::Cluster, keys};
-use flotilla_runtime::{Endpoint, ObjectKey, RequestError, connect};
+use flotilla_runtime::{Endpoint, ObjectKey, RequestError, Transport, connect};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, Config};
 
@@ -75,6 +75,10 @@ impl Credentials {
     }
 
     pub(crate) fn client(&self) -> Result<Client, Error> {
+        Ok(self.transport()?.client())
+    }
+
+    pub(crate) fn transport(&self) -> Result<Transport, Error> {
         let endpoint = self.endpoint.parse().ok().filter(|url: &http::Uri| url.scheme().is_some());
         let mut config = Config::new(endpoint.ok_or(Error::Unusable("spec.apiEndpoint"))?);
         config.proxy_url = self
@@ -98,9 +102,9 @@ impl Credentials {
                 if matches!(proxy.scheme_str(), Some("http" | "https"))
                     && !self.proxy_headers.is_empty() =>
             {
-                tunnel::client(&config, proxy, self.headers()?)?
+                tunnel::transport(&config, proxy, self.headers()?)?
             }
-            _ => connect::client(config)?,
+            _ => connect::transport(config)?,
         })
     }
 

@@ -31,6 +31,7 @@ use flotilla_planner::{
 };
 use flotilla_runtime::{
     Edit, Endpoint, Metrics, ObjectKey, Queue, Recorder, RequestError, Selection, Store, Throttle,
+    Transport,
 };
 use futures::future::join_all;
 use k8s_openapi::api::{
@@ -102,15 +103,15 @@ pub(crate) struct Hub {
 
 impl Hub {
     pub(crate) fn new(
-        client: Client,
+        transport: Transport,
         term: Term,
         metrics: Metrics,
         options: &Options,
         extenders: Extenders,
         tasks: &mut JoinSet<()>,
     ) -> Self {
-        let throttle = Throttle::default();
-        let client = throttle.guard(client);
+        let throttle = Throttle::moderating();
+        let client = throttle.guard(transport).client();
         let (events, event_writer) = Recorder::new(&client);
         tasks.spawn(event_writer);
         Self {

@@ -16,7 +16,8 @@ use serde_json::Value;
 use super::{
     Error, ObjectId, Shared,
     drift::{self, Pruning, Subject},
-    kinds::{Managed, ManagedStore, Watched},
+    kinds::{ManagedStore, Watched},
+    managed::Managed,
     ownership,
     status::{Finding, Presence},
     write::{hand_over, write},
@@ -24,6 +25,9 @@ use super::{
 
 /// An API server gives up on a write after 34 s.
 const LONGEST_WRITE: Duration = Duration::from_secs(35);
+
+/// A member's object as it is cached, and as a tree.
+type Live = (Arc<Managed>, Value);
 
 /// What we remember of one object.
 #[derive(Default)]
@@ -94,11 +98,10 @@ impl Shared {
         mut manifest: Value,
         record: &mut Record,
     ) -> Option<Finding> {
-        let (watched, seen) = match self.look(&id, &manifest, record).await {
-            Ok(found) => found,
+        let (watched, (seen, live)) = match self.look(&id, &manifest, record).await {
+            Ok((watched, found)) => (watched, found.unzip()),
             Err(error) => return Some(Finding::unknown(id, Some(error))),
         };
-        let live = seen.as_ref().map(|seen| with_type(seen, &watched));
         record.note_generation(work);
         let is_ours =
             live.as_ref().is_some_and(|live| ownership::owns(work, live, record.uid.as_deref()));
@@ -199,7 +202,7 @@ impl Shared {
         id: &ObjectId,
         manifest: &Value,
         record: &mut Record,
-    ) -> Result<(Arc<Watched>, Option<Arc<Managed>>), Error> {
+    ) -> Result<(Arc<Watched>, Option<Live>), Error> {
         let api_version = manifest["apiVersion"].as_str().unwrap_or_default();
         let watched = self.kinds.watch(api_version, &id.kind).await?;
         record.watch = Some(watched.clone());
@@ -213,17 +216,16 @@ impl Shared {
             // The watch does not show objects without our label.
             None => endpoint.get(&id.key).await.map_err(Error::request("read", id))?.map(Arc::new),
         };
-        Ok((watched, live))
+        let live = live.map(|live| opened(live, &watched)).transpose();
+        Ok((watched, live.map_err(Error::request("read", id))?))
     }
 
     /// Gives the manifest the fields that the member has assigned to its object.
     async fn retain(&self, manifest: &mut Value, live: &Value, work: &Work) -> Result<(), Error> {
-        let retained = self.interpretation.run(|rules| {
-            let mut retained = manifest.clone();
-            rules.retain(&mut retained, live).map(|()| retained)
-        });
+        let retained = self.interpretation.run(|rules| rules.retain(manifest, live));
+        retained.await.map_err(Error::Interpret)?;
         // A script may drop our labels, or return the copy with its status and version.
-        *manifest = ownership::stamped(retained.await.map_err(Error::Interpret)?, work);
+        *manifest = ownership::stamped(manifest.take(), work);
         Ok(())
     }
 
@@ -260,7 +262,7 @@ async fn send(
     is_inherited: bool,
     spares: bool,
     record: &mut Record,
-) -> Result<(Arc<Managed>, Value), Error> {
+) -> Result<Live, Error> {
     let Subject { work, id, manifest, watched } = subject;
     let handed_over = match live.filter(|_| is_inherited) {
         Some(live) => hand_over(&watched.store, manifest, live).await,
@@ -277,7 +279,7 @@ async fn send(
             }
         })
         .map_err(Error::request("apply", id))?;
-    let copy = with_type(&written, watched);
+    let (written, copy) = opened(written, watched).map_err(Error::request("read", id))?;
     record.written = Some(Written {
         generation: work.metadata.generation,
         altered: (!spares && !drift::contains(&copy, manifest)).then(|| Box::new(metadata(&copy))),
@@ -296,10 +298,10 @@ fn is_current(work: &Work, live: &Value, manifest: &Value, record: &Record) -> b
         && (drift::contains(live, manifest) || is_as_admitted())
 }
 
-fn with_type(managed: &Managed, watched: &Watched) -> Value {
-    let mut object = managed.json.to_value();
+fn opened(managed: Arc<Managed>, watched: &Watched) -> Result<Live, RequestError> {
+    let mut object = managed.to_value()?;
     watched.store.endpoint().add_type(&mut object);
-    object
+    Ok((managed, object))
 }
 
 fn metadata(object: &Value) -> ObjectMeta {

@@ -18,9 +18,13 @@ pub(super) fn manager(entry: &Value) -> &str {
 
 /// Whether the entry is Kubernetes' own, or was written through a subresource.
 pub(super) fn is_the_clusters(entry: &Value) -> bool {
-    const COMPONENTS: [&str; 5] =
-        ["kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler", "kubelet"];
-    entry["subresource"].is_string() || COMPONENTS.contains(&manager(entry))
+    entry["subresource"].is_string() || is_component(manager(entry))
+}
+
+/// Whether a manager is one of Kubernetes' own programs.
+pub(super) fn is_component(manager: &str) -> bool {
+    ["kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler", "kubelet"]
+        .contains(&manager)
 }
 
 /// Whether what the entry holds beyond the manifest is somebody's addition. The API server credits
@@ -56,8 +60,8 @@ pub(super) fn is_predecessor(entry: &Value) -> bool {
 }
 
 /// Whether an outsider holds anything but metadata and status.
-pub(super) fn has_outsiders(object: &Value) -> bool {
-    let entries = entries(object).iter().filter(|entry| is_outsider(entry));
+pub(super) fn has_outsiders(entries: &[Value]) -> bool {
+    let entries = entries.iter().filter(|entry| is_outsider(entry));
     (entries.filter_map(|entry| entry["fieldsV1"].as_object()).flat_map(Map::keys))
         .any(|key| !matches!(key.as_str(), "f:metadata" | "f:status"))
 }

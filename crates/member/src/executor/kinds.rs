@@ -6,15 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_api::{RawJson, keys};
+use flotilla_api::keys;
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey, Priority, Queue, Selection, Store};
 use kube::Client;
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::{Error, ObjectId, fields, is_one_of_many, ownership};
+use super::{Error, ObjectId, is_one_of_many, managed::Managed};
 
 /// A kind that is missing from a catalog older than this is looked for again.
 const CATALOG_PATIENCE: Duration = Duration::from_secs(1);
@@ -22,31 +20,6 @@ const CATALOG_PATIENCE: Duration = Duration::from_secs(1);
 const LIST_PATIENCE: Duration = Duration::from_secs(5);
 /// How many of a kind's objects stay decoded.
 const RECENT_OBJECTS: usize = 64;
-
-/// A member object that carries our label.
-#[derive(Deserialize)]
-#[serde(from = "Value")]
-pub(super) struct Managed {
-    work: Option<ObjectKey>,
-    /// Without `managedFields`.
-    pub(super) json: RawJson,
-    /// Whether somebody else holds a part of its content, and so may have added to it.
-    pub(super) has_outsiders: bool,
-    /// Whether some of our fields have yet to be credited to our apply.
-    pub(super) has_predecessor: bool,
-}
-
-impl From<Value> for Managed {
-    fn from(mut object: Value) -> Self {
-        let has_outsiders = fields::has_outsiders(&object);
-        let has_predecessor = fields::entries(&object).iter().any(fields::is_predecessor);
-        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-            metadata.remove("managedFields");
-        }
-        let (work, json) = (ownership::named_work(&object), RawJson::new(&object));
-        Self { work, json, has_outsiders, has_predecessor }
-    }
-}
 
 pub(super) type ManagedStore = Store<Managed, true>;
 

@@ -5,6 +5,7 @@ mod drift;
 mod error;
 mod fields;
 mod kinds;
+mod managed;
 mod memory;
 mod ownership;
 mod status;

@@ -106,7 +106,7 @@ async fn delete_as_last_seen(
     let Some(store) = record.filter(|record| !record.may_appear()).and_then(Record::store) else {
         return Ok(false);
     };
-    let seen = store.get(&id.key).map(|seen| seen.json.to_value());
+    let seen = store.get(&id.key).and_then(|seen| seen.to_value().ok());
     let Some(seen) = seen.filter(|seen| ownership::owns(work, seen, None)) else {
         return Ok(false);
     };

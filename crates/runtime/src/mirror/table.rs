@@ -1,41 +1,61 @@
 //! One index of a mirror.
 
-use std::{collections::BTreeSet, ops::Bound, sync::Arc};
+use std::{collections::BTreeSet, hash::BuildHasher, sync::Arc};
+
+use foldhash::fast::FixedState;
 
 use crate::ObjectKey;
 
-/// A value and a key that is found under it. With no key, a bound that comes before all such rows.
-type Row = (Box<str>, Option<Arc<ObjectKey>>);
+/// A value and a key that is found under it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Row {
+    /// Of the value. It settles nearly every comparison, with no trip to the memory of the text.
+    digest: u64,
+    value: Box<str>,
+    /// With none, the row is a bound that comes before all of this value.
+    key: Option<Arc<ObjectKey>>,
+}
+
+impl Row {
+    fn new(value: &str, key: Option<&Arc<ObjectKey>>) -> Self {
+        let digest = FixedState::default().hash_one(value);
+        Self { digest, value: value.into(), key: key.cloned() }
+    }
+}
 
 /// Most values have one key, so a set for each would take several times the memory.
 #[derive(Default)]
 pub(super) struct Table(BTreeSet<Row>);
 
 impl Table {
-    pub(super) fn replace(&mut self, key: &Arc<ObjectKey>, old: Vec<String>, new: Vec<String>) {
+    pub(super) fn replace(&mut self, key: &Arc<ObjectKey>, old: &[String], new: &[String]) {
         if old != new {
-            let row = |value: String| (value.as_str().into(), Some(key.clone()));
             for value in old {
-                self.0.remove(&row(value));
+                self.0.remove(&Row::new(value, Some(key)));
             }
-            self.0.extend(new.into_iter().map(row));
+            self.0.extend(new.iter().map(|value| Row::new(value, Some(key))));
         }
     }
 
     /// The keys under a value, in order.
     pub(super) fn keys<'a>(&'a self, value: &'a str) -> impl Iterator<Item = &'a ObjectKey> {
-        (self.from(value).take_while(move |(own, _)| **own == *value))
-            .filter_map(|(_, key)| key.as_deref())
+        let first = Row::new(value, None);
+        let digest = first.digest;
+        (self.0.range(first..))
+            .take_while(move |row| row.digest == digest && *row.value == *value)
+            .filter_map(|row| row.key.as_deref())
     }
 
     /// The distinct values, in order. It takes one search for each, however many keys they have.
-    pub(super) fn values(&self) -> impl Iterator<Item = &str> {
-        let first_from = |start: &str| self.from(start).next().map(|(value, _)| &**value);
-        std::iter::successors(first_from(""), move |value| first_from(&format!("{value}\0")))
-    }
-
-    fn from(&self, value: &str) -> impl Iterator<Item = &Row> + use<'_> {
-        self.0.range((Bound::Included((value.into(), None)), Bound::Unbounded))
+    pub(super) fn values(&self) -> Vec<String> {
+        let next_value = |row: &&Row| {
+            let value = format!("{}\0", row.value).into();
+            self.0.range(Row { digest: row.digest, value, key: None }..).next()
+        };
+        let rows = std::iter::successors(self.0.first(), next_value);
+        let mut values: Vec<String> = rows.map(|row| row.value.to_string()).collect();
+        values.sort_unstable();
+        values
     }
 }
 
@@ -47,9 +67,9 @@ mod tests {
     fn values_that_begin_alike_stay_apart() {
         let mut table = Table::default();
         for (name, value) in [("x", "a"), ("y", "ab"), ("w", "a"), ("z", "")] {
-            table.replace(&Arc::new(ObjectKey::global(name)), Vec::new(), vec![value.into()]);
+            table.replace(&Arc::new(ObjectKey::global(name)), &[], &[value.into()]);
         }
         assert_eq!(table.keys("a").map(|key| &key.name).collect::<Vec<_>>(), ["w", "x"]);
-        assert_eq!(table.values().collect::<Vec<_>>(), ["", "a", "ab"]);
+        assert_eq!(table.values(), ["", "a", "ab"]);
     }
 }

@@ -1,10 +1,10 @@
 //! An object as it arrives: identified at once, and decoded only if it is news.
 
-use std::{borrow::Cow, panic::catch_unwind, sync::Arc};
+use std::{borrow::Cow, fmt, panic::catch_unwind, sync::Arc};
 
 use serde::{
-    Deserialize,
-    de::{DeserializeOwned, Error},
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error, IgnoredAny, MapAccess, Visitor},
 };
 use serde_json::{Value, json, value::RawValue};
 
@@ -18,12 +18,6 @@ pub(super) struct Received<'a> {
     managed_fields: Option<&'a str>,
 }
 
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    #[serde(borrow, default)]
-    metadata: Header<'a>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Header<'a> {
@@ -34,9 +28,49 @@ struct Header<'a> {
     managed_fields: Option<&'a RawValue>,
 }
 
+#[derive(Deserialize, PartialEq)]
+#[serde(field_identifier, rename_all = "camelCase")]
+enum Part {
+    Metadata,
+    #[serde(other)]
+    Other,
+}
+
+/// Reads an object as far as the end of its metadata, which comes early.
+struct HeaderReader<'a, 'b>(&'b mut Option<Header<'a>>);
+
+impl<'a> Visitor<'a> for HeaderReader<'a, '_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut parts: A) -> Result<(), A::Error> {
+        while let Some(part) = parts.next_key::<Part>()? {
+            if part == Part::Metadata {
+                *self.0 = Some(parts.next_value()?);
+                break;
+            }
+            parts.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Header<'a> {
+    fn of(json: &'a str) -> Result<Self, serde_json::Error> {
+        let mut header = None;
+        // Once the header is read, the parser can only object to the rest being left.
+        let read =
+            serde_json::Deserializer::from_str(json).deserialize_map(HeaderReader(&mut header));
+        header.map_or_else(|| read.map(|()| Self::default()), Ok)
+    }
+}
+
 impl<'a> Received<'a> {
     pub(super) fn new(json: &'a str) -> Result<Self, serde_json::Error> {
-        let Envelope { metadata } = serde_json::from_str(json)?;
+        let metadata = Header::of(json)?;
         Ok(Self {
             key: ObjectKey::new(metadata.namespace.as_deref(), &metadata.name),
             resource_version: metadata.resource_version,
@@ -62,6 +96,12 @@ impl<'a> Received<'a> {
         let named = |_| json!({"metadata": {"namespace": namespace, "name": name}});
         Arc::new(serde_json::from_str(&self.text(false)).unwrap_or_else(named))
     }
+}
+
+/// An object's JSON without its `managedFields`, and their JSON if it has any.
+pub fn split_managed_fields(json: &str) -> Result<(Cow<'_, str>, Option<&str>), serde_json::Error> {
+    let received = Received::new(json)?;
+    Ok((received.text(false), received.managed_fields))
 }
 
 /// A decoder's panic counts as a wrong shape.
@@ -104,6 +144,16 @@ mod tests {
                 json!({"metadata": rest, "spec": {"metadata": {"managedFields": [2]}}})
             );
             assert_eq!(received.text(true), json);
+        }
+    }
+
+    #[test]
+    fn metadata_may_be_followed_by_anything_or_be_missing_but_not_malformed() {
+        let name = |json| Received::new(json).map(|received| received.key.name).ok();
+        assert_eq!(name(r#"{"metadata":{"name":"a"},"spec":{"name":"b"}}"#).unwrap(), "a");
+        assert_eq!(name(r#"{"spec":{"metadata":{"name":"b"}}}"#).unwrap(), "");
+        for malformed in [r#"{"metadata":{"name":"a""#, r#"{"metadata":7}"#, "[]", ""] {
+            assert_eq!(name(malformed), None);
         }
     }
 

@@ -97,10 +97,11 @@ impl Connections {
         if self.members.read().get(name).is_some_and(|member| member.credentials == credentials) {
             return Ok(());
         }
-        let (hub, client) = (&*self.hub, self.hub.term.member(credentials.client()?));
+        let (hub, transport) = (&*self.hub, self.hub.term.member(credentials.transport()?));
         tracing::info!(cluster = name, "connecting");
         // The probes stay outside it, or a pause would look like an outage.
-        let throttled = Throttle::default().guard(client.clone());
+        let client = transport.client();
+        let throttled = Throttle::default().guard(transport).client();
         let executor =
             Executor::new(name, throttled, hub.works.clone(), hub.interpretation.clone());
         let stores = HubStores {

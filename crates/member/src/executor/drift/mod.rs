@@ -22,11 +22,7 @@ use flotilla_runtime::Edit;
 use serde_json::{Value, json};
 
 pub(super) use self::{containment::contains, prune::Pruning};
-use super::{
-    Error, ObjectId,
-    kinds::{Managed, Watched},
-    write::write,
-};
+use super::{Error, ObjectId, kinds::Watched, managed::Managed, write::write};
 
 /// Of a refusal, a report keeps this much.
 const REFUSAL_BYTES: usize = 300;

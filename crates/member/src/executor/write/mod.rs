@@ -2,20 +2,38 @@
 
 mod handover;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_api::keys;
 use flotilla_runtime::{Edit, FIELD_MANAGER, ObjectKey, RequestError};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{
-    kinds::{Managed, ManagedStore},
-    ownership,
-};
+use super::{kinds::ManagedStore, managed::Managed, ownership};
 
 /// An apply at this version creates a missing object, and conflicts with any that exists: etcd's
 /// first revision is the empty store. So an object that appears after our look is never taken over.
 const CREATE_ONLY: &str = "1";
+
+/// A manifest with one more field of metadata, and no copy of it.
+#[derive(Serialize)]
+struct Conditional<'a> {
+    metadata: BTreeMap<&'a str, &'a Value>,
+    #[serde(flatten)]
+    rest: BTreeMap<&'a str, &'a Value>,
+}
+
+impl<'a> Conditional<'a> {
+    fn new(manifest: &'a Value, precondition: (&'a str, &'a Value)) -> Self {
+        let fields = |object: &'a Value| {
+            object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value))
+        };
+        Self {
+            metadata: fields(&manifest["metadata"]).chain([precondition]).collect(),
+            rest: fields(manifest).filter(|(name, _)| *name != "metadata").collect(),
+        }
+    }
+}
 
 /// Writes over `live` and nothing else, or creates the object if `live` is `None`.
 pub(super) async fn write(
@@ -30,11 +48,12 @@ pub(super) async fn write(
         _ => None,
     };
     let live = prepared.as_ref().or(live);
+    let create_only = CREATE_ONLY.into();
     let precondition = match live {
-        Some(live) => json!({"metadata": {"uid": live["metadata"]["uid"]}}),
-        None => json!({"metadata": {"resourceVersion": CREATE_ONLY}}),
+        Some(live) => ("uid", &live["metadata"]["uid"]),
+        None => ("resourceVersion", &create_only),
     };
-    let written = match store.apply(&merged(manifest.clone(), &precondition)).await {
+    let written = match store.apply(&Conditional::new(manifest, precondition)).await {
         // Apply refuses some objects that Kubernetes accepts, such as one that sets a variable twice.
         Err(RequestError::Refused(answer))
             if answer.message.contains("duplicate entries for key") =>
