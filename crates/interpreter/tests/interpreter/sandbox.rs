@@ -1,8 +1,12 @@
 //! A script's limits. A test that would hang is one that fails.
 
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::{object, scripted};
+
+/// Held by the tests of costly scripts, or those that spin would make the others run out of time too.
+static CORES: Mutex<()> = Mutex::new(());
 
 fn failure(body: &str) -> String {
     let copy = object("example.com/v1", "Queue", json!({}));
@@ -39,6 +43,7 @@ fn nothing_reaches_outside() {
 
 #[test]
 fn no_loop_outlasts_the_time_limit() {
+    let _cores = CORES.lock();
     std::thread::scope(|scope| {
         for body in [
             "while true do end",
@@ -61,6 +66,7 @@ fn no_loop_outlasts_the_time_limit() {
 
 #[test]
 fn memory_and_stack_are_bounded() {
+    let _cores = CORES.lock();
     for (body, cause) in [
         ("local s = ('a'):rep(1e6) while true do s = s .. s end", "more than 64 MiB"),
         ("local s = ('a'):rep(1e6); s:gsub('.', {a = s})", "larger than 8 MiB"),
@@ -75,6 +81,7 @@ fn memory_and_stack_are_bounded() {
 
 #[test]
 fn a_result_must_be_finite_json() {
+    let _cores = CORES.lock();
     for (body, cause) in [
         ("local t = {} t.t = t return t", "contains itself"),
         ("local t = {1} for i = 1, 1e4 do t = {t} end return t", "levels deep"),
