@@ -231,7 +231,7 @@ impl Endpoint {
         }
     }
 
-    /// An object's key, and its JSON as one of this kind. Only one of another needs a tree.
+    /// An object's key, and its JSON as one of this kind. A tree is built only to change its kind.
     fn encode(&self, object: &impl Serialize) -> Result<(ObjectKey, Vec<u8>), serde_json::Error> {
         let body = serde_json::to_vec(object)?;
         if let Ok(Heading { api_version, kind, metadata }) = serde_json::from_slice(&body)

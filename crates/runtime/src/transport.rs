@@ -52,7 +52,7 @@ impl Transport {
         Client::new(service, &*self.default_namespace)
     }
 
-    /// Likewise, but deletes are never sent. They fail as forbidden, for this reason.
+    /// A transport like this one, whose deletes are never sent. They fail as forbidden, for this reason.
     #[must_use]
     pub fn without_deletes(self, reason: &'static str) -> Self {
         self.through(move |inner, request| async move {

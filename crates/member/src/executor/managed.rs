@@ -6,7 +6,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::fields;
 
-/// A member object that carries our label. Most are never looked into, so no tree is built for it.
+/// A member object that carries our label. A tree is built only for a pass that looks into it.
 pub(super) struct Managed {
     /// The Work that its annotations name.
     pub(super) work: Option<ObjectKey>,
