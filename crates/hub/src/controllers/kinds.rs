@@ -78,7 +78,8 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         }
     });
     let (wake, unsettled) = (queue.clone(), controller.clone());
-    hub.templates.definitions.subscribe(move |_| {
+    hub.templates.definitions.subscribe(move |change| {
+        unsettled.hub.templates.deleted.note(change);
         *unsettled.settled_at.lock() = Instant::now() + SETTLING;
         wake.add(ALL, Priority::Edit);
     });
@@ -110,6 +111,7 @@ impl Controller {
         // After a failure the last catalog still serves.
         if let Some(catalog) = self.hub.templates.catalog() {
             self.align_watches(&catalog);
+            self.wake_bindings_of_deleted_kinds();
         }
         discovery.map(|()| Next::After(self.next_discovery()))
     }
@@ -122,7 +124,7 @@ impl Controller {
         interval.saturating_sub(fetched_at.elapsed())
     }
 
-    /// Ending a watch deletes nothing: the propagation controller leaves unwatched kinds alone.
+    /// Ending a watch deletes nothing: to propagation, an unwatched kind's objects are unknown.
     fn align_watches(&self, catalog: &Catalog) {
         let hub = &self.hub;
         let mut selected: HashSet<_> = hub.policies.values(&POLICIES_BY_TYPE).into_iter().collect();
@@ -143,6 +145,19 @@ impl Controller {
             watched
                 .entry(kind)
                 .or_insert_with_key(|kind| Arc::new(self.watch(kind, served, catalog)));
+        }
+    }
+
+    /// A kind can go before its objects' passes have run, or its watch has told of their going.
+    fn wake_bindings_of_deleted_kinds(&self) {
+        let hub = &self.hub;
+        let is_deleted = |kind: &GroupKind| hub.templates.deleted_definition(kind).is_some();
+        for name in hub.bindings.values(&BINDINGS_BY_TYPE) {
+            if parse_type(&name).is_some_and(|(_, kind)| is_deleted(&kind)) {
+                let bindings = hub.bindings.find(&BINDINGS_BY_TYPE, &name);
+                let keys = bindings.iter().map(|binding| TemplateKey::of(&binding.spec.resource));
+                hub.propagation.add_all(keys.filter(|key| is_deleted(&key.kind)), Priority::Bulk);
+            }
         }
     }
 
@@ -186,12 +201,17 @@ impl Controller {
 /// Somebody waits only if one of these [types](type_name) has no watch yet.
 fn urgency(hub: &Hub, named: Option<Vec<String>>) -> Priority {
     let is_watched = |name: String| {
-        name.split_once(' ').is_some_and(|(version, kind)| {
-            let watched = hub.templates.kind(&GroupKind::new(version, kind));
+        parse_type(&name).is_some_and(|(version, kind)| {
+            let watched = hub.templates.kind(&kind);
             watched.is_some_and(|it| it.store.endpoint().resource().api_version == version)
         })
     };
     if named.into_iter().flatten().all(is_watched) { Priority::Routine } else { Priority::Edit }
+}
+
+/// The `apiVersion` and kind in a [`type_name`].
+fn parse_type(name: &str) -> Option<(&str, GroupKind)> {
+    name.split_once(' ').map(|(version, kind)| (version, GroupKind::new(version, kind)))
 }
 
 fn needs(binding: &Binding) -> Option<&str> {
