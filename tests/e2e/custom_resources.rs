@@ -5,7 +5,7 @@ mod webhook;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Scenario, eventually, objects::*};
+use crate::harness::{Fault, Requests, Scenario, eventually, objects::*};
 
 const BOTH: &[&str] = &["member1", "member2"];
 
@@ -38,14 +38,18 @@ fn install(s: &Scenario, definition: &Value) {
     eventually(true, || s.hub.try_kubectl(&format!("get {name}"), "").is_ok());
 }
 
-/// Installs a kind of `example.com/v1` that has a status and no scale subresource.
 fn install_kind(s: &Scenario, kind: &str) {
+    install(s, &plain_definition(kind));
+}
+
+/// A kind of `example.com/v1` that has a status and no scale subresource.
+fn plain_definition(kind: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let mut definition = scalable_definition();
     definition["metadata"]["name"] = json!(format!("{plural}.example.com"));
     definition["spec"]["names"] = json!({"kind": kind, "plural": plural});
     definition["spec"]["versions"][0]["subresources"] = json!({"status": {}});
-    install(s, &definition);
+    definition
 }
 
 #[test]
@@ -64,7 +68,12 @@ fn a_kind_with_a_scale_subresource_is_picked_up_divided_and_dropped() {
     s.members[1].report("pool/a", &json!({"size": 1}));
     s.expect_status(POOLS, "a", json!({"size": 4}));
 
+    // The kind goes before the hub can confirm that its object has. The garbage collector is no help
+    // with a kind too young for it to have discovered.
+    let confirmation = format!("GET /apis/example.com/v1/namespaces/{}/pools/a", s.namespace);
+    let held = s.fleet.hub_proxy.inject(Fault::Hold, Requests::mentioning(&confirmation));
     s.hub.kubectl("delete crd pools.example.com --timeout=90s");
+    drop(held);
     eventually(0, || s.works().len());
     eventually(json!([]), || s.hub.get(BINDINGS, "")["items"].take());
     for member in &s.members {
@@ -75,4 +84,30 @@ fn a_kind_with_a_scale_subresource_is_picked_up_divided_and_dropped() {
     install_kind(&s, "Pool");
     s.hub.apply(&[&pool]);
     expect_sizes(json!([4, 4, null]));
+}
+
+#[test]
+fn a_work_names_the_kind_that_its_member_has_lost_and_returns_with_it() {
+    const TANKS: &str = "example.com/v1/tanks";
+    let s = Scenario::new("lost-kind");
+    let (member, space) = (&s.members[0], s.hub.in_namespace("karmada-es-member1"));
+    let tank =
+        with(&object("Tank", "a", json!({})), json!({"metadata": {"namespace": s.namespace}}));
+    member.apply(&[&plain_definition("Tank")]);
+    space.apply(&[&json!({"apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
+        "metadata": {"name": s.namespace}, "spec": {"workload": {"manifests": [tank]}}})]);
+    let expect_applied = |message: &str| {
+        eventually(message, || {
+            let work = space.get("work.karmada.io/v1alpha1/works", s.namespace);
+            condition(&work, "Applied")["message"].take()
+        });
+    };
+    expect_applied("The cluster has every manifest.");
+
+    member.kubectl("delete crd tanks.example.com --timeout=90s");
+    expect_applied("the cluster does not serve Tank in example.com/v1; install its CRD there");
+    member.apply(&[&plain_definition("Tank")]);
+    expect_applied("The cluster has every manifest.");
+    assert!(member.get(TANKS, "a").is_object());
+    space.kubectl("delete work lost-kind --timeout=90s");
 }

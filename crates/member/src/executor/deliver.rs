@@ -209,12 +209,20 @@ impl Shared {
         if watched.namespaced != id.key.namespace.is_some() {
             return Err(Error::WrongScope(id.clone()));
         }
-        watched.listed().await?;
+        if let Err(failure) = watched.listed().await {
+            return Err(self.kinds.explain(&watched, failure).await);
+        }
         let endpoint = watched.store.endpoint();
         let live = match watched.store.get(&id.key) {
             Some(managed) => Some(managed),
             // The watch does not show objects without our label.
-            None => endpoint.get(&id.key).await.map_err(Error::request("read", id))?.map(Arc::new),
+            None => match endpoint.get(&id.key).await {
+                Err(error) if error.is_not_found() => {
+                    let failure = Error::request("read", id)(error);
+                    return Err(self.kinds.explain(&watched, failure).await);
+                }
+                read => read.map_err(Error::request("read", id))?.map(Arc::new),
+            },
         };
         let live = live.map(|live| opened(live, &watched)).transpose();
         Ok((watched, live.map_err(Error::request("read", id))?))

@@ -8,7 +8,7 @@ use std::{
 
 use flotilla_api::keys;
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey, Priority, Queue, Selection, Store};
-use kube::Client;
+use kube::{Client, api::ApiResource};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
@@ -87,6 +87,17 @@ impl Kinds {
         let watched = Arc::new(Watched { store, namespaced: served.namespaced, _watch: watch });
         by_kind.insert(name, Arc::downgrade(&watched));
         Ok(watched)
+    }
+
+    /// Why a watched kind cannot be read. It may have been removed since its watch began.
+    pub(super) async fn explain(&self, watched: &Watched, failure: Error) -> Error {
+        let ApiResource { api_version, group, kind, .. } = watched.store.endpoint().resource();
+        match self.catalog(|_| false).await {
+            Ok(now) if now.find(api_version, kind).is_none() && !now.is_unavailable(group) => {
+                Error::NotServed { api_version: api_version.clone(), kind: kind.clone() }
+            }
+            _ => failure,
+        }
     }
 
     /// Where an object can be reached, in any version. `None` if its kind is certainly gone.
