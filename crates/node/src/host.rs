@@ -186,6 +186,11 @@ impl Refusal {
     pub(crate) fn new(reason: &str, message: impl Into<String>) -> Self {
         Self { reason: reason.to_owned(), message: message.into() }
     }
+
+    /// What the kubelet says when it has no reason of its own for a refusal.
+    pub(crate) fn unexpected(message: String) -> Self {
+        Self::new("UnexpectedAdmissionError", message)
+    }
 }
 
 /// Why a pod that fits a node has not been given its hardware.

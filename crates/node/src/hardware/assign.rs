@@ -13,8 +13,7 @@ use super::records::{Grant, Holding, Inventory, Records, Share};
 use crate::pod::{containers, has_started, is_finished, uid};
 use crate::{Obstacle, Refusal};
 
-// The kubelet's reasons.
-const UNEXPECTED: &str = "UnexpectedAdmissionError";
+/// The kubelet's reason.
 const MISALIGNED: &str = "TopologyAffinityError";
 
 impl Hardware {
@@ -142,10 +141,9 @@ fn staying<'a>(records: &'a Records, neighbours: &[Arc<Pod>]) -> Vec<&'a Holding
 
 fn refusal(container: &str, shortage: &Shortage) -> Refusal {
     match shortage {
-        Shortage::Of(what) => Refusal::new(
-            UNEXPECTED,
-            format!("The node is short of {what} for the container {container}"),
-        ),
+        Shortage::Of(what) => Refusal::unexpected(format!(
+            "The node is short of {what} for the container {container}"
+        )),
         Shortage::Scattered => Refusal::new(
             MISALIGNED,
             format!(
@@ -156,5 +154,5 @@ fn refusal(container: &str, shortage: &Shortage) -> Refusal {
 }
 
 fn plugin_failure(resource: &str, cause: &str) -> Refusal {
-    Refusal::new(UNEXPECTED, format!("The plugin of {resource} gave no devices: {cause}"))
+    Refusal::unexpected(format!("The plugin of {resource} gave no devices: {cause}"))
 }

@@ -39,7 +39,7 @@ impl Worker<'_> {
         Ok(match resource {
             Some(resource) if is_unknown() && !self.host.runtime.is_running(self.pod).await? => {
                 let message = format!("The node has no record of the pod's {resource}");
-                Some(Refusal::new("UnexpectedAdmissionError", message))
+                Some(Refusal::unexpected(message))
             }
             _ => None,
         })

@@ -52,6 +52,8 @@ pub struct Report {
     /// Some cluster has yet to answer, and the binding's status holds nothing that a user or the
     /// next plan needs at once. Waiting briefly saves a write.
     pub can_wait: bool,
+    /// One of its clusters is down, and so will not answer soon.
+    pub has_outage: bool,
     /// The binding is placed and nothing of it is moving, so writing these statuses would change no
     /// plan.
     pub is_at_rest: bool,
@@ -98,6 +100,7 @@ impl Planner {
         let mut stages = Vec::new();
         let mut each = Vec::new();
         let mut staleness = Vec::new();
+        let mut has_outage = false;
         status.aggregated_status.clear();
         for copy in copies(binding) {
             let cluster = copy.cluster;
@@ -129,6 +132,7 @@ impl Planner {
                 });
             }
             if outage.is_some() {
+                has_outage = true;
                 item.health = Some(ResourceHealth::Unknown);
             }
             staleness.extend(work.and_then(|work| Staleness::of(work, outage)));
@@ -168,7 +172,7 @@ impl Planner {
         record_aggregation(&mut status, aggregation_error.as_ref(), now);
         let can_wait = can_wait && aggregation_error.is_none() && !is_stalled(binding);
         let is_at_rest = departures.is_empty() && is_at_rest(binding, scheduling);
-        Report { binding: status, template, aggregation_error, can_wait, is_at_rest }
+        Report { binding: status, template, aggregation_error, can_wait, has_outage, is_at_rest }
     }
 }
 

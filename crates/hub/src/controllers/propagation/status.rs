@@ -58,11 +58,8 @@ impl Controller {
         let report = (hub.interpretation)
             .run(|rules| hub.planner.report(rules, snapshot, binding, placed, deliveries, now))
             .await;
-        let is_down = |name: &str| {
-            snapshot.clusters.iter().any(|one| one.metadata.name() == name && one.is_down())
-        };
         // An answer that a busy hub holds up is worth waiting for, and one from an outage is not.
-        let is_busy = hub.throttle.is_busy() && !deliveries.iter().any(|it| is_down(&it.cluster));
+        let is_busy = hub.throttle.is_busy() && !report.has_outage;
         let wait = self.remaining_wait(template.key(), report.can_wait, is_busy);
         if wait.is_some() && snapshot.binding.is_none() {
             // A first delivery has nothing to do until a cluster answers, or the wait is over.

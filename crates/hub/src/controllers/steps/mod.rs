@@ -9,7 +9,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use flotilla_api::{Metadata, conditions, keys};
+use flotilla_api::Metadata;
 use flotilla_planner::{Binding, TemplateKey, claimant, quota};
 use flotilla_runtime::{Change, Event, ObjectKey};
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -28,18 +28,12 @@ pub(super) fn subscribe(hub: &Arc<Hub>) {
                 .iter()
                 .any(|it| claimant(&it.metadata) == Some(id) && !it.metadata.is_deleting())
         };
-        // Propagation always tells the template of placements and failures, but not of a recovery.
-        let had_failed = (old.and_then(|old| old.condition(keys::SCHEDULED_CONDITION)))
-            .is_some_and(|scheduled| !conditions::holds(scheduled));
-        let is_told = |step: &Step| match step.reason {
-            "ScheduleBindingSucceed" => !had_failed,
-            reason => reason == "ScheduleBindingFailed",
-        };
-        let (told, others): (Vec<_>, Vec<_>) =
-            reading::of_binding(old, new, is_contender).into_iter().partition(is_told);
-        let [own, template] = both(new);
-        tell(&shared, std::slice::from_ref(&own), told);
-        tell(&shared, &[own, template], others);
+        let subjects = both(new);
+        tell(&shared, &subjects, reading::of_binding(old, new, is_contender));
+        if let Some((step, is_recovery)) = reading::of_scheduling(old, new) {
+            // Propagation always tells the template of placements and failures.
+            tell(&shared, if is_recovery { &subjects } else { &subjects[..1] }, [step]);
+        }
         tell_of_dependencies(&shared, change, old, new);
     });
     let shared = hub.clone();

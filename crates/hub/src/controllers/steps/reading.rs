@@ -61,13 +61,6 @@ pub(super) fn of_binding(
     if gained(old, new, |it| it.metadata.annotation(keys::DEPENDENCIES_ANNOTATION)).is_some() {
         steps.push(done("GetDependenciesSucceed", "Its dependencies are listed on its binding."));
     }
-    if let Some(scheduled) = gained(old, new, |it| it.condition(keys::SCHEDULED_CONDITION)) {
-        steps.push(if conditions::holds(scheduled) {
-            done("ScheduleBindingSucceed", &scheduled.message)
-        } else {
-            amiss("ScheduleBindingFailed", &scheduled.message)
-        });
-    }
     let reporters = gained(old, new, |it| {
         let copies = &it.status.as_ref()?.aggregated_status;
         (!copies.is_empty()).then(|| copies.iter().map(|copy| &copy.cluster_name).join(", "))
@@ -76,6 +69,18 @@ pub(super) fn of_binding(
         done("AggregateStatusSucceed", format!("Its status is gathered from {names}."))
     }));
     steps
+}
+
+/// A new outcome of scheduling, and whether it ends a failure.
+pub(super) fn of_scheduling(old: Option<&Binding>, new: &Binding) -> Option<(Step, bool)> {
+    let scheduled = gained(old, new, |it| it.condition(keys::SCHEDULED_CONDITION))?;
+    let before = old.and_then(|old| old.condition(keys::SCHEDULED_CONDITION));
+    Some(if conditions::holds(scheduled) {
+        let had_failed = before.is_some_and(|before| !conditions::holds(before));
+        (done("ScheduleBindingSucceed", &scheduled.message), had_failed)
+    } else {
+        (amiss("ScheduleBindingFailed", &scheduled.message), false)
+    })
 }
 
 /// The users whose clusters a dependency has just learnt.

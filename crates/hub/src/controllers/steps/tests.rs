@@ -26,6 +26,24 @@ fn a_step_is_told_when_it_happens_and_not_again() {
 }
 
 #[test]
+fn only_a_success_after_a_failure_is_a_recovery() {
+    let scheduled = |status: &str, message: &str| {
+        let condition = json!({"type": "Scheduled", "status": status, "reason": "Any",
+            "message": message, "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let status = from_value(json!({"conditions": [condition]})).unwrap();
+        Binding { status, ..binding("a", json!({})) }
+    };
+    let told = |old: Option<&Binding>, new: &Binding| {
+        of_scheduling(old, new).map(|(step, is_recovery)| (step.reason, is_recovery))
+    };
+    let (placed, failed) = (scheduled("True", "here"), scheduled("False", "no room"));
+    assert_eq!(told(None, &placed), Some(("ScheduleBindingSucceed", false)));
+    assert_eq!(told(Some(&placed), &placed), None);
+    assert_eq!(told(Some(&placed), &failed), Some(("ScheduleBindingFailed", false)));
+    assert_eq!(told(Some(&failed), &placed), Some(("ScheduleBindingSucceed", true)));
+}
+
+#[test]
 fn following_a_deleted_policy_is_no_preemption() {
     let (old, new) = (binding("a", json!({})), binding("b", json!({})));
     let with = |present: &str| reasons(of_binding(Some(&old), &new, |id| id == present));

@@ -76,7 +76,7 @@ fn judge(pod: &Pod, taken: &Taken<'_>, room: &Room<'_>) -> Result<(), Refusal> {
     room.runtime.admit(pod)?;
     let demand = demand(pod).map_err(|error| {
         let message = format!("The node cannot read the pod's requests: {error}");
-        Refusal::new("UnexpectedAdmissionError", message)
+        Refusal::unexpected(message)
     })?;
     fit(&demand, &taken.resources, &room.allocatable)?;
     if !pod.spec.as_ref().is_none_or(|spec| affinity::is_met(spec, room.node)) {
