@@ -15,11 +15,12 @@ use crate::{
     mirror::{Decoded, Mirror},
 };
 
+mod feed;
 mod follow;
 mod received;
 
 use self::received::{Received, decode};
-pub use self::{follow::Selection, received::split_managed_fields};
+pub use self::{feed::Selection, received::split_managed_fields};
 
 type Listener<K> = Box<dyn Fn(&Change<K>) + Send + Sync>;
 

@@ -1,49 +1,19 @@
-//! The list and watch that fill a [`Store`].
+//! Filling a [`Store`] from its [`Feed`].
 
 use std::{
-    io::ErrorKind,
     panic::{AssertUnwindSafe, catch_unwind},
-    pin::pin,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
-use futures::AsyncBufReadExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
-use kube::{
-    api::{ListParams, WatchParams},
-    core::Request,
-};
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde::de::DeserializeOwned;
 
 use super::{
-    Progress, Store,
+    Store,
+    feed::{Feed, Selection, Sink},
     received::{Received, decode},
 };
-use crate::{Backoff, ObjectKey, RequestError, mirror::Decoded, with_causes, within};
-
-const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
-
-/// Two pages are held whole at a time, so this bounds the memory that a list takes.
-const PAGE_SIZE: u32 = 250;
-/// Other tasks run after each this many, or a delivery would wait for a whole page at every step.
-const ITEMS_A_TURN: usize = 16;
-/// For one page of a list, and for opening a watch.
-const PAGE_DEADLINE: Duration = Duration::from_mins(1);
-/// kube asks the server to end a watch after 290 s, so one that is silent for longer is dead.
-const LONGEST_SILENCE: Duration = Duration::from_secs(295);
-
-/// Which objects of a kind a store follows. The default is all of them.
-#[derive(Clone, Debug, Default)]
-pub struct Selection {
-    /// Only this namespace.
-    pub namespace: Option<String>,
-    /// A label selector in its text form.
-    pub labels: Option<String>,
-    /// A field selector in its text form.
-    pub fields: Option<String>,
-}
+use crate::mirror::{Decoded, Version};
 
 /// Ends the subscriptions along with the watch. Listeners hold whatever holds the store, so
 /// otherwise none of it would ever be freed.
@@ -60,121 +30,21 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const M: bool> Store<K, M> {
     pub fn follow(&self, selection: Selection) -> impl Future<Output = ()> + Send + use<K, M> {
         let following = Following(self.clone());
         async move {
-            let mut failures = 0;
-            loop {
-                following.0.list_and_watch(&selection, &mut failures).await;
-            }
+            let store = &following.0;
+            let feed =
+                Feed { endpoint: store.endpoint(), progress: &store.0.progress, sink: store };
+            feed.run(&selection).await;
         }
     }
+}
 
-    /// Returns when only a new list can help.
-    async fn list_and_watch(&self, selection: &Selection, failures: &mut u32) {
-        let api = self.endpoint().request(&ObjectKey::new(selection.namespace.as_deref(), ""));
-        let mut version = match self.read_list(&api, selection).await {
-            Ok(version) => version,
-            Err(error) => return self.back_off(&error, failures).await,
-        };
-        loop {
-            if let Err(broken) = self.watch(&api, selection, &mut version, failures).await {
-                self.back_off(&broken.error, failures).await;
-                if !broken.can_resume {
-                    return;
-                }
-            }
-        }
-    }
-
-    /// Gives the list's resource version. kube's own watcher hides it, and the mirror needs it.
-    async fn read_list(
-        &self,
-        api: &Request,
-        selection: &Selection,
-    ) -> Result<String, RequestError> {
+impl<K: DeserializeOwned + Send + Sync + 'static, const M: bool> Sink for Store<K, M> {
+    fn begin_list(&self) {
         self.0.mirror.write().begin_list();
-        let read_page = async |continue_token| {
-            let parameters = ListParams {
-                label_selector: selection.labels.clone(),
-                field_selector: selection.fields.clone(),
-                limit: Some(PAGE_SIZE),
-                continue_token,
-                ..Default::default()
-            };
-            within(PAGE_DEADLINE, self.endpoint().client.request_text(api.list(&parameters)?)).await
-        };
-        let mut body = read_page(None).await?;
-        loop {
-            let Page { metadata, items } = serde_json::from_str(&body)?;
-            let taking = self.take_page(items.unwrap_or_default());
-            let Some(token) = metadata.continue_.filter(|token| !token.is_empty()) else {
-                taking.await?;
-                let version = metadata.resource_version.unwrap_or_default();
-                self.update(|mirror| mirror.end_list(version.parse().ok()));
-                self.0.progress.send_replace(Progress::Synced);
-                return Ok(version);
-            };
-            if *self.0.progress.borrow() == Progress::Listing {
-                self.0.progress.send_replace(Progress::Paging);
-            }
-            // The server prepares the next page meanwhile.
-            let (next, ()) = tokio::try_join!(read_page(Some(token)), taking)?;
-            body = next;
-        }
     }
 
-    async fn take_page(&self, items: Vec<&RawValue>) -> Result<(), RequestError> {
-        for turn in items.chunks(ITEMS_A_TURN) {
-            for item in turn {
-                self.take(&Received::new(item.get())?);
-            }
-            tokio::task::yield_now().await;
-        }
-        Ok(())
-    }
-
-    /// Takes events until the server ends the watch, moving `version` along.
-    async fn watch(
-        &self,
-        api: &Request,
-        selection: &Selection,
-        version: &mut String,
-        failures: &mut u32,
-    ) -> Result<(), Broken> {
-        let parameters = WatchParams {
-            label_selector: selection.labels.clone(),
-            field_selector: selection.fields.clone(),
-            ..Default::default()
-        };
-        let request = api.watch(&parameters, version).map_err(|it| Broken::at_start(it.into()))?;
-        let opened = within(PAGE_DEADLINE, self.endpoint().client.request_stream(request)).await;
-        let mut lines = pin!(opened.map_err(Broken::at_start)?);
-        loop {
-            let mut line = String::new();
-            match tokio::time::timeout(LONGEST_SILENCE, lines.read_line(&mut line)).await {
-                Ok(Ok(_)) if line.ends_with('\n') => {}
-                Ok(Err(error)) if error.kind() != ErrorKind::UnexpectedEof => {
-                    return Err(Broken::under_way(kube::Error::ReadEvents(error)));
-                }
-                _ => return Ok(()),
-            }
-            let taken = self.take_event(&line, failures);
-            *version = taken.map_err(|error| Broken { error, can_resume: false })?;
-        }
-    }
-
-    /// Gives the resource version that the watch has reached.
-    fn take_event(&self, line: &str, failures: &mut u32) -> Result<String, RequestError> {
-        let Event { r#type, object } = serde_json::from_str(line)?;
-        if r#type == EventType::Error {
-            return Err(RequestError::Refused(serde_json::from_str(object.get())?));
-        }
-        let received = Received::new(object.get())?;
-        match r#type {
-            EventType::Added | EventType::Modified => self.take(&received),
-            EventType::Deleted => self.forget(&received),
-            EventType::Bookmark | EventType::Error => return Ok(received.resource_version),
-        }
-        *failures = 0;
-        Ok(received.resource_version)
+    fn end_list(&self, version: Version) {
+        self.update(|mirror| mirror.end_list(version));
     }
 
     fn take(&self, received: &Received<'_>) {
@@ -202,65 +72,6 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const M: bool> Store<K, M> {
         let (key, version) = (received.key.clone(), received.version());
         self.update(|mirror| mirror.observe_deletion(key, version, Instant::now()));
     }
-
-    async fn back_off(&self, error: &RequestError, failures: &mut u32) {
-        let cause = with_causes(error);
-        // An outage is logged ever more rarely, and a single broken watch not at all.
-        if failures.is_power_of_two() {
-            tracing::warn!(kind = %self.endpoint().resource.kind, "cannot watch: {cause}");
-        }
-        if !self.is_synced() {
-            self.0.progress.send_replace(Progress::Failing(cause));
-        }
-        tokio::time::sleep(RETRY.delay(*failures)).await;
-        *failures = failures.saturating_add(1);
-    }
-}
-
-/// A watch that has failed. A refusal rules out going on from where it was: the kind may have been
-/// removed, or the server's history may no longer hold our place.
-struct Broken {
-    error: RequestError,
-    can_resume: bool,
-}
-
-impl Broken {
-    /// A server that was down may have been restored from a backup. It would then keep the watch
-    /// waiting, with no error, for a version that it has yet to reach.
-    fn at_start(error: RequestError) -> Self {
-        Self { can_resume: error.status().is_some_and(|status| status.code == 429), error }
-    }
-
-    fn under_way(error: kube::Error) -> Self {
-        let error = RequestError::from(error);
-        Self { can_resume: error.is_transient(), error }
-    }
-}
-
-/// Its items stay text, so that no object can fail the list that it is part of.
-#[derive(Deserialize)]
-struct Page<'a> {
-    #[serde(default)]
-    metadata: ListMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-struct Event<'a> {
-    r#type: EventType,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "UPPERCASE")]
-enum EventType {
-    Added,
-    Modified,
-    Deleted,
-    Bookmark,
-    Error,
 }
 
 #[cfg(test)]
@@ -270,10 +81,11 @@ mod tests {
     use k8s_openapi::api::core::v1::ConfigMap;
     use kube::client::Body;
     use parking_lot::Mutex;
+    use serde::Deserialize;
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{Endpoint, Index};
+    use crate::{Endpoint, Index, ObjectKey};
 
     #[derive(Deserialize)]
     #[serde(from = "Fields")]
@@ -328,8 +140,8 @@ mod tests {
         store.take(&object("a", "mended"));
         store.forget(&object("b", 7));
         assert_eq!(undecodable(&store), ["c"]);
-        store.0.mirror.write().begin_list();
-        store.update(|mirror| mirror.end_list(Some(1)));
+        store.begin_list();
+        store.end_list(Some(1));
         assert!(undecodable(&store).is_empty());
     }
 
