@@ -68,14 +68,14 @@ fn a_kind_with_a_scale_subresource_is_picked_up_divided_and_dropped() {
     s.members[1].report("pool/a", &json!({"size": 1}));
     s.expect_status(POOLS, "a", json!({"size": 4}));
 
-    // The kind goes before the hub can confirm that its object has. The garbage collector is no help
-    // with a kind too young for it to have discovered.
+    // As when the kind goes before the hub can confirm that its object has. The garbage collector is
+    // no help with a kind too young for it to have discovered.
     let confirmation = format!("GET /apis/example.com/v1/namespaces/{}/pools/a", s.namespace);
-    let held = s.fleet.hub_proxy.inject(Fault::Hold, Requests::mentioning(&confirmation));
+    let unserved = s.fleet.hub_proxy.inject(Fault::Fail(404), Requests::mentioning(&confirmation));
     s.hub.kubectl("delete crd pools.example.com --timeout=90s");
-    drop(held);
     eventually(0, || s.works().len());
     eventually(json!([]), || s.hub.get(BINDINGS, "")["items"].take());
+    drop(unserved);
     for member in &s.members {
         eventually(Value::Null, || member.get_global(DEFINITIONS, "pools.example.com"));
     }

@@ -12,6 +12,7 @@ mod extenders;
 mod identity;
 pub mod install;
 mod leadership;
+mod losses;
 pub mod membership;
 mod metrics;
 mod proxy;

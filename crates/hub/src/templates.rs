@@ -7,15 +7,15 @@ use flotilla_planner::{GroupKind, Template};
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey, ServedKind, Store};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::{sync::Notify, task::JoinSet};
 
-use crate::definition::{Definition, DeletedDefinitions};
+use crate::{definition::Definition, losses::Losses};
 
 /// Maintained by the kinds controller.
 pub(crate) struct Templates {
     pub(crate) definitions: Store<Definition>,
-    pub(crate) deleted: DeletedDefinitions,
+    pub(crate) losses: Mutex<Losses>,
     pub(crate) catalog: RwLock<Option<Arc<Catalog>>>,
     pub(crate) watched: RwLock<HashMap<GroupKind, Arc<WatchedKind>>>,
     /// Notified once, when each kind that was named at the start has been listed or has failed.
@@ -35,7 +35,7 @@ impl Templates {
     pub(crate) fn new(client: &Client) -> Self {
         Self {
             definitions: Store::new(Endpoint::of::<CustomResourceDefinition>(client), Vec::new()),
-            deleted: DeletedDefinitions::default(),
+            losses: Mutex::default(),
             catalog: RwLock::default(),
             watched: RwLock::default(),
             first_lists: Arc::default(),
@@ -47,16 +47,6 @@ impl Templates {
         let resource = kind.store.endpoint().resource();
         let name = ObjectKey::global(&format!("{}.{}", resource.plural, resource.group));
         self.definitions.get(&name).is_some_and(|crd| crd.has_inline_status(&resource.version))
-    }
-
-    /// The CRD whose deletion took this kind's objects with it.
-    pub(crate) fn deleted_definition(&self, kind: &GroupKind) -> Option<ObjectKey> {
-        let (name, catalog) = (self.deleted.of(kind)?, self.catalog()?);
-        // An aggregated API may have taken the kind over.
-        let mut served = catalog.kinds().iter().map(|served| &served.resource);
-        let may_live_on = catalog.is_unavailable(&kind.group)
-            || served.any(|one| one.group == kind.group && one.kind == kind.kind);
-        (!may_live_on).then_some(name)
     }
 
     /// The hub's kinds, as last discovered.

@@ -19,8 +19,9 @@ use futures::{
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
-use super::propagation::template_key;
+use super::propagation::{template_key, template_uid};
 use crate::{
+    definition::Definition,
     state::{
         Hub, RECENT_OBJECTS,
         indexes::{BINDINGS_BY_TYPE, POLICIES_BY_TYPE, type_name},
@@ -69,6 +70,9 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     });
     let (wake, watcher) = (queue.clone(), hub.clone());
     hub.bindings.subscribe(move |change| {
+        if let (Some(gone), None) = (&change.old, &change.new) {
+            watcher.templates.losses.lock().forget(template_uid(gone));
+        }
         let kinds = change.states().map(|binding| TemplateKey::of(&binding.spec.resource).kind);
         if change.new.is_none()
             || change.old.as_deref().and_then(needs) != change.new.as_deref().and_then(needs)
@@ -79,7 +83,9 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     });
     let (wake, unsettled) = (queue.clone(), controller.clone());
     hub.templates.definitions.subscribe(move |change| {
-        unsettled.hub.templates.deleted.note(change);
+        if let (Some(deleted), None) = (&change.old, &change.new) {
+            suspect_templates(&unsettled.hub, deleted);
+        }
         *unsettled.settled_at.lock() = Instant::now() + SETTLING;
         wake.add(ALL, Priority::Edit);
     });
@@ -111,7 +117,7 @@ impl Controller {
         // After a failure the last catalog still serves.
         if let Some(catalog) = self.hub.templates.catalog() {
             self.align_watches(&catalog);
-            self.wake_bindings_of_deleted_kinds();
+            self.confirm_losses(&catalog);
         }
         discovery.map(|()| Next::After(self.next_discovery()))
     }
@@ -148,17 +154,17 @@ impl Controller {
         }
     }
 
-    /// A kind can go before its objects' passes have run, or its watch has told of their going.
-    fn wake_bindings_of_deleted_kinds(&self) {
-        let hub = &self.hub;
-        let is_deleted = |kind: &GroupKind| hub.templates.deleted_definition(kind).is_some();
-        for name in hub.bindings.values(&BINDINGS_BY_TYPE) {
-            if parse_type(&name).is_some_and(|(_, kind)| is_deleted(&kind)) {
-                let bindings = hub.bindings.find(&BINDINGS_BY_TYPE, &name);
-                let keys = bindings.iter().map(|binding| TemplateKey::of(&binding.spec.resource));
-                hub.propagation.add_all(keys.filter(|key| is_deleted(&key.kind)), Priority::Bulk);
-            }
-        }
+    /// While a kind is watched, its own cache and API say which templates are gone.
+    fn confirm_losses(&self, catalog: &Catalog) {
+        let Some(discovered_at) = *self.fetched_at.lock() else {
+            return;
+        };
+        let templates = &self.hub.templates;
+        let may_be_served = |kind: &GroupKind| {
+            templates.kind(kind).is_some() || catalog.is_unavailable(&kind.group)
+        };
+        let lost = templates.losses.lock().confirm(may_be_served, discovered_at);
+        self.hub.propagation.add_all(lost, Priority::Bulk);
     }
 
     fn watch(&self, kind: &GroupKind, served: &ServedKind, catalog: &Catalog) -> WatchedKind {
@@ -198,20 +204,27 @@ impl Controller {
     }
 }
 
+fn suspect_templates(hub: &Hub, deleted: &Definition) {
+    let Some(kind) = deleted.kind() else {
+        return;
+    };
+    let templates = (deleted.api_versions())
+        .flat_map(|version| hub.bindings.find(&BINDINGS_BY_TYPE, &type_name(&version, &kind.kind)))
+        .map(|binding| (TemplateKey::of(&binding.spec.resource), template_uid(&binding).to_owned()))
+        .filter(|(key, _)| key.kind == kind)
+        .collect();
+    hub.templates.losses.lock().suspect(kind, templates, Instant::now());
+}
+
 /// Somebody waits only if one of these [types](type_name) has no watch yet.
 fn urgency(hub: &Hub, named: Option<Vec<String>>) -> Priority {
     let is_watched = |name: String| {
-        parse_type(&name).is_some_and(|(version, kind)| {
-            let watched = hub.templates.kind(&kind);
+        name.split_once(' ').is_some_and(|(version, kind)| {
+            let watched = hub.templates.kind(&GroupKind::new(version, kind));
             watched.is_some_and(|it| it.store.endpoint().resource().api_version == version)
         })
     };
     if named.into_iter().flatten().all(is_watched) { Priority::Routine } else { Priority::Edit }
-}
-
-/// The `apiVersion` and kind in a [`type_name`].
-fn parse_type(name: &str) -> Option<(&str, GroupKind)> {
-    name.split_once(' ').map(|(version, kind)| (version, GroupKind::new(version, kind)))
 }
 
 fn needs(binding: &Binding) -> Option<&str> {

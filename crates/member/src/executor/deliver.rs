@@ -209,9 +209,7 @@ impl Shared {
         if watched.namespaced != id.key.namespace.is_some() {
             return Err(Error::WrongScope(id.clone()));
         }
-        if let Err(failure) = watched.listed().await {
-            return Err(self.kinds.explain(&watched, failure).await);
-        }
+        watched.listed().await?;
         let endpoint = watched.store.endpoint();
         let live = match watched.store.get(&id.key) {
             Some(managed) => Some(managed),

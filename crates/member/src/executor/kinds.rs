@@ -89,7 +89,7 @@ impl Kinds {
         Ok(watched)
     }
 
-    /// Why a watched kind cannot be read. It may have been removed since its watch began.
+    /// Why a watched kind was not found. It may have been removed since its watch began.
     pub(super) async fn explain(&self, watched: &Watched, failure: Error) -> Error {
         let ApiResource { api_version, group, kind, .. } = watched.store.endpoint().resource();
         match self.catalog(|_| false).await {

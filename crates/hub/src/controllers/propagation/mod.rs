@@ -111,6 +111,10 @@ pub(super) fn template_key(kind: &GroupKind, object: ObjectKey) -> TemplateKey {
     TemplateKey { kind: kind.clone(), namespace: object.namespace, name: object.name }
 }
 
+pub(super) fn template_uid(binding: &Binding) -> &str {
+    binding.spec.resource.uid.as_deref().unwrap_or_default()
+}
+
 fn object_key(key: &TemplateKey) -> ObjectKey {
     ObjectKey::new(key.namespace.as_deref(), &key.name)
 }
@@ -124,8 +128,7 @@ impl Controller {
         let template = kind.as_ref().map(|kind| kind.get(&object_key(&key))).transpose()?.flatten();
         let bindings = self.hub.bindings.find(&indexes::BINDINGS_BY_TEMPLATE, &key.to_string());
         let name_is_busy =
-            removal::clear_out(&self.hub, &key, &bindings, kind.as_deref(), template.as_ref())
-                .await?;
+            removal::clear_out(&self.hub, &bindings, kind.as_deref(), template.as_ref()).await?;
         let (Some(kind), Some(template), false) = (kind, template, name_is_busy) else {
             self.pacing.lock().remove(&key);
             self.waits.lock().remove(&key);

@@ -6,59 +6,32 @@ use flotilla_api::{Metadata, keys, work::Work};
 use flotilla_planner::{
     Binding, Stored, Template, TemplateKey, binding_finalizer, binding_id, cluster_of,
 };
-use flotilla_runtime::{Edit, ObjectKey, Priority, RequestError};
+use flotilla_runtime::{Edit, ObjectKey, Priority};
 use futures::future::try_join_all;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Error, object_key, works::refresh_missing_works};
+use super::{Error, object_key, template_uid, works::refresh_missing_works};
 use crate::{state::Hub, templates::WatchedKind};
-
-/// How a template that the caches lack can be confirmed to be gone.
-enum Evidence<'a> {
-    Kind(&'a WatchedKind),
-    /// The name of its deleted CRD.
-    Definition(ObjectKey),
-}
-
-impl Evidence<'_> {
-    async fn confirms(&self, hub: &Hub, binding: &Binding) -> Result<bool, RequestError> {
-        let reference = &binding.spec.resource;
-        match self {
-            Self::Kind(kind) => {
-                let key = object_key(&TemplateKey::of(reference));
-                let live: Option<Value> = kind.store.endpoint().get(&key).await?;
-                Ok(live.is_none_or(|it| it["metadata"]["uid"].as_str() != reference.uid.as_deref()))
-            }
-            Self::Definition(name) => {
-                Ok(hub.templates.definitions.endpoint().get::<IgnoredAny>(name).await?.is_none())
-            }
-        }
-    }
-}
 
 /// Deals with those of a name's bindings that are over. Returns whether any is still on its way
 /// out; its going brings another pass. `kind` is `None` while it has no whole cache.
 pub(super) async fn clear_out(
     hub: &Hub,
-    key: &TemplateKey,
     bindings: &[Arc<Binding>],
     kind: Option<&WatchedKind>,
     template: Option<&Template>,
 ) -> Result<bool, Error> {
-    let evidence = (kind.map(Evidence::Kind))
-        .or_else(|| hub.templates.deleted_definition(&key.kind).map(Evidence::Definition));
     let mut leaving = false;
     for binding in bindings {
         let outlives_template =
             template.is_none_or(|template| template.metadata().uid != binding.spec.resource.uid);
         if binding.metadata.is_deleting() {
             finalize(hub, binding).await?;
-        } else if let Some(evidence) = &evidence
-            && outlives_template
-            && is_owned(binding)
-        {
-            delete_if_abandoned(hub, evidence, binding).await?;
+        } else if outlives_template && is_owned(binding) && is_lost(hub, binding) {
+            delete_rollout(hub, binding).await?;
+            delete_if_owned(hub, binding).await?;
+        } else if let Some(kind) = kind.filter(|_| outlives_template && is_owned(binding)) {
+            delete_if_abandoned(hub, kind, binding).await?;
             let current = hub.bindings.get(&ObjectKey::of(&binding.metadata));
             if let Some(current) = current.filter(|current| current.metadata.is_deleting()) {
                 finalize(hub, &current).await?;
@@ -113,19 +86,40 @@ fn is_owned(binding: &Binding) -> bool {
     owners.any(|owner| Some(&owner.uid) == binding.spec.resource.uid.as_ref())
 }
 
-/// The garbage collector would do the same, but at its own rate, and never for a kind that came and
-/// went between two of its discoveries. Caches only raise the suspicion: the API server confirms
-/// both that the template is gone and that it took the binding with it.
+fn is_lost(hub: &Hub, binding: &Binding) -> bool {
+    hub.templates.losses.lock().contains(template_uid(binding))
+}
+
+/// The garbage collector never learns of a kind that came and went between two of its discoveries.
+async fn delete_rollout(hub: &Hub, binding: &Binding) -> Result<(), Error> {
+    match hub.rollouts.get(&ObjectKey::of(&binding.metadata)) {
+        Some(rollout) if rollout.spec.template.uid == binding.spec.resource.uid => {
+            let deleted = hub.rollouts.delete(&rollout.metadata).await;
+            deleted.map_err(Error::cannot("delete the rollout"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The garbage collector would do the same, but at its own rate. Caches only raise the suspicion:
+/// the API server confirms both that the template is gone and that it took the binding with it.
 async fn delete_if_abandoned(
     hub: &Hub,
-    evidence: &Evidence<'_>,
+    kind: &WatchedKind,
     binding: &Binding,
 ) -> Result<(), Error> {
     let reference = &binding.spec.resource;
-    let is_gone = evidence.confirms(hub, binding).await;
-    if !is_gone.map_err(Error::cannot("confirm that the template is gone"))? {
+    let live: Option<Value> =
+        (kind.store.endpoint().get(&object_key(&TemplateKey::of(reference))).await)
+            .map_err(Error::cannot("confirm that the template is gone"))?;
+    if live.is_some_and(|live| live["metadata"]["uid"].as_str() == reference.uid.as_deref()) {
         return Ok(());
     }
+    delete_if_owned(hub, binding).await
+}
+
+async fn delete_if_owned(hub: &Hub, binding: &Binding) -> Result<(), Error> {
+    let reference = &binding.spec.resource;
     let store = hub.bindings.store(&binding.metadata);
     match store.delete_unchanged(&binding.metadata).await {
         Err(error) if error.is_conflict() || error.is_not_found() => {}
