@@ -22,9 +22,6 @@ pub(crate) const PROTECT_PATH: &str = "/admission/protect";
 const MAX_REVIEW_MIB: usize = 16;
 const MAX_REVIEW_BYTES: usize = MAX_REVIEW_MIB << 20;
 
-/// A review up to this size is too brief to be worth another thread, which would keep its own heap.
-const SMALL_REVIEW_BYTES: usize = 16 << 10;
-
 type Handler = fn(&review::Request, &dyn Fleet) -> review::Response;
 type Failure = (StatusCode, String);
 
@@ -51,24 +48,19 @@ async fn serve(
     request: Request,
 ) -> Result<Json<Value>, Failure> {
     let body = read(request).await?;
-    if body.len() <= SMALL_REVIEW_BYTES {
-        return answer(handler, &*fleet, &body);
-    }
     // A large object or script must not hold up the controllers that share this runtime.
-    let answered = tokio::task::spawn_blocking(move || answer(handler, &*fleet, &body));
-    (answered.await).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
-}
-
-fn answer(handler: Handler, fleet: &dyn Fleet, body: &[u8]) -> Result<Json<Value>, Failure> {
-    let review: Review = serde_json::from_slice(body).map_err(|error| {
-        let message = format!("the body is not an AdmissionReview with a request: {error}");
-        (StatusCode::BAD_REQUEST, message)
-    })?;
-    Ok(Json(json!({
-        "apiVersion": "admission.k8s.io/v1",
-        "kind": "AdmissionReview",
-        "response": handler(&review.request, fleet),
-    })))
+    let answer = tokio::task::spawn_blocking(move || {
+        let review: Review = serde_json::from_slice(&body).map_err(|error| {
+            let message = format!("the body is not an AdmissionReview with a request: {error}");
+            (StatusCode::BAD_REQUEST, message)
+        })?;
+        Ok(Json(json!({
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "response": handler(&review.request, &*fleet),
+        })))
+    });
+    (answer.await).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
 async fn read(request: Request) -> Result<Bytes, Failure> {
