@@ -98,7 +98,7 @@ fn a_good_image_passes_an_approval_across_a_restart_and_a_scale_up() {
     s.hub.kubectl("rollout status deployment/web --timeout=90s");
     assert_eq!(s.copies(DEPLOYMENTS, "web", IMAGE), json!(["app:2", "app:2", "app:2"]));
     assert_eq!(s.copies(DEPLOYMENTS, "web", "/status/updatedReplicas"), json!([2, 2, 2]));
-    assert_contains(&succeeds(&mut rollout(&s, "status")), "Revision 2 is rolled out.");
+    assert_contains(&succeeds(&mut rollout(&s, "status --timeout=0")), "Revision 2 is rolled out.");
 }
 
 #[test]

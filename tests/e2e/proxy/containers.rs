@@ -35,10 +35,10 @@ fn logs_are_followed_through_the_hub() {
         assert_eq!([follower.line(), follower.line()], [Some("last".to_owned()), None]);
         assert!(follower.0.wait().unwrap().success());
     }
-    assert_eq!(
-        succeeds(&mut command(&hub, "logs pod/relayed-logs --tail=1 --cluster=member1")),
-        "last\n"
-    );
+    for (tail, lines) in [(1, "last\n"), (-1, "first\nlast\n")] {
+        let words = format!("logs pod/relayed-logs --tail {tail} --cluster=member1");
+        assert_eq!(succeeds(&mut command(&hub, &words)), lines);
+    }
     assert_eq!(
         fails(&mut command(&hub, "logs relayed-logs --cluster=member2")),
         "error: member2: there is no pod default/relayed-logs\n"

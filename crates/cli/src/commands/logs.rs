@@ -24,9 +24,10 @@ pub struct Arguments {
     /// The logs of the container's previous run
     #[arg(short, long)]
     previous: bool,
-    /// Only the last lines
-    #[arg(long, value_name = "COUNT")]
-    tail: Option<u32>,
+    /// Only the last lines. -1 means all
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i64).range(-1..))]
+    tail: Option<i64>,
     /// Only lines newer than this
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     since: Option<Duration>,
@@ -45,7 +46,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             container: Some(container),
             follow: arguments.follow,
             previous: arguments.previous,
-            tail_lines: arguments.tail.map(i64::from),
+            tail_lines: arguments.tail.filter(|count| *count >= 0),
             since_seconds: arguments.since.and_then(seconds),
             timestamps: arguments.timestamps,
             ..LogParams::default()

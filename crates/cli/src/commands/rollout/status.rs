@@ -27,16 +27,16 @@ pub struct Arguments {
     #[arg(short, long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     watch: bool,
-    /// How long to wait [default: no limit]
-    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
-    timeout: Option<Duration>,
+    /// How long to wait. 0 means no limit
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse_limit, default_value = "0")]
+    timeout: Duration,
     /// The form of the answer. JSON or YAML is the StagedRollout, printed once the wait is over
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
-    let deadline = arguments.timeout.map(|timeout| Instant::now() + timeout);
+    let deadline = (!arguments.timeout.is_zero()).then(|| Instant::now() + arguments.timeout);
     let source = arguments.subject.find().await?;
     let is_text = matches!(arguments.output, Format::Text);
     let (mut rollout, mut is_current) = source.read_current().await?;
