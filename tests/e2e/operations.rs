@@ -28,8 +28,9 @@ fn delivery_to_three_members_costs_ten_hub_writes() {
     s.expect_condition("web-podtemplate", "FullyApplied", "FullyAppliedSuccess");
     s.settle();
     let writes = s.fleet.hub_proxy.writes(s.namespace).split_off(before);
-    // One more if the members are slow enough for the binding's status to stop waiting.
-    assert!((10..=11).contains(&writes.len()), "{writes:#?}");
+    let statuses = writes.iter().filter(|it| it.contains("web-podtemplate/status")).count();
+    // A second if the members are slow enough for the binding's status to stop waiting.
+    assert!(writes.len() - statuses == 9 && (1..=2).contains(&statuses), "{writes:#?}");
     assert_eq!(s.fleet.member_proxies[0].writes("write-count/podtemplates").len(), 1);
 }
 

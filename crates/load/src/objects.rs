@@ -104,6 +104,11 @@ pub fn selector(api: &str, kind: &str, name: &str) -> Value {
     json!({"apiVersion": api, "kind": kind, "name": name})
 }
 
+/// Selects the same object as [`selector`].
+pub fn label_selector(api: &str, kind: &str, name: &str) -> Value {
+    json!({"apiVersion": api, "kind": kind, "labelSelector": {"matchLabels": {"app": name}}})
+}
+
 /// A running pod's spec. It is deleted at once, since no kubelet would confirm its end.
 pub fn pod(name: &str, node: &str) -> Value {
     json!({

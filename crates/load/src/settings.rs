@@ -28,6 +28,9 @@ pub struct Settings {
     /// basic: how many single creates, and single scales, are timed
     #[arg(long, value_name = "N", default_value_t = 50, value_parser = value_parser!(u16).range(1..))]
     pub samples: u16,
+    /// published: each policy selects by a label, not by name
+    #[arg(long)]
+    pub by_label: bool,
     /// nodes: how many pods
     #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub pods: u32,

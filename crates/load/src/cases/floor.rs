@@ -1,6 +1,7 @@
 //! The least that `basic` can cost: the generator makes a control plane's unavoidable writes itself.
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::Log;
@@ -83,7 +84,7 @@ impl Floor<'_> {
         self.stand_in.create(&self.bindings, &self.binding(name)).await?;
         let mut manifest = objects::deployment(name);
         manifest["metadata"]["namespace"] = json!(namespace);
-        for member in *members {
+        let deliveries = members.iter().map(async |member| {
             let work = json!({
                 "apiVersion": WORK_API,
                 "kind": "Work",
@@ -91,9 +92,9 @@ impl Floor<'_> {
                 "spec": {"workload": {"manifests": [manifest]}},
             });
             self.stand_in.create(&self.works, &work).await?;
-            member.create(deployments, &manifest).await?;
-        }
-        Ok(())
+            member.create(deployments, &manifest).await
+        });
+        try_join_all(deliveries).await.map(drop)
     }
 
     async fn report(&self, name: &str) -> Result<()> {
@@ -105,17 +106,17 @@ impl Floor<'_> {
             "ordinal": 0, "group": "apps", "version": "v1", "kind": "Deployment",
             "resource": "deployments", "namespace": namespace, "name": name,
         });
-        let mut aggregated = Vec::new();
-        for member in *members {
+        let reports = members.iter().map(async |member| {
             let copy =
                 json!({"identifier": identifier, "status": ready(REPLICAS), "health": "Healthy"});
             let status = json!({"conditions": [condition("Applied")], "manifestStatuses": [copy]});
             self.stand_in.patch_status(&self.works, &work_name(name, member), status).await?;
-            aggregated.push(json!({
+            anyhow::Ok(json!({
                 "clusterName": member.name, "applied": true, "health": "Healthy",
                 "status": ready(REPLICAS),
-            }));
-        }
+            }))
+        });
+        let aggregated = try_join_all(reports).await?;
         let conditions = ["Scheduled", "FullyApplied"].map(condition);
         let status = json!({"conditions": conditions, "aggregatedStatus": aggregated});
         self.stand_in.patch_status(&self.bindings, name, status).await?;
@@ -125,10 +126,11 @@ impl Floor<'_> {
 
     async fn delete(&self, name: &str) -> Result<()> {
         self.stage.delete(name).await?;
-        for member in self.stage.members {
+        let removals = self.stage.members.iter().map(async |member| {
             member.delete(&self.stage.deployments, name).await?;
-            self.stand_in.delete(&self.works, &work_name(name, member)).await?;
-        }
+            self.stand_in.delete(&self.works, &work_name(name, member)).await
+        });
+        try_join_all(removals).await?;
         self.stand_in.delete(&self.bindings, name).await
     }
 

@@ -12,7 +12,7 @@ use crate::{
     meter::{Until, idle, measure, settle},
     mirror::Mirror,
     numbers::{percentile_ms, real},
-    objects::{self, REPLICAS, collection, selector},
+    objects::{self, REPLICAS, collection},
     report::{CPU, PEAK_RSS, Phase, SECONDS},
     rig::Rig,
     server::Collection,
@@ -78,6 +78,8 @@ pub async fn run(rig: &Rig<'_>, n: u32, log: &mut Log) -> Result<()> {
 
 impl Apps<'_> {
     fn parts(&self, name: &str) -> [(&Collection, Value); 3] {
+        let by_label = self.stage.rig.settings.by_label;
+        let selector = if by_label { objects::label_selector } else { objects::selector };
         let both = [selector("apps/v1", "Deployment", name), selector("v1", "ConfigMap", name)];
         [
             (&self.stage.policies, objects::policy(name, &both, self.stage.members)),
