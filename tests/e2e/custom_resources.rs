@@ -87,6 +87,27 @@ fn a_kind_with_a_scale_subresource_is_picked_up_divided_and_dropped() {
 }
 
 #[test]
+fn a_definition_that_is_forced_out_takes_its_bindings_and_rollouts() {
+    let s = Scenario::new("forced-out");
+    let count = |kind: &str| s.hub.get(kind, "")["items"].as_array().unwrap().len();
+    let remaining = || (count(ROLLOUTS), count(BINDINGS), s.works().len());
+    let held = json!({"metadata": {"finalizers": ["example.com/never"]}});
+    let silo = with(&object("Silo", "a", json!({})), held);
+    let staging = json!({"apiVersion": "flotilla.dev/v1alpha1", "kind": "RolloutPolicy",
+        "metadata": {"name": "careful"},
+        "spec": {"resourceSelectors": [{"apiVersion": "example.com/v1", "kind": "Silo"}], "stages": [{"name": "all"}]}});
+    install_kind(&s, "Silo");
+    s.hub.apply(&[&staging, &policy("all", &[&silo], on(BOTH)), &silo]);
+    eventually((1, 1, 2), remaining);
+
+    // No watch ever tells of the template's going, so the garbage collector does nothing.
+    s.hub.kubectl("delete crd silos.example.com --wait=false");
+    let patch = json!({"metadata": {"finalizers": null}});
+    s.hub.kubectl(&format!("patch crd silos.example.com --type=merge -p {patch}"));
+    eventually((0, 0, 0), remaining);
+}
+
+#[test]
 fn a_work_names_the_kind_that_its_member_has_lost_and_returns_with_it() {
     const TANKS: &str = "example.com/v1/tanks";
     let s = Scenario::new("lost-kind");

@@ -7,7 +7,6 @@ use crate::harness::{
 };
 
 const EXAMPLE: &str = include_str!("../../docs/examples/rollout.yaml");
-const ROLLOUTS: &str = "flotilla.dev/v1alpha1/stagedrollouts";
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
 /// Runs `web` on all three members under the documented policy, with these times for its canary.

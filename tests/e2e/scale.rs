@@ -73,6 +73,31 @@ fn a_change_in_a_clusters_summary_wakes_no_settled_binding() {
 }
 
 #[test]
+fn a_policy_wakes_only_the_templates_that_have_its_labels() {
+    let s = Scenario::apart("narrow-policy");
+    let labelled = |name: &str, app: &str| {
+        with(&config_map(name, "x"), json!({"metadata": {"labels": {"app": app, "zone": "a"}}}))
+    };
+    let selecting = |app: &str| {
+        let selector = json!({"apiVersion": "v1", "kind": "ConfigMap",
+            "labelSelector": {"matchLabels": {"app": app, "zone": "a"}}});
+        with(&policy(app, &[], on(&[])), json!({"spec": {"resourceSelectors": [selector]}}))
+    };
+    let others: Vec<Value> = (0..MANY).map(|n| labelled(&format!("other-{n}"), "other")).collect();
+    s.hub.apply(&others.iter().chain([&labelled("one", "one")]).collect::<Vec<_>>());
+    s.hub.apply(&[&selecting("one")]);
+    expect_delivered(&s, &["one".to_owned()]);
+    s.settle();
+
+    let before = passes(&s);
+    s.hub.apply(&[&selecting("two")]);
+    s.settle();
+    assert!(passes(&s) - before < MANY, "{} passes", passes(&s) - before);
+    s.hub.apply(&[&labelled("other-0", "two")]);
+    expect_delivered(&s, &["other-0".to_owned()]);
+}
+
+#[test]
 fn a_new_leader_delivers_what_is_new_and_removes_nothing_until_it_has_listed_all_works() {
     let s = Scenario::alone("head-start");
     s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&[]))]);

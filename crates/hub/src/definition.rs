@@ -47,10 +47,6 @@ impl Definition {
         (!kind.is_empty()).then(|| GroupKind { group: self.spec.group.clone(), kind: kind.clone() })
     }
 
-    pub(crate) fn api_versions(&self) -> impl Iterator<Item = String> {
-        self.spec.versions.iter().map(|version| format!("{}/{}", self.spec.group, version.name))
-    }
-
     /// Whether status is an ordinary field in this version, rather than a subresource.
     pub(crate) fn has_inline_status(&self, version: &str) -> bool {
         let mut versions = self.spec.versions.iter();

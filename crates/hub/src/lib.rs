@@ -49,7 +49,7 @@ pub mod shared {
     pub use crate::{
         controllers::{clusters::taints::wanted as wanted_taints, kinds::choose_versions},
         extenders::Extenders,
-        state::indexes,
+        state::{indexes, matching::policies_for},
         templates::can_watch,
     };
 }

@@ -4,7 +4,7 @@
 //! Only a CRD's deletion shows that they have: a kind that is merely not served may come back whole.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -24,15 +24,16 @@ pub(crate) struct Losses {
 struct Deletion {
     kind: GroupKind,
     seen_at: Instant,
-    templates: Vec<(TemplateKey, String)>,
+    /// By UID.
+    templates: HashMap<String, TemplateKey>,
 }
 
 impl Losses {
-    /// Notes a deleted CRD, with the key and UID of each template of its kind that has a binding.
+    /// Notes a deleted CRD, with the UID and key of each template of its kind that has a binding.
     pub(crate) fn suspect(
         &mut self,
         kind: GroupKind,
-        templates: Vec<(TemplateKey, String)>,
+        templates: HashMap<String, TemplateKey>,
         now: Instant,
     ) {
         self.deletions.push(Deletion { kind, seen_at: now, templates });
@@ -45,7 +46,7 @@ impl Losses {
         discovered_at: Instant,
     ) -> Vec<TemplateKey> {
         let gone = self.deletions.extract_if(.., |deletion| !may_be_served(&deletion.kind));
-        let (keys, uids): (Vec<_>, Vec<_>) = gone.flat_map(|deletion| deletion.templates).unzip();
+        let (uids, keys): (Vec<_>, Vec<_>) = gone.flat_map(|deletion| deletion.templates).unzip();
         self.lost.extend(uids);
         self.deletions.retain(|deletion| discovered_at < deletion.seen_at + LONGEST_DISCOVERY_LAG);
         keys
@@ -55,9 +56,12 @@ impl Losses {
         self.lost.contains(uid)
     }
 
-    /// For a template whose binding has gone.
+    /// For a template that has no binding any more. It may return, if its CRD went without it.
     pub(crate) fn forget(&mut self, uid: &str) {
         self.lost.remove(uid);
+        for deletion in &mut self.deletions {
+            deletion.templates.remove(uid);
+        }
     }
 }
 
@@ -69,7 +73,7 @@ mod tests {
         let kind = GroupKind::new("example.com/v1", "Pool");
         let key = TemplateKey { kind: kind.clone(), namespace: None, name: "a".into() };
         let mut losses = Losses::default();
-        losses.suspect(kind, vec![(key.clone(), "uid".into())], now);
+        losses.suspect(kind, [("uid".into(), key.clone())].into(), now);
         (losses, key)
     }
 
@@ -82,6 +86,17 @@ mod tests {
         assert_eq!(losses.confirm(|_| false, now + Duration::from_mins(5)), [key]);
         assert!(losses.contains("uid") && !losses.contains("a later template's"));
         assert_eq!(losses.confirm(|_| false, now + Duration::from_mins(6)), []);
+    }
+
+    #[test]
+    fn a_template_is_forgotten_whether_its_binding_goes_before_its_kind_or_after() {
+        let now = Instant::now();
+        let [(mut before, _), (mut after, _)] = [now; 2].map(suspecting);
+        before.forget("uid");
+        assert_eq!(before.confirm(|_| false, now), []);
+        after.confirm(|_| false, now);
+        after.forget("uid");
+        assert!(!before.contains("uid") && !after.contains("uid"));
     }
 
     #[test]

@@ -1,16 +1,19 @@
 //! The caches of templates: one for each kind that a policy or binding names, and for no other.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use flotilla_api::RawJson;
-use flotilla_planner::{GroupKind, Template};
+use flotilla_planner::{GroupKind, Template, TemplateKey};
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey, ServedKind, Store};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
 use parking_lot::{Mutex, RwLock};
 use tokio::{sync::Notify, task::JoinSet};
 
-use crate::{definition::Definition, losses::Losses};
+use crate::{definition::Definition, losses::Losses, state::matching::labels_of};
 
 /// Maintained by the kinds controller.
 pub(crate) struct Templates {
@@ -62,6 +65,11 @@ impl Templates {
     /// The cache of a kind, whether or not it is whole yet.
     pub(crate) fn kind(&self, kind: &GroupKind) -> Option<Arc<WatchedKind>> {
         self.watched.read().get(kind).cloned()
+    }
+
+    pub(crate) fn labels(&self, key: &TemplateKey) -> Option<BTreeMap<String, String>> {
+        let object = ObjectKey::new(key.namespace.as_deref(), &key.name);
+        self.kind(&key.kind)?.store.get(&object).as_deref().map(labels_of)
     }
 }
 

@@ -41,6 +41,6 @@ pub use mirror::{Change, Index};
 pub use moderation::rest_if_flooded;
 pub use queue::{Next, Priority, Queue};
 pub use shutdown::shutdown_signal;
-pub use store::{Selection, Store, split_managed_fields};
+pub use store::{Selection, Still, Store, split_managed_fields};
 pub use throttle::Throttle;
 pub use transport::Transport;

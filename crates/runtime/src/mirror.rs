@@ -131,12 +131,23 @@ impl<K> Mirror<K> {
     /// Likewise, their keys.
     pub(crate) fn keys(&self, namespace: Option<&str>) -> impl Iterator<Item = &Arc<ObjectKey>> {
         (self.order.range::<ObjectKey, _>(ObjectKey::new(namespace, "")..))
-            .take_while(move |key| namespace.is_none() || key.namespace.as_deref() == namespace)
+            .take_while(move |key| is_in(key, namespace))
     }
 
     pub(crate) fn find(&self, index: &str, value: &str) -> Vec<Arc<K>> {
         let keys = self.table(index).into_iter().flat_map(|table| table.keys(value));
         keys.filter_map(|key| self.get(key)).collect()
+    }
+
+    pub(crate) fn keys_under_all(
+        &self,
+        index: &str,
+        values: &[String],
+        namespace: Option<&str>,
+    ) -> Vec<ObjectKey> {
+        let from = |table| Table::intersection(table, values, ObjectKey::new(namespace, ""));
+        let keys = self.table(index).into_iter().flat_map(from);
+        keys.take_while(|key| is_in(key, namespace)).cloned().collect()
     }
 
     pub(crate) fn has(&self, index: &str, value: &str) -> bool {
@@ -303,6 +314,10 @@ impl<K> Mirror<K> {
         self.order.insert(shared.clone());
         shared
     }
+}
+
+fn is_in(key: &ObjectKey, namespace: Option<&str>) -> bool {
+    namespace.is_none() || key.namespace.as_deref() == namespace
 }
 
 fn is_older(version: Version, other: Version) -> bool {

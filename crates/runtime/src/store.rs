@@ -4,7 +4,7 @@ use std::{
 };
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockReadGuard};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -37,6 +37,22 @@ struct Shared<K> {
     mirror: RwLock<Mirror<K>>,
     listeners: RwLock<Vec<Listener<K>>>,
     progress: watch::Sender<Progress>,
+}
+
+/// A store that stands still, so that an object which moves between index values is found under one
+/// of them. It holds changes up, and its holder must not call the store.
+pub struct Still<'a, K>(RwLockReadGuard<'a, Mirror<K>>);
+
+impl<K> Still<'_, K> {
+    /// As [`Store::find`].
+    pub fn find(&self, index: &Index<K>, value: &str) -> Vec<Arc<K>> {
+        self.0.find(index.name, value)
+    }
+
+    /// As [`Store::has`].
+    pub fn has(&self, index: &Index<K>, value: &str) -> bool {
+        self.0.has(index.name, value)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -158,14 +174,32 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
         self.0.mirror.read().keys(namespace).map(|key| ObjectKey::clone(key)).collect()
     }
 
+    /// Those of its [`keys`](Self::keys) that have every one of these values in an index.
+    pub fn keys_under_all(
+        &self,
+        index: &Index<K>,
+        values: &[String],
+        namespace: Option<&str>,
+    ) -> Vec<ObjectKey> {
+        if values.is_empty() {
+            return self.keys(namespace);
+        }
+        self.0.mirror.read().keys_under_all(index.name, values, namespace)
+    }
+
     /// The cached objects with this value in one of the store's indexes, in key order.
     pub fn find(&self, index: &Index<K>, value: &str) -> Vec<Arc<K>> {
-        self.0.mirror.read().find(index.name, value)
+        self.still().find(index, value)
     }
 
     /// Whether [`find`](Self::find) would give any object. It decodes none.
     pub fn has(&self, index: &Index<K>, value: &str) -> bool {
-        self.0.mirror.read().has(index.name, value)
+        self.still().has(index, value)
+    }
+
+    /// For several lookups in one state.
+    pub fn still(&self) -> Still<'_, K> {
+        Still(self.0.mirror.read())
     }
 
     /// The distinct values in one of the store's indexes.

@@ -9,6 +9,7 @@ pub const DEFINITIONS: &str = "apiextensions.k8s.io/v1/customresourcedefinitions
 pub const DEPLOYMENTS: &str = "apps/v1/deployments";
 pub const INGRESSES: &str = "networking.k8s.io/v1/ingresses";
 pub const JOBS: &str = "batch/v1/jobs";
+pub const ROLLOUTS: &str = "flotilla.dev/v1alpha1/stagedrollouts";
 pub const SECRETS: &str = "v1/secrets";
 pub const SERVICES: &str = "v1/services";
 pub const STATEFUL_SETS: &str = "apps/v1/statefulsets";

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc};
 
 use flotilla_api::{names, policy::OverridePolicy, work::Work};
-use flotilla_hub::shared::indexes;
+use flotilla_hub::shared::{indexes, policies_for};
 use flotilla_interpreter::Dependency;
 use flotilla_planner::{Binding, Policy, Stored, Template, TemplateKey};
 use flotilla_runtime::{Endpoint, ObjectKey, Store};
@@ -35,10 +35,9 @@ impl Caches {
         }
     }
 
-    pub fn policies_for(&self, template: &TemplateKey) -> Vec<Arc<Policy>> {
-        (indexes::scopes_of(template).iter())
-            .flat_map(|scope| self.policies.find(&indexes::POLICIES_BY_SCOPE, scope))
-            .collect()
+    pub fn policies_for(&self, template: &Template) -> Vec<Arc<Policy>> {
+        let labels = || template.metadata().labels.clone().unwrap_or_default();
+        policies_for(&self.policies, template.key(), labels)
     }
 }
 

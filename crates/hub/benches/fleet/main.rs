@@ -55,7 +55,7 @@ async fn main() {
 
         let settled = microseconds_each(size, |number| hub.confirm(number));
         let matching = microseconds_each(size, |number| {
-            assert_eq!(hub.caches.policies_for(objects::deployment(number).key()).len(), 1);
+            assert_eq!(hub.caches.policies_for(&objects::deployment(number)).len(), 1);
         });
         let (works, resident) = (hub.caches.works.count(None), resident_mib());
         println!("{size:9} {works:8} {new:8} {settled:12} {matching:10} {resident:13}");
@@ -94,7 +94,7 @@ impl Hub {
     fn plan(&self, number: u32) -> Plan {
         let (template, now) = (objects::deployment(number), Timestamp::UNIX_EPOCH);
         let binding = self.caches.binding_for(template.key());
-        let policies = self.caches.policies_for(template.key());
+        let policies = self.caches.policies_for(&template);
         let policies: Vec<_> = policies.iter().map(Arc::as_ref).collect();
         let policy = claim(&template, binding.as_deref(), &policies).unwrap();
         let snapshot = Snapshot {

@@ -27,7 +27,13 @@ pub fn capacity() -> CapacityReport {
 
 pub fn policy(number: u32) -> Policy {
     let metadata = metadata(number, "policy");
-    let selector = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": metadata["name"]});
+    let mut selector = json!({"apiVersion": "apps/v1", "kind": "Deployment"});
+    // Every other one in each namespace.
+    if (number / NAMESPACES).is_multiple_of(2) {
+        selector["labelSelector"] = json!({"matchLabels": metadata["labels"]});
+    } else {
+        selector["name"] = metadata["name"].clone();
+    }
     let group = json!({"matchLabels": {"group": (number % GROUPS).to_string()}});
     from_value(json!({"metadata": metadata, "spec": {
         "resourceSelectors": [selector],
@@ -41,7 +47,7 @@ pub fn policy(number: u32) -> Policy {
 
 pub fn deployment(number: u32) -> Template {
     let metadata = metadata(number, "template");
-    let labels = json!({"app": metadata["name"]});
+    let labels = &metadata["labels"];
     let requests = json!({"cpu": "100m", "memory": "64Mi"});
     let container = json!({"name": "web", "image": "web:1", "resources": {"requests": requests}});
     let object = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {
@@ -56,6 +62,7 @@ fn metadata(number: u32, role: &str) -> Value {
     json!({
         "namespace": format!("team-{}", number % NAMESPACES),
         "name": format!("app-{number}"),
+        "labels": {"app": format!("app-{number}")},
         "uid": format!("{role}-{number}"),
         "generation": 1,
     })

@@ -24,7 +24,8 @@ use crate::{
     definition::Definition,
     state::{
         Hub, RECENT_OBJECTS,
-        indexes::{BINDINGS_BY_TYPE, POLICIES_BY_TYPE, type_name},
+        indexes::{BINDINGS_BY_TYPE, POLICIES_BY_TYPE, parse_type, type_name},
+        matching::TEMPLATES_BY_LABEL,
     },
     templates::{WatchedKind, can_watch},
 };
@@ -70,8 +71,8 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     });
     let (wake, watcher) = (queue.clone(), hub.clone());
     hub.bindings.subscribe(move |change| {
-        if let (Some(gone), None) = (&change.old, &change.new) {
-            watcher.templates.losses.lock().forget(template_uid(gone));
+        if let Some(old) = change.old.as_deref().filter(|_| change.affects(template_uid)) {
+            watcher.templates.losses.lock().forget(template_uid(old));
         }
         let kinds = change.states().map(|binding| TemplateKey::of(&binding.spec.resource).kind);
         if change.new.is_none()
@@ -169,9 +170,8 @@ impl Controller {
 
     fn watch(&self, kind: &GroupKind, served: &ServedKind, catalog: &Catalog) -> WatchedKind {
         tracing::info!(%kind, version = served.resource.version, "watching templates");
-        let store =
-            Store::new(Endpoint::new(self.hub.client.clone(), served.resource.clone()), Vec::new())
-                .packed(RECENT_OBJECTS);
+        let endpoint = Endpoint::new(self.hub.client.clone(), served.resource.clone());
+        let store = Store::new(endpoint, vec![TEMPLATES_BY_LABEL]).packed(RECENT_OBJECTS);
         let (queue, changed) = (self.hub.propagation.clone(), kind.clone());
         store.subscribe(move |change| {
             if !change.initial {
@@ -208,19 +208,22 @@ fn suspect_templates(hub: &Hub, deleted: &Definition) {
     let Some(kind) = deleted.kind() else {
         return;
     };
-    let templates = (deleted.api_versions())
-        .flat_map(|version| hub.bindings.find(&BINDINGS_BY_TYPE, &type_name(&version, &kind.kind)))
-        .map(|binding| (TemplateKey::of(&binding.spec.resource), template_uid(&binding).to_owned()))
-        .filter(|(key, _)| key.kind == kind)
+    // First, so that a binding which goes meanwhile is forgotten after this and not before.
+    let mut losses = hub.templates.losses.lock();
+    let templates = (hub.bindings.values(&BINDINGS_BY_TYPE).into_iter())
+        .filter(|name| parse_type(name).is_some_and(|(_, named)| named == kind))
+        .flat_map(|name| hub.bindings.find(&BINDINGS_BY_TYPE, &name))
+        .map(|binding| (template_uid(&binding).to_owned(), TemplateKey::of(&binding.spec.resource)))
+        .filter(|(_, key)| key.kind == kind)
         .collect();
-    hub.templates.losses.lock().suspect(kind, templates, Instant::now());
+    losses.suspect(kind, templates, Instant::now());
 }
 
 /// Somebody waits only if one of these [types](type_name) has no watch yet.
 fn urgency(hub: &Hub, named: Option<Vec<String>>) -> Priority {
     let is_watched = |name: String| {
-        name.split_once(' ').is_some_and(|(version, kind)| {
-            let watched = hub.templates.kind(&GroupKind::new(version, kind));
+        parse_type(&name).is_some_and(|(version, kind)| {
+            let watched = hub.templates.kind(&kind);
             watched.is_some_and(|it| it.store.endpoint().resource().api_version == version)
         })
     };

@@ -16,6 +16,8 @@ use flotilla_planner::{
 };
 use flotilla_runtime::{Index, ObjectKey};
 
+use super::matching::POLICIES_BY_LABELS;
+
 /// By the [scopes](scopes_of) of their selectors.
 pub const POLICIES_BY_SCOPE: Index<Policy> = Index {
     name: "scope",
@@ -208,7 +210,13 @@ pub(super) fn of_revisions() -> Vec<Index<StoredRevision>> {
 
 /// Every index of policies.
 pub fn of_policies() -> Vec<Index<Policy>> {
-    vec![POLICIES_BY_SCOPE, POLICIES_BY_TYPE, POLICIES_BY_CLASS, POLICIES_BY_OVERRIDE]
+    vec![
+        POLICIES_BY_SCOPE,
+        POLICIES_BY_LABELS,
+        POLICIES_BY_TYPE,
+        POLICIES_BY_CLASS,
+        POLICIES_BY_OVERRIDE,
+    ]
 }
 
 pub(super) fn of_overrides() -> Vec<Index<OverridePolicy>> {
@@ -259,6 +267,11 @@ pub fn type_name(api_version: &str, kind: &str) -> String {
     format!("{api_version} {kind}")
 }
 
+/// The `apiVersion` and the kind in a [`type_name`].
+pub(crate) fn parse_type(name: &str) -> Option<(&str, GroupKind)> {
+    name.split_once(' ').map(|(version, kind)| (version, GroupKind::new(version, kind)))
+}
+
 /// The scopes of every selector that could match a template.
 pub fn scopes_of(key: &TemplateKey) -> Vec<String> {
     let mut scopes = Vec::new();
@@ -299,6 +312,6 @@ pub fn any_name(kind: &GroupKind, namespace: Option<&str>) -> String {
     format!("any {kind} in {}", namespace.unwrap_or_default())
 }
 
-fn scope(kind: &GroupKind, namespace: Option<&str>, name: Option<&str>) -> String {
+pub(super) fn scope(kind: &GroupKind, namespace: Option<&str>, name: Option<&str>) -> String {
     format!("{kind}/{}/{}", namespace.unwrap_or_default(), name.unwrap_or_default())
 }

@@ -2,10 +2,15 @@
 
 pub mod indexes;
 mod ledger;
+pub mod matching;
 mod members;
 mod stored;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use flotilla_api::{
     RawJson,
@@ -231,10 +236,19 @@ impl Hub {
         self.bindings.has(&indexes::BINDINGS_BY_TEMPLATE, &key.to_string())
     }
 
-    /// The policies with a selector that could match a template.
+    /// The policies with a selector that could match a template, as it is cached.
     pub(crate) fn policies_for(&self, key: &TemplateKey) -> Vec<Arc<Policy>> {
-        let scopes = indexes::scopes_of(key);
-        let own = scopes.iter().flat_map(|it| self.policies.find(&indexes::POLICIES_BY_SCOPE, it));
+        self.policies_for_labels(key, || self.templates.labels(key).unwrap_or_default())
+    }
+
+    /// Likewise, for one that has these labels.
+    pub(crate) fn policies_for_labels(
+        &self,
+        key: &TemplateKey,
+        labels: impl Fn() -> BTreeMap<String, String>,
+    ) -> Vec<Arc<Policy>> {
+        let stores = self.policies.stores().into_iter();
+        let own = stores.flat_map(|store| matching::policies_for(store, key, &labels));
         let shared = (key.kind.kind == "Service")
             .then(|| self.shared_services.get(&ObjectKey::new(key.namespace.as_deref(), &key.name)))
             .and_then(|service| services::policy_of(&*service?));

@@ -18,7 +18,7 @@ use k8s_openapi::{
 };
 use serde::Deserialize;
 
-use super::{Hub, indexes};
+use super::{Hub, indexes, matching::templates_for};
 use crate::templates::can_watch;
 
 impl Hub {
@@ -93,10 +93,11 @@ impl Stored for Hub {
             return (!served.is_some_and(can_watch)).then(Vec::new);
         };
         watched.store.is_synced().then(|| {
-            let namespace = dependency.namespace.as_deref();
+            let (namespace, labels) =
+                (dependency.namespace.as_deref(), dependency.label_selector.as_ref());
             let keys = match name_of(dependency) {
                 Some(name) => vec![ObjectKey::new(namespace, name)],
-                None => watched.store.keys(namespace),
+                None => templates_for(&watched.store, namespace, None, labels),
             };
             keys.iter().filter_map(|key| watched.get(key).ok()?).collect()
         })

@@ -170,7 +170,8 @@ impl Controller {
             return Ok(Next::Idle);
         }
         hub.check_decodable(template.key(), stored)?;
-        let policies = hub.policies_for(template.key());
+        let labels = || template.metadata().labels.clone().unwrap_or_default();
+        let policies = hub.policies_for_labels(template.key(), labels);
         let policy =
             claim(&template, stored, &policies.iter().map(Arc::as_ref).collect::<Vec<_>>());
         let is_dormant = policy.is_some_and(|policy| is_dormant(&template, stored, policy));

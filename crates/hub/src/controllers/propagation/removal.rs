@@ -8,6 +8,7 @@ use flotilla_planner::{
 };
 use flotilla_runtime::{Edit, ObjectKey, Priority};
 use futures::future::try_join_all;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::{Error, object_key, template_uid, works::refresh_missing_works};
@@ -28,7 +29,6 @@ pub(super) async fn clear_out(
         if binding.metadata.is_deleting() {
             finalize(hub, binding).await?;
         } else if outlives_template && is_owned(binding) && is_lost(hub, binding) {
-            delete_rollout(hub, binding).await?;
             delete_if_owned(hub, binding).await?;
         } else if let Some(kind) = kind.filter(|_| outlives_template && is_owned(binding)) {
             delete_if_abandoned(hub, kind, binding).await?;
@@ -82,8 +82,11 @@ pub(super) async fn delete_works(
 
 /// `kubectl delete --cascade=orphan` removes the owner reference, and then the copies stay.
 fn is_owned(binding: &Binding) -> bool {
-    let mut owners = binding.metadata.owner_references.iter().flatten();
-    owners.any(|owner| Some(&owner.uid) == binding.spec.resource.uid.as_ref())
+    has_owner(&binding.metadata, template_uid(binding))
+}
+
+fn has_owner(metadata: &ObjectMeta, uid: &str) -> bool {
+    metadata.owner_references.iter().flatten().any(|owner| owner.uid == uid)
 }
 
 fn is_lost(hub: &Hub, binding: &Binding) -> bool {
@@ -92,11 +95,12 @@ fn is_lost(hub: &Hub, binding: &Binding) -> bool {
 
 /// The garbage collector never learns of a kind that came and went between two of its discoveries.
 async fn delete_rollout(hub: &Hub, binding: &Binding) -> Result<(), Error> {
-    match hub.rollouts.get(&ObjectKey::of(&binding.metadata)) {
-        Some(rollout) if rollout.spec.template.uid == binding.spec.resource.uid => {
-            let deleted = hub.rollouts.delete(&rollout.metadata).await;
-            deleted.map_err(Error::cannot("delete the rollout"))
-        }
+    let rollout = hub.rollouts.get(&ObjectKey::of(&binding.metadata));
+    let Some(rollout) = rollout.filter(|it| has_owner(&it.metadata, template_uid(binding))) else {
+        return Ok(());
+    };
+    match hub.rollouts.delete_unchanged(&rollout.metadata).await {
+        Err(error) if !error.is_not_found() => Err(Error::Request("delete the rollout", error)),
         _ => Ok(()),
     }
 }
@@ -119,6 +123,7 @@ async fn delete_if_abandoned(
 }
 
 async fn delete_if_owned(hub: &Hub, binding: &Binding) -> Result<(), Error> {
+    delete_rollout(hub, binding).await?;
     let reference = &binding.spec.resource;
     let store = hub.bindings.store(&binding.metadata);
     match store.delete_unchanged(&binding.metadata).await {

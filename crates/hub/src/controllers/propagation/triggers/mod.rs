@@ -6,18 +6,24 @@ mod rollouts;
 
 use std::sync::Arc;
 
-use flotilla_api::{Metadata, cluster::Cluster, keys, networking::MultiClusterService, work::Work};
+use flotilla_api::{
+    Metadata, cluster::Cluster, keys, networking::MultiClusterService, policy::ResourceSelector,
+    work::Work,
+};
 use flotilla_interpretation::{ChangedKinds, Subscription};
 use flotilla_planner::{
     Binding, GroupKind, Policy, TemplateKey, is_stalled, policy_id, services::policy_of,
 };
 use flotilla_runtime::{Change, ObjectKey, Priority};
-use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::{
+    api::scheduling::v1::PriorityClass, apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
 
 use super::template_key;
 use crate::state::{
     Hub,
     indexes::{POLICIES_BY_CLASS, binding_key},
+    matching::{name_in, templates_for},
 };
 
 /// First lists are ignored: every template and binding gets a pass once they are whole.
@@ -117,26 +123,26 @@ fn class_changed(hub: &Hub, change: &Change<PriorityClass>) {
 
 fn wake_selected(hub: &Hub, policy: &Policy, priority: Priority) {
     for selector in &policy.spec.resource_selectors {
-        let kind = GroupKind::new(&selector.api_version, &selector.kind);
-        let Some(watched) = hub.templates.kind(&kind) else {
-            continue;
-        };
-        let namespace = policy
-            .metadata
-            .namespace
-            .as_deref()
-            .or(selector.namespace.as_deref())
-            .filter(|text| !text.is_empty());
-        let keys = match (namespace, selector.name.as_deref().filter(|text| !text.is_empty())) {
-            (Some(namespace), Some(name)) => vec![ObjectKey::namespaced(namespace, name)],
-            (_, name) => {
-                let mut keys = watched.store.keys(namespace);
-                keys.retain(|key| name.is_none_or(|name| key.name == name));
-                keys
-            }
-        };
-        hub.propagation.add_all(keys.into_iter().map(|key| template_key(&kind, key)), priority);
+        let (home, labels) =
+            (policy.metadata.namespace.as_deref(), selector.label_selector.as_ref());
+        hub.propagation.add_all(selected(hub, home, selector, labels), priority);
     }
+}
+
+/// The templates that a selector could match, in a policy of the namespace `home`.
+fn selected(
+    hub: &Hub,
+    home: Option<&str>,
+    selector: &ResourceSelector,
+    labels: Option<&LabelSelector>,
+) -> Vec<TemplateKey> {
+    let kind = GroupKind::new(&selector.api_version, &selector.kind);
+    let Some(watched) = hub.templates.kind(&kind) else {
+        return Vec::new();
+    };
+    let namespace = home.or(selector.namespace.as_deref());
+    let keys = templates_for(&watched.store, namespace, name_in(selector), labels);
+    keys.into_iter().map(|key| template_key(&kind, key)).collect()
 }
 
 /// What filters read can move any binding, and any outage can pause its eviction. The capacity

@@ -1,11 +1,14 @@
 //! Which templates a change to overrides concerns.
 
+use std::collections::BTreeSet;
+
 use flotilla_api::{Metadata, RawJson, keys, policy::OverridePolicy};
-use flotilla_planner::overrides::concerns;
+use flotilla_planner::{Stored, TemplateKey, overrides::concerns};
 use flotilla_runtime::{Change, Priority};
 
 use super::{
-    dependencies::wake_dependencies_under, rollouts::wake_staged_users, template_of, wake_selected,
+    dependencies::wake_dependencies_under, rollouts::wake_staged_users, selected, template_of,
+    wake_selected,
 };
 use crate::state::{
     Hub,
@@ -26,16 +29,27 @@ pub(super) fn policy_changed(hub: &Hub, change: &Change<OverridePolicy>) {
         return;
     }
     let scopes: Vec<String> = change.states().flat_map(OVERRIDES_BY_SCOPE.values).collect();
-    let bindings = hub.bindings.within(change.key.namespace.as_deref());
-    for binding in bindings {
-        let key = template_of(&binding);
+    let keys: BTreeSet<_> = change.states().flat_map(|policy| within_reach(hub, policy)).collect();
+    for key in keys {
         if change.states().any(|policy| concerns(policy, &key))
             && hub.override_scopes(&key).iter().any(|scope| scopes.contains(scope))
+            && let Some(binding) = hub.binding_for(&key)
         {
             hub.propagation.add(key, Priority::Bulk);
             wake_staged_users(hub, &binding);
         }
     }
+}
+
+/// Labels narrow nothing, since other overrides and older revisions have their own. Nor do names,
+/// where a cluster-wide override may have changed them.
+fn within_reach(hub: &Hub, policy: &OverridePolicy) -> Vec<TemplateKey> {
+    let (home, selectors) = (policy.metadata.namespace.as_deref(), &policy.spec.resource_selectors);
+    let [_, cluster_wide] = hub.overrides.stores();
+    if selectors.is_empty() || (home.is_some() && cluster_wide.count(None) > 0) {
+        return hub.bindings.within(home).map(|binding| template_of(&binding)).collect();
+    }
+    selectors.iter().flat_map(|selector| selected(hub, home, selector, None)).collect()
 }
 
 /// The namespaces that it accepts copies from, or did.
