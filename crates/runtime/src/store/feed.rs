@@ -17,8 +17,12 @@ use crate::{Backoff, Endpoint, ObjectKey, RequestError, mirror::Version, with_ca
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(5) };
 
-/// Two pages are held whole at a time, so this bounds the memory that a list takes.
-const PAGE_SIZE: u32 = 250;
+/// Two pages are held whole at a time, so this sets the memory that a list takes.
+const PAGE_BYTES: usize = 512 << 10;
+/// In objects. The first page shows how large they are.
+const FIRST_PAGE: u32 = 50;
+const SHORTEST_PAGE: u32 = 10;
+const LONGEST_PAGE: u32 = 500;
 /// Other tasks run after each this many, or a delivery would wait for a whole page at every step.
 const ITEMS_A_TURN: usize = 16;
 /// For one page of a list, and for opening a watch.
@@ -87,20 +91,22 @@ impl Feed<'_> {
         selection: &Selection,
     ) -> Result<String, RequestError> {
         self.sink.begin_list();
-        let read_page = async |continue_token| {
+        let read_page = async |limit, continue_token| {
             let parameters = ListParams {
                 label_selector: selection.labels.clone(),
                 field_selector: selection.fields.clone(),
-                limit: Some(PAGE_SIZE),
+                limit: Some(limit),
                 continue_token,
                 ..Default::default()
             };
             within(PAGE_DEADLINE, self.endpoint.client.request_text(api.list(&parameters)?)).await
         };
-        let mut body = read_page(None).await?;
+        let mut body = read_page(FIRST_PAGE, None).await?;
         loop {
             let Page { metadata, items } = serde_json::from_str(&body)?;
-            let taking = self.take_page(items.unwrap_or_default());
+            let items = items.unwrap_or_default();
+            let limit = next_page(items.len(), body.len());
+            let taking = self.take_page(items);
             let Some(token) = metadata.continue_.filter(|token| !token.is_empty()) else {
                 taking.await?;
                 let version = metadata.resource_version.unwrap_or_default();
@@ -112,7 +118,7 @@ impl Feed<'_> {
                 self.progress.send_replace(Progress::Paging);
             }
             // The server prepares the next page meanwhile.
-            let (next, ()) = tokio::try_join!(read_page(Some(token)), taking)?;
+            let (next, ()) = tokio::try_join!(read_page(limit, Some(token)), taking)?;
             body = next;
         }
     }
@@ -231,4 +237,22 @@ enum EventType {
     Deleted,
     Bookmark,
     Error,
+}
+
+/// How many objects to ask for, after a page of this many.
+fn next_page(count: usize, bytes: usize) -> u32 {
+    let fitting = count.saturating_mul(PAGE_BYTES) / bytes.max(1);
+    u32::try_from(fitting).unwrap_or(u32::MAX).clamp(SHORTEST_PAGE, LONGEST_PAGE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_has_fewer_objects_the_larger_they_are() {
+        let after_fifty_of = |bytes: usize| next_page(50, 50 * bytes);
+        assert_eq!([100, 4096, 1 << 20].map(after_fifty_of), [LONGEST_PAGE, 128, SHORTEST_PAGE]);
+        assert_eq!(next_page(0, 0), SHORTEST_PAGE);
+    }
 }
