@@ -18,7 +18,7 @@ mod reference;
 mod table;
 mod target;
 
-use std::process::ExitCode;
+use std::{env, ffi::c_long, process::ExitCode};
 
 /// Scheduling a large fleet is bound by allocation and by how close together small objects lie.
 #[global_allocator]
@@ -37,7 +37,13 @@ struct Arguments {
     log_format: logging::Format,
 }
 
+/// mimalloc waits four times this to give freed memory back. Its default adds bursts up into a peak.
+const PURGE_DELAY_MS: c_long = 10;
+
 fn main() -> ExitCode {
+    if env::var_os("MIMALLOC_PURGE_DELAY").is_none() {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    }
     let arguments: Arguments = invocation::parse();
     arguments.log_format.start();
     let failure = arguments.command.failure();
