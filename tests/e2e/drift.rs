@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::harness::{RUNTIME, Scenario, assert_contains, eventually, objects::*};
+use crate::harness::{Fault, RUNTIME, Requests, Scenario, assert_contains, eventually, objects::*};
 
 const IN_SYNC: &str = "flotilla.dev/InSync";
 const CONTAINER: &str = "/spec/template/spec/containers/0";
@@ -178,8 +178,13 @@ fn reported_edits_outlast_a_restart_and_the_hubs_other_changes() {
     expect_mode(&s, "report", 4);
 
     let member = &s.members[0];
+    // The edit comes after the hub's first look at the copy, and no watch tells of it.
+    let copy = format!("/namespaces/{}/deployments/web", s.namespace);
+    let second = s.fleet.member_proxies[0].inject(Fault::Hold, Requests::mentioning(&copy).nth(2));
     member.kubectl("label deployment web karmada.io/managed-");
+    eventually(true, || second.has_struck());
     member.kubectl("set image deployment/web app=hotfix");
+    drop(second);
     let removal = json!([{"op": "remove", "path": format!("{CONTAINER}/workingDir")}]);
     member.kubectl(&format!("patch deployment web --type=json -p {removal}"));
     member.kubectl(r#"patch secret key -p {"stringData":{"word":"hunter2"}}"#);

@@ -86,16 +86,16 @@ impl Subject<'_> {
             pruning.kept.clear();
             return Ok(Some(Vec::new()));
         }
+        // First, since no change to an object without the label would bring another pass.
+        if mode == DriftMode::Report && self.keep_watched(object).await? {
+            return Ok(None);
+        }
         let version = |object: &Value| object["metadata"]["resourceVersion"].clone();
         let Some(copy) = self.read().await?.filter(|copy| version(copy) == version(object)) else {
             return Ok(None);
         };
         let edits = self.edits(&copy);
-        let is_changed = match mode {
-            DriftMode::Correct => false,
-            DriftMode::Prune => self.prune(&copy, &edits, pruning).await?,
-            DriftMode::Report => self.keep_watched(&copy).await?,
-        };
+        let is_changed = mode == DriftMode::Prune && self.prune(&copy, &edits, pruning).await?;
         let describe = |edit: &compare::Edit<'_>| Difference {
             kept: pruning.kept.get(&edit.path()).cloned(),
             basis: edit.basis(self.work.metadata.uid()).filter(|_| mode == DriftMode::Report),
