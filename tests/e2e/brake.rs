@@ -66,7 +66,7 @@ fn an_edit_that_would_remove_a_hundred_objects_waits_and_a_revert_cancels_it() {
 fn a_cluster_with_many_copies_leaves_only_once_that_is_approved() {
     let s = Scenario::apart("departure-held");
     s.fleet.start_hub(&["--deletion-brake=2"]);
-    s.hub.apply(&[&sending_to(&["member3"])]);
+    s.hub.apply(&[&sending_to(&["member1", "member3"])]);
     create(&s, 3);
     eventually(3, || uids(&s, 2).len());
     s.settle();

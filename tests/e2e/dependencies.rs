@@ -106,7 +106,8 @@ fn dependencies_go_through_their_users_life_cycle() {
     s.settle();
     assert_eq!(value("old"), "1", "the member still runs the manifest that needs it");
     s.hub.apply(&[&following(&["member1"], json!({"preserveResourcesOnDeletion": false}))]);
-    eventually(Value::Null, || value("old"));
+    let labels = |name: &str| s.members[0].get(CONFIG_MAPS, name)["metadata"]["labels"].take();
+    eventually(released(), || labels("old"));
 
     s.hub.apply(&[&following(&["member1"], json!({"preserveResourcesOnDeletion": true}))]);
     eventually(true, || {
@@ -118,7 +119,7 @@ fn dependencies_go_through_their_users_life_cycle() {
     s.hub.kubectl("delete deployment web");
     eventually(0, || s.works().len());
     assert_eq!(value("new"), "2");
-    assert_eq!(s.members[0].get(CONFIG_MAPS, "new")["metadata"]["labels"], Value::Null);
+    assert_eq!(labels("new"), released());
 }
 
 #[test]

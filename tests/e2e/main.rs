@@ -12,6 +12,7 @@ mod brake;
 mod containers;
 mod custom_resources;
 mod dashboard;
+mod deletion;
 mod dependencies;
 mod drift;
 mod failover;

@@ -2,8 +2,11 @@
 
 mod availability;
 mod events;
+mod plane;
+mod rebuilt;
 mod restore;
 mod undecodable;
+mod uninstall;
 
 use flotilla_runtime::tls::Identity;
 use jiff::{SignedDuration, Timestamp};

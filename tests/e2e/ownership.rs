@@ -208,5 +208,8 @@ fn suspension_holds_changes_and_preservation_keeps_the_copy() {
     s.hub.kubectl("delete configmap a");
     eventually(0, || s.works().len());
     assert_eq!(s.copies(CONFIG_MAPS, "a", "/data/key"), json!(["2", "2", null]));
-    assert_eq!(s.copies(CONFIG_MAPS, "a", "/metadata/labels"), json!([null, null, null]));
+    assert_eq!(
+        s.copies(CONFIG_MAPS, "a", "/metadata/labels"),
+        json!([released(), released(), null])
+    );
 }

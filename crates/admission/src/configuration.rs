@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_api::{keys::DELETION_PROTECTED_LABEL, work::Work};
+use flotilla_api::{keys::DELETION_PROTECTED_LABEL, names, work::Work};
 use k8s_openapi::{
     ByteString, Resource,
     api::admissionregistration::v1::{
@@ -14,6 +14,7 @@ use k8s_openapi::{
 use serde_json::Value;
 
 use crate::{
+    guard::DEFINITIONS,
     kind::{KINDS, Kind},
     review::ALWAYS_PROTECTED,
     routes::{MUTATE_PATH, PROTECT_PATH, VALIDATE_PATH},
@@ -65,6 +66,15 @@ pub fn webhook_configurations(
         ..webhook("protect", PROTECT_PATH, vec![rule(&["DELETE"], "*", "*", "*")])
     };
 
+    let guarded = vec![
+        rule(&["DELETE"], "", "v1", "namespaces"),
+        rule(&["DELETE"], "apiextensions.k8s.io", "v1", "customresourcedefinitions"),
+    ];
+    let guard = ValidatingWebhook {
+        match_conditions: Some(vec![if_the_hubs_own(hub_user)]),
+        ..webhook("guard", PROTECT_PATH, guarded)
+    };
+
     let metadata =
         ObjectMeta { name: Some(CONFIGURATION_NAME.to_owned()), ..ObjectMeta::default() };
     (
@@ -72,7 +82,7 @@ pub fn webhook_configurations(
             metadata: metadata.clone(),
             webhooks: Some(vec![mutating(mutate)]),
         },
-        ValidatingWebhookConfiguration { metadata, webhooks: Some(vec![validate, protect]) },
+        ValidatingWebhookConfiguration { metadata, webhooks: Some(vec![validate, protect, guard]) },
     )
 }
 
@@ -104,6 +114,20 @@ fn unless_own_write(hub_user: &str) -> MatchCondition {
             "!(request.userInfo.username == {hub_user} && \
              (request.resource.group == '{bindings_and_works}' || \
              (request.operation == 'UPDATE' && {all_but_finalizers_kept})))"
+        ),
+    }
+}
+
+/// The API server tests the name itself, so no other namespace or CRD needs a hub to be deleted.
+fn if_the_hubs_own(hub_user: &str) -> MatchCondition {
+    let (hub_user, definitions) = (Value::from(hub_user), Value::from(DEFINITIONS.clone()));
+    let prefix = Value::from(names::execution_namespace(""));
+    MatchCondition {
+        name: "the-hubs-own".to_owned(),
+        expression: format!(
+            "request.userInfo.username != {hub_user} && !has(oldObject.metadata.deletionTimestamp) && \
+             (request.resource.resource == 'namespaces' ? oldObject.metadata.name.startsWith({prefix}) \
+             : oldObject.metadata.name in {definitions})"
         ),
     }
 }

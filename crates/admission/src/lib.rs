@@ -13,6 +13,7 @@
 mod advice;
 mod agents;
 mod configuration;
+mod guard;
 mod kind;
 mod offline;
 mod overlay;

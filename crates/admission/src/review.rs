@@ -10,7 +10,7 @@ use lifted::field::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Fleet, Verdict, agents, kind::Kind};
+use crate::{Fleet, Verdict, agents, guard, kind::Kind};
 
 /// The value of the deletion-protection label that turns it on.
 pub(crate) const ALWAYS_PROTECTED: &str = "Always";
@@ -103,20 +103,21 @@ pub(crate) fn validate(request: &Request, fleet: &dyn Fleet) -> Response {
     }
 }
 
-/// Refuses to delete an object, of any kind, that has the deletion-protection label.
-pub(crate) fn protect(request: &Request, _: &dyn Fleet) -> Response {
-    let is_protected = |object: &&Value| {
-        object["metadata"]["labels"][DELETION_PROTECTED_LABEL] == ALWAYS_PROTECTED
-    };
-    let deleted = (request.old_object.as_ref()).filter(|_| request.object.is_none());
-    request.answer(deleted.filter(is_protected).map(|object| {
-        let message = format!(
+/// Refuses to delete an object, of any kind, that has the deletion-protection label, or that the
+/// fleet depends on.
+pub(crate) fn protect(request: &Request, fleet: &dyn Fleet) -> Response {
+    let objection = |object: &Value| {
+        if object["metadata"]["labels"][DELETION_PROTECTED_LABEL] != ALWAYS_PROTECTED {
+            return guard::objection(object, fleet);
+        }
+        Some(format!(
             "{} {:?} is protected from deletion: remove its label {DELETION_PROTECTED_LABEL} first",
             object["kind"].as_str().unwrap_or("object"),
             name_of(object),
-        );
-        failure(403, "Forbidden", message)
-    }))
+        ))
+    };
+    let deleted = (request.old_object.as_ref()).filter(|_| request.object.is_none());
+    request.answer(deleted.and_then(objection).map(|message| failure(403, "Forbidden", message)))
 }
 
 /// The status that the API server gives for its own validation, which kubectl prints as a list.

@@ -11,7 +11,10 @@ use k8s_openapi::api::{
 use kube::Client;
 use serde_json::{Value, json};
 
-use crate::{Error, NAME, NAMESPACE, credentials::Vault};
+use crate::{
+    Error, NAME, NAMESPACE,
+    credentials::{Credentials, Vault},
+};
 
 /// Runs the agent from `image`, which has `flotilla` on its path. The agent may do anything on the
 /// member, since any kind can be a template.
@@ -63,14 +66,26 @@ fn deployment_spec(image: &str, replicas: u16) -> Value {
     })
 }
 
+/// Whether the member has no agent that a hub still accepts as `cluster`. `None` if it has one, and
+/// that one's hub does not say.
+pub async fn is_dismissed(member: &Client, cluster: &str) -> Result<Option<bool>, Error> {
+    match credentials(member).await?.filter(|credentials| credentials.user.cluster == cluster) {
+        Some(credentials) => Ok(credentials.cluster().await.ok().map(|found| found.is_none())),
+        None => Ok(Some(true)),
+    }
+}
+
+async fn credentials(member: &Client) -> Result<Option<Credentials>, Error> {
+    match Vault::open(member).await {
+        Err(Error::Damaged) => Ok(None),
+        vault => Ok(vault?.credentials),
+    }
+}
+
 /// Removes the agent and its credentials, unless they serve another name than `cluster`. Returns
 /// whether there was anything.
 pub async fn uninstall(member: &Client, cluster: &str) -> Result<bool, Error> {
-    let credentials = match Vault::open(member).await {
-        Err(Error::Damaged) => None,
-        vault => vault?.credentials,
-    };
-    if credentials.is_some_and(|credentials| credentials.user.cluster != cluster) {
+    if credentials(member).await?.is_some_and(|credentials| credentials.user.cluster != cluster) {
         return Ok(false);
     }
     let (namespaced, global) = (ObjectKey::namespaced(NAMESPACE, NAME), ObjectKey::global(NAME));

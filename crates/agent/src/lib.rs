@@ -29,7 +29,7 @@ pub use self::{
     certificate::fingerprint,
     discovery::{CLUSTER_INFO, InvalidPin, PUBLIC_NAMESPACE, Pin, published_authorities},
     error::Error,
-    installation::{install, uninstall},
+    installation::{install, is_dismissed, uninstall},
     registration::{Registration, register},
     token::{InvalidToken, Token},
 };

@@ -1,7 +1,8 @@
 //! Serving the cluster with one set of credentials.
 
 use flotilla_api::{
-    capacity::ClusterCapacity, cluster::Cluster, endpoints::EndpointReport, names, work::Work,
+    capacity::ClusterCapacity, cluster::Cluster, endpoints::EndpointReport, leftover::Leftover,
+    names, work::Work,
 };
 use flotilla_interpretation::Interpretation;
 use flotilla_member::{Collector, Executor, HubStores, Monitor, UNSETTLED_WORKS};
@@ -59,8 +60,16 @@ fn start(
         works: Store::new(Endpoint::of::<Work>(hub), vec![UNSETTLED_WORKS]).packed(RECENT_WORKS),
     };
     let interpretation = Interpretation::with_definitions_from(hub, &member);
-    let throttled = Throttle::default().guard(to_member).client();
-    let executor = Executor::new(name, throttled, stores.works.clone(), interpretation.clone());
+    let leftovers = Store::new(Endpoint::of::<Leftover>(hub), Vec::new());
+    let executor = Executor::new(
+        name,
+        to_member,
+        stores.works.clone(),
+        leftovers.clone(),
+        interpretation.clone(),
+    );
+    let listener = executor.clone();
+    leftovers.subscribe(move |change| listener.notice_leftover(change));
     let reports = Store::new(Endpoint::of::<EndpointReport>(hub), Vec::new());
     let collector = Collector::new(name, member.clone(), reports.clone());
     let listener = collector.clone();
@@ -79,6 +88,7 @@ fn start(
     tasks.spawn(stores.clusters.follow(own.clone()));
     tasks.spawn(stores.capacities.follow(own));
     tasks.spawn(stores.works.follow(space.clone()));
+    tasks.spawn(leftovers.follow(space.clone()));
     tasks.spawn(reports.follow(space));
     tasks.spawn(collector.run(metrics.queue(&format!("endpoints/{name}"))));
     tasks.spawn(interpretation.follow());

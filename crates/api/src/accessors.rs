@@ -145,6 +145,22 @@ impl Work {
         self.status.as_ref()?.manifest_statuses.first()
     }
 
+    /// The condition that says that its cluster is ahead of a restored hub, if it has it.
+    pub fn restore_hold(&self) -> Option<&Condition> {
+        conditions::find(&self.status.as_ref()?.conditions, keys::AWAITING_APPROVAL_CONDITION)
+    }
+
+    /// The value of the annotation that approves that very hold.
+    pub fn restore_approval(&self) -> Option<String> {
+        self.restore_hold().map(|hold| format!("{:.0}", hold.last_transition_time.0))
+    }
+
+    /// Whether a person has let it overwrite what its cluster has.
+    pub fn is_restore_approved(&self) -> bool {
+        let given = self.metadata.annotation(keys::APPROVED_RESTORE_ANNOTATION);
+        given.is_some() && given == self.restore_approval().as_deref()
+    }
+
     /// Whether its current spec has been written to its cluster.
     pub fn is_applied(&self) -> bool {
         self.outcome().is_some_and(conditions::holds)

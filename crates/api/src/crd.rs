@@ -20,6 +20,7 @@ use crate::{
     cluster::Cluster,
     config::{ResourceInterpreterCustomization, ResourceInterpreterWebhookConfiguration},
     endpoints::EndpointReport,
+    leftover::Leftover,
     multicluster::{ServiceExport, ServiceImport},
     networking::{MultiClusterIngress, MultiClusterService},
     policy::{
@@ -88,6 +89,13 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         wide(column("MESSAGE", ".status.message")),
     ];
     let import_columns = [column("Type", ".spec.type"), column("IP", ".spec.ips"), age("Age")];
+    let leftover_columns = [
+        column("KIND", ".spec.object.kind"),
+        column("OBJECT-NAMESPACE", ".spec.object.namespace"),
+        column("OBJECT", ".spec.object.name"),
+        column("CAUSE", ".spec.cause"),
+        age("AGE"),
+    ];
     let category = &["karmada-io"];
     vec![
         define::<Cluster>(&[], &[], &cluster_columns),
@@ -114,6 +122,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         define::<ClusterCapacity>(&[], &[], &[]),
         define::<RolloutPolicy>(&[], &[], &[column("ON-FAILURE", ".spec.onFailure"), age("AGE")]),
         define::<StagedRollout>(&[], &[], &rollout_columns),
+        define::<Leftover>(&[], &[], &leftover_columns),
     ]
 }
 

@@ -52,6 +52,8 @@ pub const DEPENDED_BY_LABEL_PREFIX: &str = "resourcebinding.karmada.io/depended-
 pub const REVISION_LABEL: &str = "flotilla.dev/revision";
 /// `true` on a node whose pods are simulated.
 pub const SIMULATED_LABEL: &str = "flotilla.dev/simulated";
+/// `true` on a member's object that was released rather than deleted.
+pub const LEFTOVER_LABEL: &str = "flotilla.dev/leftover";
 
 /// The label that marks a binding as a dependency of the binding with this name.
 pub fn depended_by_label(namespace: Option<&str>, name: &str) -> String {
@@ -157,6 +159,22 @@ pub const HELD_REPLICAS_ANNOTATION: &str = "flotilla.dev/held-replicas";
 pub const UNHEALTHY_SINCE_ANNOTATION: &str = "flotilla.dev/unhealthy-since";
 /// The clusters that a failure keeps a binding from, each with the time of its recovery, as JSON.
 pub const ABSENT_FROM_ANNOTATION: &str = "flotilla.dev/absent-from";
+/// `true` on a policy whose workloads may be moved away from their volumes.
+pub const MOVE_WITHOUT_DATA_ANNOTATION: &str = "flotilla.dev/move-without-data";
+/// `true` on a binding whose workload has volumes, and may not be moved away from them.
+pub const STAYS_WITH_DATA_ANNOTATION: &str = "flotilla.dev/stays-with-data";
+/// The [`RemovalCause`](crate::work::RemovalCause) of a Work that the hub deletes.
+pub const REMOVAL_CAUSE_ANNOTATION: &str = "flotilla.dev/removal-cause";
+/// On a released object, as JSON: when and why it was left, and by which cluster's name.
+pub const LEFT_BEHIND_ANNOTATION: &str = "flotilla.dev/left-behind";
+/// `true` on a copy that was the member's own before a Work took it over.
+pub const ADOPTED_ANNOTATION: &str = "flotilla.dev/adopted";
+/// On a copy: the state of the Work that it was last written from.
+pub const DELIVERED_ANNOTATION: &str = "flotilla.dev/delivered";
+/// On a Work: the time of the [condition](AWAITING_APPROVAL_CONDITION) that a person has approved.
+pub const APPROVED_RESTORE_ANNOTATION: &str = "flotilla.dev/approved-restore";
+/// On the hub's ServiceAccount on a member: the ID of the hub that joined it.
+pub const HUB_ID_ANNOTATION: &str = "flotilla.dev/hub-id";
 
 // Finalizers
 
@@ -218,6 +236,8 @@ pub const APPLIED_CONDITION: &str = "Applied";
 pub const IN_SYNC_CONDITION: &str = "flotilla.dev/InSync";
 /// On such a Work, with the [`DriftReport`](crate::drift::DriftReport) as its message.
 pub const DRIFT_REPORT_CONDITION: &str = "flotilla.dev/DriftReport";
+/// True on a Work whose cluster has a newer state than a restored hub, and otherwise absent.
+pub const AWAITING_APPROVAL_CONDITION: &str = "flotilla.dev/AwaitingApproval";
 /// A Work is not suspended.
 pub const DISPATCHING_CONDITION: &str = "Dispatching";
 /// A MultiClusterService's providers and consumers have its Service.
@@ -237,6 +257,8 @@ pub const REMOVALS_HELD_REASON: &str = "RemovalsHeld";
 pub const QUOTA_EXCEEDED_REASON: &str = "QuotaExceeded";
 /// On the `FullyApplied` condition of a binding for which no plan can be made.
 pub const PLAN_FAILED_REASON: &str = "PlanFailed";
+/// On the `Applied` condition of a deleted Work whose objects are taking their time to go.
+pub const DELETION_PENDING_REASON: &str = "DeletionPending";
 /// On the conditions that report drift.
 pub const DRIFTED_REASON: &str = "Drifted";
 /// On the eviction task of a share that made way for a higher priority.

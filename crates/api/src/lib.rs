@@ -22,6 +22,7 @@ mod crd;
 pub mod drift;
 pub mod endpoints;
 pub mod keys;
+pub mod leftover;
 pub mod multicluster;
 pub mod names;
 pub mod networking;

@@ -51,6 +51,14 @@ pub fn endpoint_report(namespace: &str, service: &str) -> String {
     valid(format!("{namespace}.{service}"))
 }
 
+/// The namespace of a member's [record of removals](removal_record). Every cluster has it.
+pub const REMOVAL_RECORD_NAMESPACE: &str = "kube-system";
+
+/// The name of the ConfigMap on a member that lists the Works which have lately left it.
+pub fn removal_record(cluster: &str) -> String {
+    format!("flotilla-removed-works-{cluster}")
+}
+
 /// The name of a template's Works, such as `nginx-687f7fb96f`. `namespace` is empty for a
 /// cluster-scoped template.
 pub fn work_name(kind: &str, name: &str, namespace: &str) -> String {

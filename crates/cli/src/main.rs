@@ -1,6 +1,7 @@
 //! The `flotilla` command.
 
 mod commands;
+mod confirm;
 mod container;
 mod duration;
 mod eviction;

@@ -5,7 +5,7 @@ use flotilla_planner::{
     Binding, TemplateKey,
     brake::{approved_at, held_clusters},
 };
-use flotilla_runtime::{Edit, Endpoint, ObjectKey, RequestError};
+use flotilla_runtime::{Endpoint, ObjectKey, RequestError};
 use jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
@@ -73,7 +73,6 @@ pub async fn held(hub: &Client, namespace: Option<&str>) -> Result<Vec<Held>, Re
 
 /// Lets exactly these removals go ahead. Returns false if they are no longer what is held.
 pub async fn approve(hub: &Client, held: &Held) -> Result<bool, RequestError> {
-    const ATTEMPTS: u32 = 5;
     let (endpoint, approval) = match (&held.subject, &held.key.namespace) {
         (Subject::Everything(_), _) => (Endpoint::of::<Cluster>(hub), Timestamp::now().to_string()),
         (_, Some(_)) => (Endpoint::of::<Binding>(hub), held.clusters.join(",")),
@@ -81,21 +80,13 @@ pub async fn approve(hub: &Client, held: &Held) -> Result<bool, RequestError> {
     };
     let patch =
         json!({"metadata": {"annotations": {keys::APPROVED_REMOVALS_ANNOTATION: approval}}});
-    let mut attempt = 1;
-    loop {
-        let object: Value = endpoint.get(&held.key).await?.unwrap_or_default();
+    let is_same = |object: &Value| {
         let metadata = &object["metadata"];
-        let is_same = match metadata["annotations"][keys::HELD_REMOVALS_ANNOTATION].as_str() {
+        let is_held = match metadata["annotations"][keys::HELD_REMOVALS_ANNOTATION].as_str() {
             Some(_) if matches!(held.subject, Subject::Everything(_)) => true,
             now => now == Some(&approval),
         };
-        if !is_same || metadata["uid"] != *held.uid {
-            return Ok(false);
-        }
-        let version = metadata["resourceVersion"].as_str().unwrap_or_default();
-        match endpoint.edit(&held.key, Edit::Merge(version, patch.clone())).await {
-            Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
-            outcome => return outcome.map(|_| true),
-        }
-    }
+        is_held && metadata["uid"] == *held.uid
+    };
+    endpoint.merge_if(&held.key, is_same, &patch).await
 }

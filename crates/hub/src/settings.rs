@@ -115,9 +115,12 @@ async fn write_if_different(client: &Client, settings: &Settings) -> Result<(), 
     Ok(())
 }
 
+pub(crate) fn key() -> ObjectKey {
+    ObjectKey::namespaced(HUB_NAMESPACE, NAME)
+}
+
 async fn published(client: &Client) -> Result<Option<String>, RequestError> {
-    let key = ObjectKey::namespaced(HUB_NAMESPACE, NAME);
-    let stored: Option<ConfigMap> = Endpoint::of::<ConfigMap>(client).get(&key).await?;
+    let stored: Option<ConfigMap> = Endpoint::of::<ConfigMap>(client).get(&key()).await?;
     Ok(stored.and_then(|stored| stored.data?.remove(ENTRY)))
 }
 

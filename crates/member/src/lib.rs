@@ -9,6 +9,7 @@ mod collector;
 mod executor;
 mod identity;
 mod monitor;
+pub mod verdict;
 
 pub use collector::Collector;
 pub use executor::{Executor, UNSETTLED_WORKS};

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use flotilla_api::{
-    Metadata, keys, names,
+    Metadata, RawJson, keys, names,
     policy::{self, MovePreferences, Placement, PropagationSpec, ReplicaBounds},
-    work::{ObjectReference, SchedulePriority, Suspension, Work, WorkloadAffinityGroups},
+    work::{
+        ObjectReference, RemovalCause, SchedulePriority, Suspension, TargetCluster, Work,
+        WorkloadAffinityGroups,
+    },
 };
 use flotilla_interpreter::{Interpreter, Workload};
 use k8s_openapi::{
@@ -14,7 +17,8 @@ use k8s_openapi::{
 
 use crate::{
     Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, Template, TemplateKey,
-    activation, claim, dependencies, drift, missing_overrides, placement, rollout,
+    activation, claim, cluster_of, dependencies, drift, missing_overrides, moves, placement,
+    rollout, volumes::Volumes,
 };
 
 /// A binding that has yet to be placed, and the rest of what its policy says about that.
@@ -68,6 +72,14 @@ pub fn binding_of(work: &Work) -> Option<&str> {
     [keys::RESOURCE_BINDING_ID_LABEL, keys::CLUSTER_RESOURCE_BINDING_ID_LABEL]
         .iter()
         .find_map(|key| work.metadata.label(key))
+}
+
+/// The namespace and name of the binding that a Work was made for, which may be gone.
+pub fn binding_name_of(work: &Work) -> Option<(Option<&str>, &str)> {
+    let annotation = |key| work.metadata.annotation(key);
+    let name = annotation(keys::RESOURCE_BINDING_NAME_ANNOTATION)
+        .or(annotation(keys::CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION))?;
+    Some((annotation(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION), name))
 }
 
 /// The finalizer that holds a binding until its Works are deleted.
@@ -127,6 +139,10 @@ pub(crate) fn draft(
     }
     let may_preempt = policy.metadata.annotation(keys::PREEMPT_ANNOTATION) == Some("true")
         && class.is_some_and(|class| class.preemption_policy.as_deref() != Some("Never"));
+    let moves = MovePreferences::of(&policy.metadata)?;
+    // Whoever looks for a victim to preempt sees only the binding.
+    let stays = !moves.move_without_data && !Volumes::of(object).is_empty();
+    annotate(&mut binding, keys::STAYS_WITH_DATA_ANNOTATION, stays.then(|| "true".to_owned()));
     let rules = snapshot.binding.filter(|_| snapshot.is_dormant);
     let bounds_text = (rules.map_or(&policy.metadata, |stored| &stored.metadata))
         .annotation(keys::REPLICA_BOUNDS_ANNOTATION);
@@ -138,7 +154,7 @@ pub(crate) fn draft(
         bounds: bounds_text.map(str::parse).transpose()?.unwrap_or_default(),
         bounds_text: bounds_text.map(str::to_owned),
         may_preempt,
-        moves: MovePreferences::of(&policy.metadata)?,
+        moves,
         missing_class,
     })
 }
@@ -148,7 +164,10 @@ pub(crate) fn draft(
 pub fn unplaced(snapshot: Snapshot<'_>, policy: Option<&Policy>) -> Result<Option<Placed>, Error> {
     let template = snapshot.template;
     let own = snapshot.binding.filter(|stored| stored.spec.resource.uid == template.metadata.uid);
-    let is_kept = policy.is_some() || own.is_some_and(has_own_clusters);
+    let has_lost_binding = || fresh(snapshot).is_ok_and(|new| has_own_clusters(&new));
+    let is_kept = policy.is_some()
+        || own.is_some_and(has_own_clusters)
+        || (snapshot.binding.is_none() && has_lost_binding());
     let may_be_needed = own.is_some() || !snapshot.stored.possible_users(&template.key).is_empty();
     if !is_kept && !may_be_needed {
         return Ok(None);
@@ -304,7 +323,35 @@ fn fresh(snapshot: Snapshot<'_>) -> Result<Binding, Error> {
     let mut binding = Binding::default();
     binding.metadata.name = Some(name);
     binding.metadata.namespace.clone_from(&key.namespace);
-    binding.metadata.labels =
-        Some([(id_label(&binding).to_owned(), snapshot.template.derived_id("binding"))].into());
+
+    // A binding that was deleted by hand has left its Works, and its successor starts from them.
+    let survivors = surviving_works(&binding, snapshot);
+    let id = survivors.iter().find_map(|work| binding_of(work));
+    let id = id.map_or_else(|| snapshot.template.derived_id("binding"), str::to_owned);
+    binding.metadata.labels = Some([(id_label(&binding).to_owned(), id)].into());
+    let share = |work: &Arc<Work>| TargetCluster {
+        name: cluster_of(work).to_owned(),
+        replicas: moves::pods_of(work).try_into().unwrap_or_default(),
+        ..TargetCluster::default()
+    };
+    binding.spec.clusters =
+        survivors.iter().filter(|work| !work.is_dependency()).map(share).collect();
     Ok(binding)
+}
+
+fn surviving_works(
+    binding: &Binding,
+    Snapshot { template, stored, .. }: Snapshot<'_>,
+) -> Vec<Arc<Work>> {
+    let is_of_template = |manifest: &RawJson| {
+        manifest.to_value()["metadata"]["annotations"][keys::TEMPLATE_UID_ANNOTATION]
+            == template.metadata.uid()
+    };
+    let mut works =
+        stored.works_named_for(binding.metadata.namespace.as_deref(), binding.metadata.name());
+    works.retain(|work| {
+        work.removal_cause() == Some(RemovalCause::Unexplained)
+            && work.manifests().iter().any(is_of_template)
+    });
+    works
 }

@@ -181,7 +181,7 @@ pub fn approved_at(cluster: &Cluster) -> Option<Timestamp> {
 /// Whether deleting the Work would delete an object.
 pub(crate) fn is_live(work: &Work) -> bool {
     !work.metadata.is_deleting()
-        && work.spec.preserve_resources_on_deletion != Some(true)
+        && !work.preserves()
         && (work.is_applied() || work.copy().is_some())
 }
 

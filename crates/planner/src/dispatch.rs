@@ -140,6 +140,9 @@ pub fn render(
     }
     works.extend(leaving);
     crate::drift::mark(&mut works, binding);
+    for work in &mut works {
+        work.annotate(keys::REMOVAL_CAUSE_ANNOTATION, None);
+    }
     Ok(Plan { placed, works, obsolete, recheck_at })
 }
 
@@ -248,6 +251,18 @@ impl WorkPlan {
         let current = self.current.as_deref().filter(is_sent);
         (self.desired.as_ref().filter(is_sent))
             .is_some_and(|new| current.is_none_or(|old| old.manifests() != new.manifests()))
+    }
+
+    /// Sets or removes an annotation, even on a Work whose manifest is held back.
+    pub(crate) fn annotate(&mut self, key: &str, value: Option<&str>) {
+        if self.desired.is_none() {
+            let stale =
+                self.current.as_deref().filter(|work| work.metadata.annotation(key) != value);
+            self.desired = stale.cloned();
+        }
+        if let Some(work) = &mut self.desired {
+            set_annotation(&mut work.metadata, key, value.map(str::to_owned));
+        }
     }
 
     /// A held Work still learns that it is suspended, or whether to preserve its copy.

@@ -1,15 +1,11 @@
 //! Carries the drift mode from a policy to its bindings and Works, and their reports back.
 
 use flotilla_api::{
-    Metadata,
     drift::{DriftMode, DriftReport, UnknownDriftMode},
     keys,
 };
 
-use crate::{
-    Binding, Delivery, Policy, Stored, WorkPlan,
-    binding::{annotate, set_annotation},
-};
+use crate::{Binding, Delivery, Policy, Stored, WorkPlan, binding::annotate};
 
 pub(crate) fn take_mode(binding: &mut Binding, policy: &Policy) -> Result<(), UnknownDriftMode> {
     annotate(binding, keys::DRIFT_ANNOTATION, DriftMode::of(&policy.metadata)?.annotation());
@@ -32,14 +28,7 @@ pub(crate) fn inherit_mode(binding: &mut Binding, stored: &dyn Stored) {
 pub(crate) fn mark(works: &mut [WorkPlan], binding: &Binding) {
     let mode = DriftMode::of(&binding.metadata).unwrap_or_default().annotation();
     for plan in works {
-        let stale = (plan.current.as_deref())
-            .filter(|work| work.metadata.annotation(keys::DRIFT_ANNOTATION) != mode.as_deref());
-        if plan.desired.is_none() {
-            plan.desired = stale.cloned();
-        }
-        if let Some(work) = &mut plan.desired {
-            set_annotation(&mut work.metadata, keys::DRIFT_ANNOTATION, mode.clone());
-        }
+        plan.annotate(keys::DRIFT_ANNOTATION, mode.as_deref());
     }
 }
 

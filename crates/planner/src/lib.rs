@@ -32,11 +32,13 @@ pub mod quota;
 mod rebalance;
 mod render;
 mod report;
+pub mod retirement;
 pub mod rollout;
 pub mod services;
 mod template;
 #[cfg(test)]
 mod tests;
+pub mod volumes;
 
 use std::{sync::Arc, time::Duration};
 
@@ -56,7 +58,8 @@ use k8s_openapi::{
 
 pub use activation::{expects_claim, is_dormant};
 pub use binding::{
-    Draft, binding_finalizer, binding_id, binding_of, priority, queue_priority, unplaced,
+    Draft, binding_finalizer, binding_id, binding_name_of, binding_of, priority, queue_priority,
+    unplaced,
 };
 pub use claim::{
     Defeat, Exemption, claim, claimant, defeat, exemption, is_shared_service, marked,

@@ -24,6 +24,7 @@ use crate::{
     moves::inherited_labels,
     overrides::Overrides,
     placement::is_divided,
+    volumes::retain_claims_in_a_move,
 };
 
 /// etcd's default limit of 1.5 MiB, less room for the Work's status.
@@ -163,11 +164,16 @@ impl<'a> Manifest<'a> {
         if let Some(share) = particulars.share {
             self.interpreter.set_replicas(&mut object, share)?;
         }
-        let (object, applied) =
+        let (mut object, applied) =
             match self.overrides.apply(object, cluster, &|name| self.stored.namespace(name)) {
                 Ok(overridden) => overridden,
                 Err(error) => return Ok(refuse(error.to_string())),
             };
+        if let Some(own) = own {
+            retain_claims_in_a_move(&mut object, self.template.metadata.generation, own);
+        }
+        // A hub that failed between stating a cause and deleting the Work has left that behind.
+        particulars.notes.push((keys::REMOVAL_CAUSE_ANNOTATION, None));
         let key = &self.template.key;
         let renamed_from = (TemplateKey::of_manifest(&object) != *key).then(|| key.to_string());
         particulars.notes.push((keys::RENAMED_FROM_ANNOTATION, renamed_from));

@@ -4,6 +4,7 @@
 //! own settings. The results are data, for a terminal or a page to show. None holds a Secret's value.
 
 mod apply;
+pub mod drain;
 mod error;
 pub mod explain;
 mod marks;

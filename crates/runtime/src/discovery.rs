@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use http::{Request, header::ACCEPT};
 use kube::{
@@ -89,6 +89,17 @@ impl Catalog {
         self.kinds.iter().find(|served| {
             served.resource.kind == kind && served.resource.api_version == api_version
         })
+    }
+
+    /// Each kind once, in its preferred version.
+    pub fn preferred_kinds(&self) -> impl Iterator<Item = &ServedKind> {
+        let mut seen = HashSet::new();
+        self.kinds.iter().filter(move |it| seen.insert((&it.resource.group, &it.resource.kind)))
+    }
+
+    /// The preferred version of the kind with this name in this group.
+    pub fn preferred(&self, group: &str, kind: &str) -> Option<&ServedKind> {
+        self.kinds.iter().find(|it| it.resource.kind == kind && it.resource.group == group)
     }
 
     /// The kind that `NAME`, `NAME.GROUP` or `NAME.VERSION.GROUP` stands for, in any case. As in

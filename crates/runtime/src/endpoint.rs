@@ -8,7 +8,7 @@ use kube::{
         ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams,
         PostParams, Preconditions, ValidationDirective,
     },
-    core::Request,
+    core::{PartialObjectMeta, Request},
 };
 use serde::{
     Deserialize, Serialize,
@@ -84,12 +84,32 @@ impl Endpoint {
         namespace: Option<&str>,
         selector: Option<String>,
     ) -> Result<Vec<T>, RequestError> {
+        self.read_pages(namespace, selector, Request::list).await
+    }
+
+    /// Likewise, but the server sends only their metadata.
+    pub async fn list_metadata(
+        &self,
+        namespace: Option<&str>,
+        selector: Option<String>,
+    ) -> Result<Vec<ObjectMeta>, RequestError> {
+        let listed: Vec<PartialObjectMeta> =
+            self.read_pages(namespace, selector, Request::list_metadata).await?;
+        Ok(listed.into_iter().map(|object| object.metadata).collect())
+    }
+
+    async fn read_pages<T: DeserializeOwned>(
+        &self,
+        namespace: Option<&str>,
+        selector: Option<String>,
+        page: fn(&Request, &ListParams) -> Result<Prepared, kube::core::request::Error>,
+    ) -> Result<Vec<T>, RequestError> {
         let request = self.request(&ObjectKey::new(namespace, ""));
         let mut parameters =
             ListParams { label_selector: selector, ..ListParams::default().limit(500) };
         let mut objects = Vec::new();
         loop {
-            let answer = self.client.request_text(request.list(&parameters)?);
+            let answer = self.client.request_text(page(&request, &parameters)?);
             let mut page: Value = parse(&within(PAGE_DEADLINE, answer).await?)?;
             if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
                 for item in items {
@@ -123,6 +143,28 @@ impl Endpoint {
         parse(&self.send(self.patch(key, edit)?).await?)
     }
 
+    /// Merges `patch` into the object as long as it `qualifies`, reading it again after a conflict.
+    /// Gives whether it did.
+    pub async fn merge_if(
+        &self,
+        key: &ObjectKey,
+        qualifies: impl Fn(&Value) -> bool,
+        patch: &Value,
+    ) -> Result<bool, RequestError> {
+        const ATTEMPTS: u32 = 5;
+        let mut attempt = 1;
+        loop {
+            let Some(object) = self.get::<Value>(key).await?.filter(&qualifies) else {
+                return Ok(false);
+            };
+            let version = object["metadata"]["resourceVersion"].as_str().unwrap_or_default();
+            match self.edit(key, Edit::Merge(version, patch.clone())).await {
+                Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
+                outcome => return outcome.map(|_| true),
+            }
+        }
+    }
+
     /// Deletes the object with this UID, and its dependents in the background. Returns the object
     /// if the server does, as it will while finalizers hold it. One that is gone is no error.
     pub async fn delete(&self, key: &ObjectKey, uid: &str) -> Result<Option<Value>, RequestError> {
@@ -136,8 +178,9 @@ impl Endpoint {
         key: &ObjectKey,
         uid: &str,
         resource_version: &str,
-    ) -> Result<(), RequestError> {
-        self.send(self.deletion(key, uid, Some(resource_version))?).await.map(drop)
+    ) -> Result<Option<Value>, RequestError> {
+        let answer = self.send(self.deletion(key, uid, Some(resource_version))?).await?;
+        lingering(answer, uid)?.as_deref().map(parse).transpose()
     }
 
     pub(crate) async fn read(&self, key: &ObjectKey) -> Result<Option<String>, RequestError> {

@@ -123,6 +123,10 @@ impl<K> Mirror<K> {
         self.shelf.fetch(&self.entries.get(key)?.object)
     }
 
+    pub(crate) fn contains(&self, key: &ObjectKey) -> bool {
+        self.entries.contains_key(key)
+    }
+
     /// The objects of one namespace, or all of them, in key order.
     pub(crate) fn objects(&self, namespace: Option<&str>) -> Vec<Arc<K>> {
         self.keys(namespace).filter_map(|key| self.get(key)).collect()

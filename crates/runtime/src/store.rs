@@ -150,6 +150,11 @@ impl<K: DeserializeOwned + Send + Sync + 'static, const MANAGED_FIELDS: bool>
         self.0.mirror.read().get(key)
     }
 
+    /// Whether [`get`](Self::get) would give an object. It decodes none.
+    pub fn contains(&self, key: &ObjectKey) -> bool {
+        self.0.mirror.read().contains(key)
+    }
+
     /// The cached objects of one namespace, or all of them, in key order.
     pub fn list(&self, namespace: Option<&str>) -> Vec<Arc<K>> {
         self.0.mirror.read().objects(namespace)

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::harness::{Scenario, eventually, objects::*};
 
 /// For a test that taints a Cluster. What earlier tests left stays put once no policy claims it.
-fn tainting(namespace: &'static str) -> Scenario {
+pub fn tainting(namespace: &'static str) -> Scenario {
     let s = Scenario::apart(namespace);
     let policies = s.hub.get_global("policy.karmada.io/v1alpha1/propagationpolicies", "");
     let homes = policies["items"].as_array().unwrap().iter().map(|it| &it["metadata"]["namespace"]);
@@ -23,7 +23,7 @@ fn tainting(namespace: &'static str) -> Scenario {
 }
 
 /// Ordered groups of one cluster each.
-fn in_order(clusters: &[&str]) -> Value {
+pub fn in_order(clusters: &[&str]) -> Value {
     let term = |name| json!({"affinityName": name, "clusterNames": [name]});
     json!({"clusterAffinities": clusters.iter().map(term).collect::<Value>()})
 }

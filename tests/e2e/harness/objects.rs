@@ -95,3 +95,8 @@ pub fn condition(object: &Value, type_: &str) -> Value {
 pub fn keys(map: &Value) -> Vec<&str> {
     map.as_object().unwrap().keys().map(String::as_str).collect()
 }
+
+/// The labels of an object that was left behind, if its template had none.
+pub fn released() -> Value {
+    json!({"flotilla.dev/leftover": "true"})
+}

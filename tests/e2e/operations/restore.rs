@@ -1,81 +1,14 @@
-//! The steps of `docs/backup.md`, on a hub with an etcd of its own. It borrows member3 as `east`.
+//! The steps of `docs/backup.md`.
 
-use std::{path::Path, process::Command};
+use serde_json::json;
 
-use flotilla_local::{Fleet, Options, Programs};
-use serde_json::{Value, json};
-
+use super::plane::{ControlPlane, etcdctl, sending};
 use crate::harness::{
-    Cluster, FLOTILLA, Fault, Hub, RUNTIME, Requests, Scenario, Tether, assert_contains,
-    eventually, flotilla, objects::*, succeeds,
+    Fault, Requests, Scenario, Tether, assert_contains, eventually, objects::*, succeeds,
 };
 
-const WORKS: &str = "work.karmada.io/v1alpha1/works";
-
-/// A hub's etcd and Kubernetes, which stop when it is dropped.
-struct ControlPlane {
-    fleet: Fleet,
-    hub: Cluster,
-    address: String,
-}
-
-impl ControlPlane {
-    fn start(dir: &Path, namespace: &str) -> Self {
-        let options = Options {
-            dir: dir.to_owned(),
-            members: Some(0),
-            nodes: Some(0),
-            flotilla_exe: FLOTILLA.into(),
-        };
-        let fleet = RUNTIME.block_on(Fleet::start(options)).unwrap();
-        let address = format!("127.0.0.1:{}", fleet.port("flotilla-hub").unwrap());
-        Self { fleet, hub: Cluster::open(dir, "hub").in_namespace(namespace), address }
-    }
-
-    fn flotilla(&self, words: &[&str]) {
-        succeeds(flotilla(words).args(["--kubeconfig", &self.hub.kubeconfig]));
-    }
-
-    fn run_hub(&self, flags: &[&str]) -> Hub {
-        let log = self.fleet.log("flotilla-hub");
-        let hub = Hub::spawn(&self.hub, &self.hub.kubeconfig, &self.address, log, flags);
-        eventually(Some("1".to_owned()), || hub.metric("flotilla_caches_synced"));
-        hub
-    }
-
-    fn save(&self, snapshot: &Path) {
-        let mut save = etcdctl();
-        save.arg(format!("--endpoints=https://127.0.0.1:{}", self.fleet.port("etcd").unwrap()));
-        for (flag, file) in
-            [("--cacert", "ca.crt"), ("--cert", "client.crt"), ("--key", "client.key")]
-        {
-            save.arg(flag).arg(self.fleet.dir().join("pki/etcd").join(file));
-        }
-        succeeds(save.args(["snapshot", "save"]).arg(snapshot));
-    }
-
-    /// The Works that are being deleted.
-    fn deletions(&self) -> Vec<Value> {
-        let works = self.hub.in_namespace("karmada-es-east").get(WORKS, "")["items"].take();
-        let is_deleting = |work: &&Value| work["metadata"]["deletionTimestamp"].is_string();
-        works.as_array().unwrap().iter().filter(is_deleting).cloned().collect()
-    }
-}
-
-fn etcdctl() -> Command {
-    let mut command = Command::new(RUNTIME.block_on(Programs::etcdctl()).unwrap());
-    command.env("NO_PROXY", "127.0.0.1");
-    command
-}
-
-fn sending(name: &str, cluster: &str) -> Value {
-    let mut policy = policy(name, &[&config_map("", "")], on(&[cluster]));
-    policy["spec"]["resourceSelectors"][0]["name"] = name.into();
-    policy
-}
-
 #[test]
-fn restoring_an_old_snapshot_deletes_nothing_unasked() {
+fn a_restored_hub_changes_nothing_unasked() {
     let s = Scenario::new("restored");
     let folder = tempfile::Builder::new().prefix("flotilla-e2e-").tempdir().unwrap();
     let (dir, snapshot) = (folder.path().join("hub"), folder.path().join("snapshot.db"));
@@ -85,18 +18,20 @@ fn restoring_an_old_snapshot_deletes_nothing_unasked() {
         let line = format!("DELETE /api/v1/namespaces/{}/configmaps/{name}", s.namespace);
         east.inject(Fault::Fail(500), Requests::mentioning(&line))
     };
-    let names = ["changed", "newer", "regretted", "doomed"];
-    let copies = |pointer: &str| names.map(|name| s.copies(CONFIG_MAPS, name, pointer)[2].take());
+    let names = ["changed", "grown", "newer", "regretted", "doomed", "gone"];
+    let copies =
+        |pointer: &str| json!(names.map(|name| s.copies(CONFIG_MAPS, name, pointer)[2].take()));
 
     let plane = ControlPlane::start(&dir, s.namespace);
     plane.flotilla(&["init", "--url", &format!("https://{}", plane.address)]);
     let process = plane.run_hub(&["--on-no-fit=remove"]);
     plane.flotilla(&["join", "east", "--cluster-kubeconfig", &east.kubeconfig]);
     plane.hub.kubectl(&format!("create namespace {}", s.namespace));
-    for name in ["changed", "regretted", "doomed"] {
+    for name in names.into_iter().filter(|name| *name != "newer") {
         plane.hub.apply(&[&config_map(name, "old"), &sending(name, "east")]);
     }
-    eventually(json!(["old", null, "old", "old"]), || json!(copies("/data/key")));
+    plane.hub.kubectl("wait --for=condition=FullyApplied resourcebindings --all");
+    eventually(json!(["old", "old", null, "old", "old", "old"]), || copies("/data/key"));
 
     // The snapshot catches two deletions under way. One of them is taken back later.
     let (regretted, doomed) = (refuse("regretted"), refuse("doomed"));
@@ -104,13 +39,17 @@ fn restoring_an_old_snapshot_deletes_nothing_unasked() {
     eventually(2, || plane.deletions().len());
     plane.save(&snapshot);
     drop(regretted);
-    let desired = |plane: &ControlPlane| {
-        for name in ["changed", "newer", "regretted"] {
-            plane.hub.apply(&[&config_map(name, "new"), &sending(name, "east")]);
-        }
-    };
-    desired(&plane);
-    eventually(json!(["new", "new", "new", "old"]), || json!(copies("/data/key")));
+    let grown = with(&config_map("grown", "old"), json!({"data": {"added": "since"}}));
+    plane.hub.apply(&[&grown]);
+    for name in ["changed", "newer", "regretted"] {
+        plane.hub.apply(&[&config_map(name, "new"), &sending(name, "east")]);
+    }
+    plane.hub.kubectl("delete configmap gone");
+    let latest = json!(["new", "old", "new", "new", "old", null]);
+    eventually(latest.clone(), || copies("/data/key"));
+    let record =
+        || s.members[2].in_namespace("kube-system").get(CONFIG_MAPS, "flotilla-removed-works-east");
+    eventually(2, || record()["data"]["works"].as_str().unwrap_or_default().split(' ').count());
     let uids = copies("/metadata/uid");
 
     drop((process, plane, doomed));
@@ -120,38 +59,45 @@ fn restoring_an_old_snapshot_deletes_nothing_unasked() {
     );
     let plane = ControlPlane::start(&dir, s.namespace);
     let process = plane.run_hub(&["--on-no-fit=remove", "--hold-deletions"]);
-    eventually(json!(["old", "new", "new", "old"]), || json!(copies("/data/key")));
-    eventually(vec![true; 2], || {
-        let says_why = |work: &Value| work["status"].to_string().contains("--hold-deletions");
+    eventually(vec![true], || {
+        let says_why =
+            |work: &serde_json::Value| work["status"].to_string().contains("--hold-deletions");
         plane.deletions().iter().map(says_why).collect::<Vec<_>>()
     });
+    assert_contains(&process.log(), "deletions on members wait");
+    assert_eq!(copies("/data/key"), latest);
 
-    // The restored hub has never heard of this template, and a new one does not own its copy.
-    desired(&plane);
+    // With no flag, only the deletion that the hub had begun and the member had not yet seen goes ahead.
+    drop(process);
+    let _process = plane.run_hub(&["--on-no-fit=remove"]);
+    eventually(0, || plane.deletions().len());
+    let held = || plane.flotilla(&["approve", "--dry-run"]);
+    eventually(true, || held().contains("3 held"));
+    assert_contains(&plane.flotilla(&["status"]), "flotilla approve");
+    let is_listed =
+        |name: &str| plane.flotilla(&["leftovers"]).contains(&format!("ConfigMap/{name}"));
+    eventually([true; 2], || ["newer", "regretted"].map(is_listed));
+    assert_eq!(copies("/data/key"), json!(["new", "old", "new", "new", null, null]));
+    assert_eq!(copies("/data/added")[1], "since");
+
+    // A template that is brought up to date needs no approval. One that the hub never had needs a policy's leave.
+    for name in ["changed", "newer", "regretted"] {
+        plane.hub.apply(&[&config_map(name, "new"), &sending(name, "east")]);
+    }
     let applied = || condition(&plane.hub.get(BINDINGS, "newer-configmap"), "FullyApplied");
     eventually(true, || applied()["message"].as_str().is_some_and(|it| it.contains("Overwrite")));
     plane.hub.apply(&[&with(
         &sending("newer", "east"),
         json!({"spec": {"conflictResolution": "Overwrite"}}),
     )]);
-    eventually("True", || applied()["status"].take());
+    eventually([false; 2], || ["newer", "regretted"].map(is_listed));
+    eventually(true, || held().contains("2 held"));
 
-    let works = plane.deletions();
-    let mut names_of_works = works.iter().map(|work| work["metadata"]["name"].as_str().unwrap());
-    let regretted = names_of_works.find(|name| name.starts_with("regretted")).unwrap();
-    let space = plane.hub.in_namespace("karmada-es-east");
-    space.kubectl(&format!(
-        r#"patch work {regretted} --type=merge -p {{"metadata":{{"finalizers":null}}}}"#
-    ));
-    let binding = || plane.hub.get(BINDINGS, "regretted-configmap");
-    eventually("True", || condition(&binding(), "FullyApplied")["status"].take());
-    assert_eq!(copies("/metadata/uid"), uids);
-    assert_contains(&process.log(), "deletions on members wait");
+    assert_contains(&plane.flotilla(&["approve"]), "2 of 2 approved");
+    eventually(json!(["new", "old", "new", "new", null, "old"]), || copies("/data/key"));
+    eventually(json!(null), || copies("/data/added")[1].take());
+    assert_eq!(copies("/metadata/uid").as_array().unwrap()[..4], uids.as_array().unwrap()[..4]);
 
-    drop(process);
-    let _process = plane.run_hub(&["--on-no-fit=remove"]);
-    eventually(0, || plane.deletions().len());
-    assert_eq!(json!(copies("/data/key")), json!(["new", "new", "new", null]));
-    assert_eq!(copies("/metadata/uid")[..3], uids[..3]);
     plane.flotilla(&["unjoin", "east", "--cluster-kubeconfig", &east.kubeconfig]);
+    assert_eq!(record(), json!(null));
 }

@@ -76,12 +76,12 @@ fn a_running_workload_is_lifted_with_its_dependencies_and_not_restarted() {
     let again = succeeds(&mut promote(&s, namespace, "Deployment.v1.apps web --dependencies"));
     assert!(!again.contains("created"), "{again}");
 
-    // The user's own file now goes to the hub, and what it drops leaves the member.
+    // The user's own file now goes to the hub, and what it drops is the member's again.
     hub.apply(&[&deployment("web", 2)]);
     eventually(None, || {
         member.get(DEPLOYMENTS, "web").pointer("/spec/template/spec/containers/0/envFrom").cloned()
     });
-    eventually(Value::Null, || member.get(CONFIG_MAPS, "settings"));
+    eventually(released(), || member.get(CONFIG_MAPS, "settings")["metadata"]["labels"].take());
 }
 
 #[test]

@@ -144,7 +144,8 @@ fn object(kind: &str, spec: Value) -> Value {
 }
 
 fn crds_that_users_write() -> impl Iterator<Item = CustomResourceDefinition> {
-    let is_a_report = |kind: &str| ["ClusterCapacity", "EndpointReport"].contains(&kind);
+    let is_a_report =
+        |kind: &str| ["ClusterCapacity", "EndpointReport", "Leftover"].contains(&kind);
     flotilla_api::crds().into_iter().filter(move |crd| !is_a_report(&crd.spec.names.kind))
 }
 

@@ -113,8 +113,13 @@ fn every_webhook_fails_closed_and_only_for_what_is_ours_or_protected() {
             let name = format!("{}.{group}", rule["resources"][0].as_str().unwrap());
             installed.contains(&name)
         };
+        // The API server itself picks our namespaces and CRDs out by name.
+        let condition = webhook["matchConditions"][0]["expression"].as_str().unwrap_or_default();
+        let picks_ours = condition.contains(r#"name.startsWith("karmada-es-")"#)
+            && installed.iter().all(|name| condition.contains(name));
         assert!(
             webhook["rules"].as_array().unwrap().iter().all(is_ours)
+                || picks_ours
                 || webhook["objectSelector"]["matchLabels"][DELETION_PROTECTED_LABEL] == "Always"
         );
         let route = webhook["clientConfig"]["url"].as_str().unwrap();

@@ -7,9 +7,11 @@ use crate::{Metadata, keys};
 /// How a policy's workloads move between clusters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MovePreferences {
-    /// Whether new replicas are healthy before old ones go. If unset, that holds for drains and
-    /// failbacks only.
+    /// Whether new replicas are healthy before old ones go. If unset, that holds wherever the old
+    /// ones are serving.
     pub add_before_remove: Option<bool>,
+    /// Whether a workload may be moved away from its volumes.
+    pub move_without_data: bool,
     /// How long a cluster must have been healthy before workloads return to it, if they ever do.
     pub failback_after: Option<SignedDuration>,
 }
@@ -27,13 +29,10 @@ pub struct MovePreferenceError {
 impl MovePreferences {
     /// Reads a policy's annotations.
     pub fn of(policy: &ObjectMeta) -> Result<Self, MovePreferenceError> {
+        let switch = |key| read(policy, key, r#""true" or "false""#, |text| text.parse().ok());
         Ok(Self {
-            add_before_remove: read(
-                policy,
-                keys::ADD_BEFORE_REMOVE_ANNOTATION,
-                r#""true" or "false""#,
-                |text| text.parse().ok(),
-            )?,
+            add_before_remove: switch(keys::ADD_BEFORE_REMOVE_ANNOTATION)?,
+            move_without_data: switch(keys::MOVE_WITHOUT_DATA_ANNOTATION)?.unwrap_or_default(),
             failback_after: read(
                 policy,
                 keys::FAILBACK_ANNOTATION,

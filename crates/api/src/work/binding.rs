@@ -95,7 +95,7 @@ pub struct ResourceBindingSpec {
     pub workload_affinity_groups: Option<WorkloadAffinityGroups>,
 }
 
-/// Identifies a template.
+/// Identifies an object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectReference {

@@ -2,8 +2,10 @@
 
 mod binding;
 mod manifest;
+mod removal;
 mod replicas;
 
 pub use binding::*;
 pub use manifest::*;
+pub use removal::*;
 pub use replicas::*;

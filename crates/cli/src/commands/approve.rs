@@ -1,8 +1,13 @@
-//! `flotilla approve`: releases the removals that the deletion brake holds.
+//! `flotilla approve`: lets go ahead what the deletion brake holds, and what a restored hub holds back.
 
 use anyhow::{Context, Result};
-use flotilla_hub::brake::{Held, Subject, approve, held};
+use flotilla_hub::{
+    brake::{self, Subject},
+    restore,
+};
+use flotilla_runtime::RequestError;
 use futures::{StreamExt, stream};
+use kube::Client;
 
 use crate::{
     object::Namespaces,
@@ -12,14 +17,14 @@ use crate::{
 
 const CONCURRENT_WRITES: usize = 8;
 
-/// Let the removals that the deletion brake holds go ahead
+/// Let the removals that the deletion brake holds go ahead, and a restored hub overwrite newer copies
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     hub: Target,
     #[command(flatten)]
     scope: Namespaces,
-    /// Only what would leave this cluster and no other
+    /// Only what would change on this cluster and no other
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
     /// List what is held, and approve nothing
@@ -27,27 +32,36 @@ pub struct Arguments {
     dry_run: bool,
 }
 
+enum Held {
+    Removal(brake::Held),
+    Restore(Box<restore::Held>),
+}
+
 pub async fn run(Arguments { hub, scope, cluster, dry_run }: Arguments) -> Result<()> {
     let hub = hub.client().await?;
     let mut all =
         held(&hub, scope.namespace.as_deref()).await.context("cannot list what is held")?;
-    all.retain(|held| cluster.as_ref().is_none_or(|name| held.clusters == [name.as_str()]));
+    all.retain(|held| cluster.as_ref().is_none_or(|name| held.clusters() == [name.as_str()]));
     if all.is_empty() {
-        say("The deletion brake holds nothing here.");
+        say("The deletion brake holds nothing here, and no copy is newer than the hub's.");
         return Ok(());
     }
     if dry_run {
         for held in &all {
-            say(format_args!("{}: held", describe(held)));
+            say(format_args!("{}: held", held.describe()));
         }
-        say(format_args!("{} held. Approve without --dry-run, or revert the change.", all.len()));
+        let has_restores = all.iter().any(|held| matches!(held, Held::Restore(_)));
+        let otherwise =
+            if has_restores { "apply the current templates" } else { "revert the change" };
+        say(format_args!("{} held. Approve without --dry-run, or {otherwise}.", all.len()));
         return Ok(());
     }
-    let answers = stream::iter(&all).map(async |held| (held, approve(&hub, held).await));
+
+    let answers = stream::iter(&all).map(async |held| (held, held.approve(&hub).await));
     let (mut answers, mut approved) = (answers.buffered(CONCURRENT_WRITES), 0);
     while let Some((held, answer)) = answers.next().await {
-        let subject = describe(held);
-        if answer.with_context(|| format!("cannot approve the removal of {subject}"))? {
+        let subject = held.describe();
+        if answer.with_context(|| format!("cannot approve {subject}"))? {
             approved += 1;
             say(format_args!("{subject}: approved"));
         } else {
@@ -58,10 +72,42 @@ pub async fn run(Arguments { hub, scope, cluster, dry_run }: Arguments) -> Resul
     Ok(())
 }
 
-fn describe(held: &Held) -> String {
-    let clusters = held.clusters.join(", ");
-    one_line(&match &held.subject {
-        Subject::Workload(template) => format!("{template} from {clusters}"),
-        Subject::Everything(count) => format!("all {count} objects from {clusters}"),
-    })
+async fn held(hub: &Client, namespace: Option<&str>) -> Result<Vec<Held>, RequestError> {
+    let removals = brake::held(hub, namespace).await?;
+    let restores = match restore::held(hub, namespace).await {
+        // A namespace's own users may approve its removals, but may not read Works.
+        Err(error) if error.status().is_some_and(|answer| answer.code == 403) => Vec::new(),
+        listed => listed?,
+    };
+    let restores = restores.into_iter().map(|held| Held::Restore(Box::new(held)));
+    Ok(removals.into_iter().map(Held::Removal).chain(restores).collect())
+}
+
+impl Held {
+    fn clusters(&self) -> &[String] {
+        match self {
+            Self::Removal(held) => &held.clusters,
+            Self::Restore(held) => std::slice::from_ref(&held.cluster),
+        }
+    }
+
+    async fn approve(&self, hub: &Client) -> Result<bool, RequestError> {
+        match self {
+            Self::Removal(held) => brake::approve(hub, held).await,
+            Self::Restore(held) => restore::approve(hub, held).await,
+        }
+    }
+
+    fn describe(&self) -> String {
+        let clusters = self.clusters().join(", ");
+        one_line(&match self {
+            Self::Removal(held) => match &held.subject {
+                Subject::Workload(template) => format!("{template} from {clusters}"),
+                Subject::Everything(count) => format!("all {count} objects from {clusters}"),
+            },
+            Self::Restore(held) => {
+                format!("{} on {clusters}, back to the restored hub's state", held.object)
+            }
+        })
+    }
 }

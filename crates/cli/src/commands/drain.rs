@@ -3,17 +3,24 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, bail};
-use flotilla_hub::membership::{Error, begin_drain, drain_progress};
+use flotilla_hub::{
+    leftovers,
+    membership::{Error, begin_drain, drain_progress},
+};
 use flotilla_planner::{TemplateKey, moves::Fate};
+use flotilla_preview::drain::{Outlook, forecast};
+use kube::Client;
 use tokio::time::Instant;
 
 use crate::{
     duration,
-    output::{one_line, say},
+    output::{count, one_line, say},
     target::Target,
 };
 
 const POLL: Duration = Duration::from_secs(1);
+/// Of the copies that stay for one reason, a summary names this many.
+const NAMED: usize = 5;
 
 type Copies = BTreeMap<TemplateKey, Fate>;
 
@@ -24,29 +31,37 @@ pub struct Arguments {
     name: String,
     #[command(flatten)]
     hub: Target,
-    /// Also delete the duplicated copies that no other cluster takes over, volume claims included.
-    /// The last copy of an object stays
+    /// Also delete the duplicated copies that no other cluster takes over. The last copy of an object
+    /// stays, and so does a workload that has volumes
     #[arg(long)]
     all: bool,
+    /// Say what would move and what would stay, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     /// How long to watch. The hub goes on draining after that
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration::parse)]
     timeout: Duration,
 }
 
-pub async fn run(Arguments { name, hub, all, timeout }: Arguments) -> Result<()> {
+pub async fn run(Arguments { name, hub, all, dry_run, timeout }: Arguments) -> Result<()> {
     let (hub, deadline) = (hub.client().await?, Instant::now() + timeout);
+    if dry_run {
+        return predict(&hub, &name, all).await;
+    }
     begin_drain(&hub, &name, all).await?;
     say(format_args!("Draining {name}. `flotilla uncordon {name}` ends that."));
-    let mut shown = Copies::new();
+    let (mut shown, mut gone) = (Copies::new(), 0);
     loop {
         match drain_progress(&hub, &name).await {
             Ok(Some(copies)) => {
                 for line in news(&shown, &copies) {
                     say(one_line(&line));
                 }
+                gone += shown.keys().filter(|key| !copies.contains_key(key)).count();
                 shown = copies;
                 if moving(&shown) == 0 {
-                    say(summary(&name, &shown));
+                    let left = leftovers::list(&hub, Some(&name)).await.map_or(0, |all| all.len());
+                    say(summary(&name, &shown, gone, left));
                     return Ok(());
                 }
             }
@@ -55,12 +70,30 @@ pub async fn run(Arguments { name, hub, all, timeout }: Arguments) -> Result<()>
             Err(error) => return Err(error.into()),
         }
         if Instant::now() >= deadline {
-            staying(&shown).for_each(say);
+            staying(&shown).into_iter().for_each(say);
             let left = moving(&shown);
             bail!("gave up waiting with {left} still to move; the hub goes on draining {name}");
         }
         tokio::time::sleep(POLL).await;
     }
+}
+
+async fn predict(hub: &Client, name: &str, all: bool) -> Result<()> {
+    let (mut leaving, mut remaining) = (0, 0);
+    for (key, outlook) in forecast(hub, name, all).await? {
+        let (tally, words) = match outlook {
+            Outlook::Leaves(to) if to.is_empty() => (&mut leaving, "would be removed".to_owned()),
+            Outlook::Leaves(to) => (&mut leaving, format!("would move to {}", to.join(", "))),
+            Outlook::Remains(Fate::Moving(why)) => (&mut remaining, format!("would wait: {why}")),
+            Outlook::Remains(Fate::Staying(why)) => (&mut remaining, format!("would stay: {why}")),
+        };
+        *tally += 1;
+        say(one_line(&format!("{key} {words}.")));
+    }
+    say(format_args!(
+        "{leaving} would leave {name}, and {remaining} would remain. Nothing was changed."
+    ));
+    Ok(())
 }
 
 fn moving(copies: &Copies) -> usize {
@@ -81,19 +114,68 @@ fn news(old: &Copies, new: &Copies) -> Vec<String> {
     lines
 }
 
-fn staying(copies: &Copies) -> impl Iterator<Item = String> {
-    copies.iter().filter_map(|(key, fate)| match fate {
-        Fate::Staying(why) => Some(one_line(&format!("{key} stays: {why}."))),
-        Fate::Moving(_) => None,
-    })
+fn staying(copies: &Copies) -> Vec<String> {
+    let mut by_reason: BTreeMap<&str, Vec<&TemplateKey>> = BTreeMap::new();
+    for (key, fate) in copies {
+        if let Fate::Staying(why) = fate {
+            by_reason.entry(why).or_default().push(key);
+        }
+    }
+    let mut lines = Vec::new();
+    for (why, keys) in by_reason {
+        lines.extend(keys.iter().take(NAMED).map(|key| one_line(&format!("{key} stays: {why}."))));
+        if let more @ 1.. = keys.len().saturating_sub(NAMED) {
+            lines.push(format!("The same goes for {more} more, which --dry-run lists."));
+        }
+    }
+    lines
 }
 
-fn summary(name: &str, copies: &Copies) -> String {
-    let mut lines: Vec<String> = staying(copies).collect();
-    lines.push(if lines.is_empty() {
+fn summary(name: &str, copies: &Copies, gone: usize, leftovers: usize) -> String {
+    let mut lines = staying(copies);
+    lines.push(format!("Gone: {gone}. Staying: {}.", copies.len()));
+    lines.extend((leftovers > 0).then(|| {
+        format!(
+            "Left behind: {}. See `flotilla leftovers --cluster {name}`.",
+            count(leftovers, "object")
+        )
+    }));
+    lines.push(if copies.is_empty() {
         format!("{name} is drained.")
     } else {
         format!("{name} is drained of all that can move.")
     });
     lines.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_planner::GroupKind;
+
+    use super::*;
+
+    #[test]
+    fn a_summary_stays_short_however_many_copies_stay() {
+        let key = |number: usize| TemplateKey {
+            kind: GroupKind::new("v1", "Secret"),
+            namespace: None,
+            name: format!("s{number:03}"),
+        };
+        let mut copies: Copies =
+            (0..200).map(|it| (key(it), Fate::Staying("it is needed"))).collect();
+        copies.insert(key(999), Fate::Staying("its volumes are here"));
+        let summary = summary("east", &copies, 7, 1);
+        let lines: Vec<&str> = summary.lines().skip(NAMED - 1).collect();
+        assert_eq!(
+            lines,
+            [
+                "Secret s004 stays: it is needed.",
+                "The same goes for 195 more, which --dry-run lists.",
+                "Secret s999 stays: its volumes are here.",
+                "Gone: 7. Staying: 201.",
+                "Left behind: 1 object. See `flotilla leftovers --cluster east`.",
+                "east is drained of all that can move.",
+            ]
+        );
+    }
 }

@@ -16,6 +16,7 @@ mod init;
 mod interpret;
 mod join;
 mod kubeconfig;
+mod leftovers;
 mod logs;
 mod migrate;
 mod node;
@@ -29,6 +30,7 @@ mod taint;
 mod token;
 mod top;
 mod uncordon;
+mod uninstall;
 mod unjoin;
 mod up;
 mod validate;
@@ -42,6 +44,7 @@ pub enum Command {
     Up(up::Arguments),
     Down(down::Arguments),
     Init(init::Arguments),
+    Uninstall(uninstall::Arguments),
     Migrate(migrate::Arguments),
     Hub(hub::Arguments),
     Join(join::Arguments),
@@ -55,6 +58,7 @@ pub enum Command {
     Drain(drain::Arguments),
     Rollout(rollout::Arguments),
     Approve(approve::Arguments),
+    Leftovers(leftovers::Arguments),
     Promote(promote::Arguments),
     Status(status::Arguments),
     Get(get::Arguments),
@@ -100,6 +104,7 @@ impl Command {
             Self::Up(arguments) => up::run(arguments).await,
             Self::Down(arguments) => down::run(arguments).await,
             Self::Init(arguments) => init::run(arguments).await,
+            Self::Uninstall(arguments) => uninstall::run(arguments).await,
             Self::Migrate(arguments) => migrate::run(arguments).await,
             Self::Hub(arguments) => hub::run(arguments).await,
             Self::Join(arguments) => join::run(arguments).await,
@@ -113,6 +118,7 @@ impl Command {
             Self::Drain(arguments) => drain::run(arguments).await,
             Self::Rollout(arguments) => rollout::run(arguments).await,
             Self::Approve(arguments) => approve::run(arguments).await,
+            Self::Leftovers(arguments) => leftovers::run(arguments).await,
             Self::Promote(arguments) => promote::run(arguments).await,
             Self::Status(arguments) => status::run(arguments).await,
             Self::Get(arguments) => get::run(arguments).await,

@@ -3,12 +3,16 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use flotilla_hub::membership::{Departure, unjoin};
+use flotilla_hub::membership::{Departure, Farewell, unjoin};
 use flotilla_runtime::connect;
 
-use crate::{duration, output::say, target::Target};
+use crate::{
+    duration,
+    output::{count, say},
+    target::Target,
+};
 
-/// Remove a member cluster, and delete what the hub placed on it, namespaces excepted
+/// Remove a member cluster. A copy on it is deleted once its replacement is healthy, and otherwise stays
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The cluster's name
@@ -34,21 +38,29 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         None => None,
     };
     let name = &arguments.name;
-    say(
-        match unjoin(&arguments.hub.client().await?, name, member.as_ref(), arguments.timeout)
-            .await?
-        {
-            Departure::Emptied => format!("{name} has left."),
-            Departure::Abandoned => {
-                format!("{name} has left. It was not Ready, so its copies are still on it.")
-            }
-            Departure::AlreadyGone => {
-                format!(
-                    "{name} had left already. The hub's ServiceAccount or agent on it is now removed."
-                )
-            }
-        },
-    );
+    let Farewell { departure, leftovers } =
+        unjoin(&arguments.hub.client().await?, name, member.as_ref(), arguments.timeout).await?;
+    say(match departure {
+        Departure::Emptied => format!("{name} has left."),
+        Departure::Abandoned => {
+            format!("{name} has left. It was not Ready, so its copies are still on it.")
+        }
+        Departure::AlreadyGone => {
+            format!(
+                "{name} had left already. The hub's ServiceAccount or agent on it is now removed."
+            )
+        }
+    });
+    let (namespaces, objects): (Vec<_>, Vec<_>) =
+        leftovers.into_iter().partition(|leftover| leftover.spec.object.kind == "Namespace");
+    if let Some(table) = super::leftovers::table(&objects) {
+        say(format_args!(
+            "These stay on it, with the label flotilla.dev/leftover=true:\n\n{table}\n"
+        ));
+    }
+    if !namespaces.is_empty() {
+        say(format_args!("It keeps {} from the hub.", count(namespaces.len(), "namespace")));
+    }
     if member.is_none() {
         say(
             "The hub's ServiceAccount or agent is still on it. Run this again with --cluster-kubeconfig to remove that.",

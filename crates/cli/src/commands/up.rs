@@ -126,6 +126,9 @@ async fn federate(fleet: &Fleet, arguments: &Arguments) -> Result<()> {
     let url = format!("https://{address}").parse()?;
     // The proxy comes last: an API server that finds no hub waits up to 30 s to look again.
     install_with_proxy(&hub, &url, false).await?;
+    // Its garbage collector would take up to 30 s to learn of bindings, and until then a deletion in
+    // the foreground would not wait for the copies.
+    fleet.restart("hub-controller-manager")?;
     let flags = [
         "hub".as_ref(),
         "--kubeconfig".as_ref(),

@@ -15,6 +15,7 @@ mod rebalancers;
 mod revisions;
 mod services;
 mod steps;
+mod strays;
 mod warnings;
 
 use std::{error::Error, fmt::Display, hash::Hash, sync::Arc};
@@ -38,6 +39,7 @@ pub(crate) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     tasks.spawn(rebalancers::start(hub));
     tasks.spawn(revisions::start(hub));
     services::start(hub, tasks);
+    tasks.spawn(strays::start(hub));
     if hub.tells_every_step {
         steps::subscribe(hub);
     }

@@ -1,18 +1,17 @@
 //! Gives every member a Work for each of the hub's namespaces.
 //!
-//! A namespace owns those Works, so Kubernetes' garbage collector deletes them with it.
+//! A namespace owns those Works, so Kubernetes' garbage collector deletes them with it. The
+//! `strays` controller then gives the cause.
 
 use std::sync::Arc;
 
-use flotilla_api::{Metadata, conditions, work::Work};
+use flotilla_api::{Metadata, conditions, keys, work::Work};
 use flotilla_planner::{
     GroupKind, Obstacle, Template, cluster_of, follows_automatically, overrides::concerns,
 };
 use flotilla_runtime::{Event, Next, ObjectKey, Priority, Queue, RequestError, Severity};
 use futures::{FutureExt, future::join_all};
-use k8s_openapi::{
-    api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::OwnerReference,
-};
+use k8s_openapi::api::core::v1::ObjectReference;
 
 use super::propagation::{reference, template_key};
 use crate::state::{Hub, indexes::WORKS_BY_OWNER};
@@ -56,7 +55,9 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     });
     let (wake, events) = (queue.clone(), hub.events.clone());
     hub.works.subscribe(move |change| {
-        let Some(owner) = change.states().find_map(namespace_of).filter(|_| !change.initial) else {
+        let Some(owner) =
+            change.states().find_map(Work::owning_namespace).filter(|_| !change.initial)
+        else {
             return;
         };
         if change.affects(|work| work.metadata.generation) {
@@ -65,6 +66,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
         // A namespace has no binding to show a failure on.
         if let Some(work) = change.new.as_deref()
             && let Some(failure) = work.outcome().filter(|outcome| !conditions::holds(outcome))
+            && failure.reason != keys::DELETION_PENDING_REASON
             && change.affects(|work| work.outcome().map(conditions::holds))
         {
             let about = ObjectReference {
@@ -92,11 +94,6 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     let shared = hub.clone();
     super::run(hub.clone(), "namespaces", 4, queue, move |key, _| reconcile(shared.clone(), key))
         .map(|()| drop(subscription))
-}
-
-/// The namespace that a Work carries, if it follows by itself.
-pub(super) fn namespace_of(work: &Work) -> Option<&OwnerReference> {
-    work.metadata.owner_references.iter().flatten().find(|owner| owner.kind == "Namespace")
 }
 
 async fn reconcile(hub: Arc<Hub>, key: ObjectKey) -> Result<Next, Error> {

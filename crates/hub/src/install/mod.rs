@@ -3,6 +3,7 @@
 pub mod migration;
 pub mod proxy;
 mod roles;
+mod uninstall;
 
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -25,6 +26,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use self::migration::Phase;
+pub use self::uninstall::{census, uninstall};
 use crate::{
     certificate::{self, Bundle},
     identity::{self, ACCOUNT},
@@ -78,6 +80,11 @@ pub enum Error {
         "the API server does not serve {0}; see the conditions of that CustomResourceDefinition"
     )]
     NotServed(String),
+    /// A CRD's deletion did not finish in time.
+    #[error(
+        "the CRD {0} is still being deleted; see whose finalizers hold its objects, and run this again"
+    )]
+    StillHeld(String),
 }
 
 /// Where the API server reaches the hub: `https://HOST` or `https://HOST:PORT`.
@@ -126,12 +133,7 @@ pub async fn install(client: &Client, url: &HubUrl) -> Result<(), Error> {
 
 /// Like [`install`], and turns the cluster proxy on or off.
 pub async fn install_with_proxy(client: &Client, url: &HubUrl, is_on: bool) -> Result<(), Error> {
-    if migration::is_karmadas(client).await? {
-        return Err(Error::Karmada);
-    }
-    if migration::Progress::fetch(client).await?.is_some_and(|it| it.phase != Phase::Done) {
-        return Err(Error::Migrating);
-    }
+    refuse_if_not_ours(client).await?;
     if is_on {
         proxy::check(client, url).await?;
     } else {
@@ -212,6 +214,16 @@ pub async fn disable(client: &Client) -> Result<(), Error> {
 /// Whether the API server has nodes. Its own controllers would then run every template there too.
 pub async fn runs_workloads(client: &Client) -> Result<bool, Error> {
     Ok(!Endpoint::of::<Node>(client).list::<IgnoredAny>(None).await?.is_empty())
+}
+
+async fn refuse_if_not_ours(client: &Client) -> Result<(), Error> {
+    if migration::is_karmadas(client).await? {
+        return Err(Error::Karmada);
+    }
+    if migration::Progress::fetch(client).await?.is_some_and(|it| it.phase != Phase::Done) {
+        return Err(Error::Migrating);
+    }
+    Ok(())
 }
 
 async fn stored_bundle(client: &Client) -> Result<Option<Bundle>, Error> {

@@ -15,7 +15,7 @@ pub(super) fn hub() -> Value {
         {"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]},
         {"apiGroups": ["work.karmada.io"], "resources": ["*"], "verbs": ["create", "update", "delete"]},
         {"apiGroups": ["flotilla.dev"], "resources": ["clustercapacities"], "verbs": ["create"]},
-        {"apiGroups": ["flotilla.dev"], "resources": ["stagedrollouts", "endpointreports"], "verbs": ["create", "delete"]},
+        {"apiGroups": ["flotilla.dev"], "resources": ["stagedrollouts", "endpointreports", "leftovers"], "verbs": ["create", "delete"]},
         // What is derived from ServiceImports and ServiceExports.
         {"apiGroups": [""], "resources": ["services"], "verbs": ["create", "delete"]},
         {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["create", "delete"]},

@@ -25,6 +25,7 @@ pub(super) struct Tokens {
 pub(super) async fn create(
     member: &Client,
     cluster: &str,
+    hub_id: &str,
     deadline: Instant,
 ) -> Result<Tokens, Error> {
     let (account, role) = (account_name(cluster), role_name(cluster));
@@ -37,6 +38,9 @@ pub(super) async fn create(
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
         "subjects": [{"kind": "ServiceAccount", "namespace": CLUSTER_NAMESPACE, "name": account}],
     });
+    let mut signed = metadata(Some(CLUSTER_NAMESPACE), &account);
+    signed["annotations"] = json!({keys::HUB_ID_ANNOTATION: hub_id});
+    let impersonator = metadata(Some(CLUSTER_NAMESPACE), IMPERSONATOR);
     let objects = [
         (Endpoint::of::<Namespace>(member), json!({"metadata": metadata(None, CLUSTER_NAMESPACE)})),
         (
@@ -44,6 +48,8 @@ pub(super) async fn create(
             json!({"metadata": metadata(None, &role), "rules": rules}),
         ),
         (Endpoint::of::<ClusterRoleBinding>(member), binding),
+        (Endpoint::of::<ServiceAccount>(member), json!({"metadata": signed})),
+        (Endpoint::of::<ServiceAccount>(member), json!({"metadata": impersonator})),
     ];
     for (endpoint, object) in objects {
         endpoint
@@ -54,6 +60,42 @@ pub(super) async fn create(
     let (controller, impersonator) =
         tokio::try_join!(token(member, &account, deadline), token(member, IMPERSONATOR, deadline))?;
     Ok(Tokens { controller, impersonator })
+}
+
+/// Whose the account for a cluster's name is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Holder {
+    Nobody,
+    ThisHub,
+    OtherHub,
+    /// Karmada made it, or a release that did not sign its accounts.
+    Unsigned,
+}
+
+pub(super) async fn holder(
+    member: &Client,
+    cluster: &str,
+    hub_id: &str,
+) -> Result<Holder, RequestError> {
+    let account: Option<ServiceAccount> =
+        Endpoint::of::<ServiceAccount>(member).get(&account_key(cluster)).await?;
+    Ok(match account.as_ref().map(|it| it.metadata.annotation(keys::HUB_ID_ANNOTATION)) {
+        None => Holder::Nobody,
+        Some(None) => Holder::Unsigned,
+        Some(Some(id)) if id == hub_id => Holder::ThisHub,
+        Some(Some(_)) => Holder::OtherHub,
+    })
+}
+
+/// Marks the account as this hub's, if it exists and is no hub's yet.
+pub(crate) async fn sign(member: &Client, cluster: &str, hub_id: &str) -> Result<(), RequestError> {
+    let is_unsigned =
+        |account: &Value| account["metadata"]["annotations"][keys::HUB_ID_ANNOTATION].is_null();
+    let patch = json!({"metadata": {"annotations": {keys::HUB_ID_ANNOTATION: hub_id}}});
+    Endpoint::of::<ServiceAccount>(member)
+        .merge_if(&account_key(cluster), is_unsigned, &patch)
+        .await
+        .map(drop)
 }
 
 /// Removes what [`create`] made, except the namespace and what other hubs still use. Returns
@@ -102,11 +144,9 @@ pub(crate) fn metadata(namespace: Option<&str>, name: &str) -> Value {
     metadata
 }
 
-/// Creates an account with a token that does not expire, and waits for the member to issue it.
+/// Asks for a token of the account that does not expire, and waits for the member to issue it.
 async fn token(member: &Client, account: &str, deadline: Instant) -> Result<Vec<u8>, Error> {
     let mut metadata = metadata(Some(CLUSTER_NAMESPACE), account);
-    (Endpoint::of::<ServiceAccount>(member).apply(&json!({"metadata": metadata})).await)
-        .map_err(Error::cannot("create a ServiceAccount on the member"))?;
     metadata["annotations"] = json!({"kubernetes.io/service-account.name": account});
     let secret = json!({"metadata": metadata, "type": "kubernetes.io/service-account-token"});
     let secrets = Endpoint::of::<Secret>(member);
@@ -126,6 +166,10 @@ async fn token(member: &Client, account: &str, deadline: Instant) -> Result<Vec<
         })
     })
     .await
+}
+
+pub(super) fn account_key(cluster: &str) -> ObjectKey {
+    ObjectKey::namespaced(CLUSTER_NAMESPACE, &account_name(cluster))
 }
 
 fn account_name(cluster: &str) -> String {

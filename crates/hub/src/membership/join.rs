@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Error, Poll, account, check_name, cluster_id,
+    Error, Poll,
+    account::{self, Holder},
+    check_name, cluster_id,
     credentials::{Credentials, authorities_of},
     wait,
 };
@@ -28,12 +30,17 @@ pub async fn join(
     let deadline = Instant::now() + timeout;
     let (clusters, client) = (Endpoint::of::<Cluster>(hub), connect::client(member.clone())?);
     let id = cluster_id(&client).await?;
-    wait(deadline, || check_vacancy(&clusters, name, id.as_deref())).await?;
-    if id.is_some() && id == cluster_id(hub).await? {
+    let has_joined = wait(deadline, || check_vacancy(&clusters, name, id.as_deref())).await?;
+    let hub_id = cluster_id(hub).await?;
+    if id.is_some() && id == hub_id {
         return Err(Error::IsHub);
     }
+    let hub_id = hub_id.unwrap_or_default();
+    if !has_joined {
+        check_other_hubs(&client, name, &hub_id).await?;
+    }
 
-    let tokens = account::create(&client, name, deadline).await?;
+    let tokens = account::create(&client, name, &hub_id, deadline).await?;
     let credentials = credentials(&member, tokens.controller);
     // Proves that the hub will get in, with nothing of the kubeconfig but its address and authority.
     let as_hub = credentials.client()?;
@@ -91,17 +98,32 @@ pub async fn join(
     wait(deadline, || readiness(&clusters, name)).await
 }
 
-/// One name is one cluster, and one cluster has one name.
+/// Two hubs that knew a member by one name would share an account there, and take each other's copies
+/// for their own.
+async fn check_other_hubs(member: &Client, name: &str, hub_id: &str) -> Result<(), Error> {
+    let holder = account::holder(member, name, hub_id).await;
+    if let Holder::OtherHub | Holder::Unsigned =
+        holder.map_err(Error::cannot("read the member's accounts"))?
+    {
+        return Err(Error::NameInUse(name.to_owned(), account::account_key(name)));
+    }
+    if flotilla_agent::is_dismissed(member, name).await? != Some(true) {
+        return Err(Error::NameInUseByAgent(name.to_owned()));
+    }
+    Ok(())
+}
+
+/// One name is one cluster, and one cluster has one name. Gives whether this one has joined already.
 async fn check_vacancy(
     clusters: &Endpoint,
     name: &str,
     id: Option<&str>,
-) -> Result<Poll<()>, Error> {
+) -> Result<Poll<bool>, Error> {
     let joined: Vec<Cluster> = match clusters.list(None).await {
         Err(error) if error.is_not_found() => return Err(Error::NotInstalled),
         listed => listed.map_err(Error::cannot("list the hub's clusters"))?,
     };
-    for cluster in joined {
+    for cluster in &joined {
         let known_id = cluster.id();
         if cluster.metadata.name() != name {
             if known_id.is_some() && known_id == id {
@@ -113,7 +135,7 @@ async fn check_vacancy(
             return Err(Error::OtherCluster(name.to_owned()));
         }
     }
-    Ok(Poll::Ready(()))
+    Ok(Poll::Ready(joined.iter().any(|cluster| cluster.metadata.name() == name)))
 }
 
 fn credentials(member: &Config, token: Vec<u8>) -> Credentials {

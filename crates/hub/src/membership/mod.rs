@@ -15,7 +15,7 @@ mod unjoin;
 use std::time::Duration;
 
 use flotilla_api::cluster::MAX_NAME_LENGTH;
-use flotilla_runtime::{RequestError, connect};
+use flotilla_runtime::{ObjectKey, RequestError, connect};
 use kube::Client;
 use tokio::time::Instant;
 
@@ -23,8 +23,8 @@ pub use self::{
     credentials::Error as CredentialsError,
     drain::drain_progress,
     join::join,
-    taints::{TaintError, begin_drain, cordon, taint, uncordon},
-    unjoin::{Departure, unjoin},
+    taints::{TaintError, add_drain_taints, begin_drain, cordon, taint, uncordon},
+    unjoin::{Departure, Farewell, unjoin},
 };
 
 const POLL: Duration = Duration::from_millis(200);
@@ -50,8 +50,23 @@ pub enum Error {
     #[error("this API server has no Cluster API; check --kubeconfig, or run `flotilla init` first")]
     NotInstalled,
     /// The name belongs to another cluster.
-    #[error("{0} is another cluster than the one in --cluster-kubeconfig")]
+    #[error(
+        "{0} is another cluster than the one in --cluster-kubeconfig. If that one was rebuilt in its \
+         place, run `flotilla unjoin {0}` without --cluster-kubeconfig, and then join it"
+    )]
     OtherCluster(String),
+    /// Another hub pushes to the member under this name.
+    #[error(
+        "another hub knows this cluster as {0}; choose another name, or unjoin it from that hub with \
+         --cluster-kubeconfig. If that hub is gone, delete the ServiceAccount {1} on the cluster"
+    )]
+    NameInUse(String, ObjectKey),
+    /// The member pulls from another hub under this name.
+    #[error(
+        "this cluster's agent serves another hub as {0}; choose another name, or unjoin it from that hub \
+         with --cluster-kubeconfig. If that hub is gone, unjoin it from this one in the same way"
+    )]
+    NameInUseByAgent(String),
     /// The cluster is a member under another name.
     #[error("this cluster has already joined as {0}")]
     AlreadyJoined(String),

@@ -72,11 +72,16 @@ pub async fn uncordon(hub: &Client, name: &str) -> Result<bool, Error> {
 /// other cluster takes them over.
 pub async fn begin_drain(hub: &Client, name: &str, all: bool) -> Result<bool, Error> {
     edit(hub, name, |taints| {
-        set(taints, new(keys::UNSCHEDULABLE_TAINT, None, NO_SCHEDULE));
-        set(taints, new(keys::DRAIN_TAINT, all.then_some(keys::DRAIN_ALL), NO_EXECUTE));
+        add_drain_taints(taints, all);
         Ok(())
     })
     .await
+}
+
+/// What [`begin_drain`] does to a cluster's taints.
+pub fn add_drain_taints(taints: &mut Vec<Taint>, all: bool) {
+    set(taints, new(keys::UNSCHEDULABLE_TAINT, None, NO_SCHEDULE));
+    set(taints, new(keys::DRAIN_TAINT, all.then_some(keys::DRAIN_ALL), NO_EXECUTE));
 }
 
 pub(super) async fn read(hub: &Client, name: &str) -> Result<Cluster, Error> {

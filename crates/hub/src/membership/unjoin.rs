@@ -1,12 +1,17 @@
 use std::time::Duration;
 
-use flotilla_api::{Metadata, cluster::Cluster};
+use flotilla_api::{Metadata, cluster::Cluster, leftover::Leftover, names};
 use flotilla_runtime::{Endpoint, ObjectKey};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Client;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Error, Poll, account, cluster_id, wait};
+use super::{
+    Error, Poll,
+    account::{self, Holder},
+    cluster_id, wait,
+};
 
 /// What [`unjoin`] found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +24,15 @@ pub enum Departure {
     AlreadyGone,
 }
 
+/// How a member left.
+#[derive(Clone, Debug)]
+pub struct Farewell {
+    /// What became of its copies.
+    pub departure: Departure,
+    /// What is known to be left on it. The hub's own list goes with the cluster.
+    pub leftovers: Vec<Leftover>,
+}
+
 /// Removes a member, and waits up to `timeout` until the hub has let go of it. With a client for
 /// the member, also removes the hub's account or the agent there.
 pub async fn unjoin(
@@ -26,15 +40,17 @@ pub async fn unjoin(
     name: &str,
     member: Option<&Client>,
     timeout: Duration,
-) -> Result<Departure, Error> {
+) -> Result<Farewell, Error> {
     let (clusters, key) = (Endpoint::of::<Cluster>(hub), ObjectKey::global(name));
     let read = || async {
         match clusters.get::<Cluster>(&key).await {
+            // After an uninstall, the member's side is all that is left to remove.
+            Err(error) if error.is_not_found() && member.is_some() => Ok(None),
             Err(error) if error.is_not_found() => Err(Error::NotInstalled),
             read => read.map_err(Error::cannot("read the Cluster")),
         }
     };
-    let mut departure = Departure::AlreadyGone;
+    let (mut departure, left) = (Departure::AlreadyGone, Mutex::new(Vec::new()));
     if let Some(cluster) = read().await? {
         if let Some(member) = member
             && cluster.spec.id.is_some()
@@ -46,7 +62,7 @@ pub async fn unjoin(
             .delete(&key, cluster.metadata.uid())
             .await
             .map_err(Error::cannot("delete the Cluster"))?;
-        let was_ready = parking_lot::Mutex::new(cluster.is_ready());
+        let was_ready = Mutex::new(cluster.is_ready());
         wait(Instant::now() + timeout, || async {
             Ok(match read().await?.filter(|now| now.metadata.uid == cluster.metadata.uid) {
                 Some(leaving) => {
@@ -54,8 +70,10 @@ pub async fn unjoin(
                         return Err(Error::Braked(name.to_owned(), copies));
                     }
                     *was_ready.lock() &= leaving.is_ready();
+                    note_leftovers(hub, name, &left).await?;
                     Poll::Pending(format!(
-                        "the hub is still removing {name}; is `flotilla hub` running?"
+                        "the hub is still removing {name}, and waits for its workloads to be healthy \
+                         elsewhere; see `flotilla status`. Is `flotilla hub` running?"
                     ))
                 }
                 None => Poll::Ready(()),
@@ -75,12 +93,51 @@ pub async fn unjoin(
     }
     let mut had_account = false;
     if let Some(member) = member {
-        had_account = (account::remove(member, name).await)
-            .map_err(Error::cannot("remove the hub's account from the member"))?;
-        had_account |= flotilla_agent::uninstall(member, name).await?;
+        had_account = leave(hub, member, name, departure).await?;
     }
     if departure == Departure::AlreadyGone && !had_account {
         return Err(Error::NotJoined(name.to_owned()));
     }
-    Ok(departure)
+    Ok(Farewell { departure, leftovers: left.into_inner() })
+}
+
+/// The records go with the cluster's namespace, so the last list from before that is the one to keep.
+async fn note_leftovers(
+    hub: &Client,
+    name: &str,
+    left: &Mutex<Vec<Leftover>>,
+) -> Result<(), Error> {
+    let listed = crate::leftovers::list(hub, Some(name)).await;
+    let listed = listed.map_err(Error::cannot("list what is left on the cluster"))?;
+    let mut left = left.lock();
+    if listed.len() >= left.len() {
+        *left = listed;
+    }
+    Ok(())
+}
+
+/// Removes the hub's parts from the member, unless they are another hub's. Gives whether there were any.
+async fn leave(
+    hub: &Client,
+    member: &Client,
+    name: &str,
+    departure: Departure,
+) -> Result<bool, Error> {
+    let failed = || Error::cannot("remove the hub's account from the member");
+    let hub_id = cluster_id(hub).await?.unwrap_or_default();
+    let is_others = account::holder(member, name, &hub_id).await.map_err(failed())?
+        == Holder::OtherHub
+        || (departure == Departure::AlreadyGone
+            && flotilla_agent::is_dismissed(member, name).await? == Some(false));
+    if is_others {
+        return Ok(false);
+    }
+    let had_account = account::remove(member, name).await.map_err(failed())?;
+    let had_agent = flotilla_agent::uninstall(member, name).await?;
+    let record =
+        ObjectKey::namespaced(names::REMOVAL_RECORD_NAMESPACE, &names::removal_record(name));
+    account::remove_if_present(&Endpoint::of::<ConfigMap>(member), &record)
+        .await
+        .map_err(failed())?;
+    Ok(had_account || had_agent)
 }

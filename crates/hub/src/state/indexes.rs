@@ -1,12 +1,12 @@
 //! The lookups that spare controllers a scan.
 
 use flotilla_api::{
-    Metadata, conditions, endpoints::EndpointReport, keys, policy::OverridePolicy,
-    rollout::StoredRevision, work::Work,
+    conditions, endpoints::EndpointReport, keys, policy::OverridePolicy, rollout::StoredRevision,
+    work::Work,
 };
 use flotilla_member::UNSETTLED_WORKS;
 use flotilla_planner::{
-    Binding, GroupKind, Policy, TemplateKey, binding_of,
+    Binding, GroupKind, Policy, TemplateKey, binding_name_of, binding_of,
     brake::held_clusters,
     claimant,
     dependencies::{dependencies_of, name_of},
@@ -296,10 +296,7 @@ pub fn override_scopes(key: &TemplateKey, has_cluster_wide: impl Fn(&str) -> boo
 
 /// The binding that a Work's annotations name.
 pub fn binding_key(work: &Work) -> Option<ObjectKey> {
-    let annotation = |key| work.metadata.annotation(key);
-    let name = annotation(keys::RESOURCE_BINDING_NAME_ANNOTATION)
-        .or(annotation(keys::CLUSTER_RESOURCE_BINDING_NAME_ANNOTATION))?;
-    Some(ObjectKey::new(annotation(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION), name))
+    binding_name_of(work).map(|(namespace, name)| ObjectKey::new(namespace, name))
 }
 
 /// The value of the override policies that have no selector.

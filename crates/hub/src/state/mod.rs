@@ -5,6 +5,7 @@ mod ledger;
 pub mod matching;
 mod members;
 mod stored;
+mod works;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -18,6 +19,7 @@ use flotilla_api::{
     cluster::Cluster,
     endpoints::EndpointReport,
     keys,
+    leftover::Leftover,
     names::HUB_NAMESPACE,
     networking::MultiClusterService,
     policy::{
@@ -31,21 +33,16 @@ use flotilla_api::{
 };
 use flotilla_interpretation::Interpretation;
 use flotilla_member::Probing;
-use flotilla_planner::{
-    Binding, Planner, Policy, TemplateKey, WorkPlan, brake::Brake, derived::DerivedWorks, services,
-};
+use flotilla_planner::{Binding, Planner, Policy, TemplateKey, brake::Brake, services};
 use flotilla_runtime::{
-    Edit, Endpoint, Metrics, ObjectKey, Queue, Recorder, RequestError, Selection, Store, Throttle,
-    Transport,
+    Endpoint, Metrics, ObjectKey, Queue, Recorder, Selection, Store, Throttle, Transport,
 };
-use futures::future::join_all;
 use k8s_openapi::api::{
     core::v1::{Namespace, Secret},
     scheduling::v1::PriorityClass,
 };
 use kube::Client;
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::task::JoinSet;
 
 pub(crate) use self::{ledger::Promise, stored::metadata_of};
@@ -92,6 +89,8 @@ pub(crate) struct Hub {
     pub(crate) shared_services: Store<MultiClusterService>,
     /// Only its own controllers wait for it.
     pub(crate) endpoint_reports: Store<EndpointReport>,
+    /// Likewise.
+    pub(crate) leftovers: Store<Leftover>,
     pub(crate) templates: Templates,
     /// The propagation controller's queue, which several controllers feed.
     pub(crate) propagation: Queue<TemplateKey>,
@@ -154,6 +153,7 @@ impl Hub {
                 Endpoint::of::<EndpointReport>(&client),
                 indexes::of_reports(),
             ),
+            leftovers: Store::new(Endpoint::of::<Leftover>(&client), Vec::new()),
             templates: Templates::new(&client),
             propagation: Queue::gathering(GATHER),
             freed_room: Queue::default(),
@@ -194,6 +194,7 @@ impl Hub {
         tasks.spawn(self.quotas.follow(Selection::default()));
         tasks.spawn(self.shared_services.follow(Selection::default()));
         tasks.spawn(self.endpoint_reports.follow(Selection::default()));
+        tasks.spawn(self.leftovers.follow(Selection::default()));
         self.policies.follow(tasks);
         self.overrides.follow(tasks);
         self.bindings.follow(tasks);
@@ -253,55 +254,5 @@ impl Hub {
             .then(|| self.shared_services.get(&ObjectKey::new(key.namespace.as_deref(), &key.name)))
             .and_then(|service| services::policy_of(&*service?));
         own.chain(shared.map(Arc::new)).collect()
-    }
-
-    /// Writes and deletes Works that have no binding. A failure holds up none of the others.
-    pub(crate) async fn store_derived(&self, plan: &DerivedWorks) -> Result<(), RequestError> {
-        let (written, deleted) = tokio::join!(
-            join_all(plan.works.iter().map(|work| self.store_work(work))),
-            join_all(plan.obsolete.iter().map(|work| self.works.delete(&work.metadata)))
-        );
-        written.into_iter().map(|answer| answer.map(drop)).chain(deleted).collect()
-    }
-
-    /// Makes the stored Work the planned one, and returns it. A Work that is being deleted is
-    /// returned as it is; its removal brings another pass.
-    pub(crate) async fn store_work(
-        &self,
-        plan: &WorkPlan,
-    ) -> Result<Option<Arc<Work>>, RequestError> {
-        match (&plan.current, &plan.desired) {
-            (current, None) => Ok(current.clone()),
-            (None, Some(desired)) => self.works.create(desired).await.map(Some),
-            (Some(current), Some(desired)) => self.update_work(current, desired).await.map(Some),
-        }
-    }
-
-    async fn update_work(
-        &self,
-        current: &Arc<Work>,
-        desired: &Work,
-    ) -> Result<Arc<Work>, RequestError> {
-        let (old, new) = (&current.metadata, &desired.metadata);
-        if old.deletion_timestamp.is_some() || (old == new && current.spec == desired.spec) {
-            return Ok(current.clone());
-        }
-        // Not a replace, which would conflict with every status that the member side writes.
-        let mut fields = vec![("/spec", serde_json::to_value(&desired.spec)?)];
-        let metadata = [
-            ("/metadata/labels", json!(old.labels), json!(new.labels)),
-            ("/metadata/annotations", json!(old.annotations), json!(new.annotations)),
-            ("/metadata/finalizers", json!(old.finalizers), json!(new.finalizers)),
-            ("/metadata/ownerReferences", json!(old.owner_references), json!(new.owner_references)),
-        ];
-        fields.extend(
-            metadata
-                .into_iter()
-                .filter(|(_, old, new)| old != new)
-                .map(|(path, _, new)| (path, new)),
-        );
-        self.works
-            .edit(&ObjectKey::of(old), Edit::Set(old.uid.as_deref().unwrap_or_default(), fields))
-            .await
     }
 }

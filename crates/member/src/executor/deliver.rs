@@ -5,20 +5,22 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_api::{drift::DriftMode, work::Work};
+use flotilla_api::{drift::DriftMode, keys, work::Work};
 use flotilla_interpreter::Report;
-use flotilla_runtime::{Contention, ObjectKey, RequestError};
+use flotilla_runtime::{Contention, Edit, ObjectKey, RequestError};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use lifted::versions::{Version, needs_update};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Error, ObjectId, Shared,
     drift::{self, Pruning, Subject},
     kinds::{ManagedStore, Watched},
+    leftovers::Mark,
     managed::Managed,
     ownership,
+    restore::{self, Stamp},
     status::{Finding, Presence},
     write::{hand_over, write},
 };
@@ -43,6 +45,8 @@ pub(super) struct Record {
     /// The Work's generation that is known to have reached the member.
     delivered: Option<i64>,
     pruning: Pruning,
+    /// When its Work let go of it.
+    pub(super) leaving_since: Option<Instant>,
 }
 
 impl Record {
@@ -54,6 +58,11 @@ impl Record {
     /// Whether the object may yet appear, with no further write of ours.
     pub(super) fn may_appear(&self) -> bool {
         self.unanswered.is_some_and(|since| since.elapsed() < LONGEST_WRITE)
+    }
+
+    /// How long it has been on its way out.
+    pub(super) fn time_leaving(&self) -> Duration {
+        self.leaving_since.map(|since| since.elapsed()).unwrap_or_default()
     }
 
     /// The cache of the object's kind, if it has been delivered.
@@ -96,8 +105,10 @@ impl Shared {
         work: &Work,
         id: ObjectId,
         mut manifest: Value,
+        stamp: &Stamp,
         record: &mut Record,
     ) -> Option<Finding> {
+        record.leaving_since = None;
         let (watched, (seen, live)) = match self.look(&id, &manifest, record).await {
             Ok((watched, found)) => (watched, found.unzip()),
             Err(error) => return Some(Finding::unknown(id, Some(error))),
@@ -111,23 +122,30 @@ impl Shared {
         let is_inherited = is_ours && seen.as_ref().is_some_and(|seen| seen.has_predecessor);
         let is_suspended = work.spec.suspend_dispatching == Some(true);
         let only_reports = drift::mode(work) == DriftMode::Report;
-        let refusal = match &live {
-            Some(live) if !is_suspended => {
-                let objection = if is_ours { None } else { self.objection(&id, live, &manifest) };
-                match objection {
-                    None => self.retain(&mut manifest, live, work).await.err(),
-                    objection => objection,
-                }
-            }
-            _ => None,
+        let clearance = if is_suspended {
+            Ok(false)
+        } else {
+            self.clear(work, &id, (&mut manifest, stamp), live.as_ref(), is_ours).await
         };
+        let overrules = matches!(clearance, Ok(true));
+        let has_stamp = live.as_ref().and_then(Stamp::on).is_none_or(|own| own.serves_for(stamp));
         let needs_write = match &live {
             _ if is_suspended => Ok(false),
-            _ if let Some(error) = refusal => Err(error),
-            _ if only_reports && record.has_delivered(work) && (is_ours || live.is_none()) => {
+            _ if let Err(error) = clearance => Err(error),
+            _ if overrules => Ok(true),
+            _ if only_reports
+                && has_stamp
+                && record.has_delivered(work)
+                && (is_ours || live.is_none()) =>
+            {
                 Ok(false)
             }
-            Some(live) if is_ours && !is_inherited && is_current(work, live, &manifest, record) => {
+            Some(live)
+                if is_ours
+                    && has_stamp
+                    && !is_inherited
+                    && is_current(work, live, &manifest, record) =>
+            {
                 Ok(false)
             }
             Some(live) if !live["metadata"]["deletionTimestamp"].is_null() => {
@@ -138,6 +156,8 @@ impl Shared {
                 .as_mut()
                 .is_none_or(|written| written.contention.try_restore(Instant::now()).is_ok())),
         };
+        let is_written = matches!(needs_write, Ok(true));
+        add_history(&mut manifest, live.as_ref(), work, is_ours, is_written.then_some(stamp));
         let subject = Subject { work, id: &id, manifest: &manifest, watched: &watched };
         let outcome = match needs_write {
             Ok(true) => send(subject, live.as_ref(), is_inherited, only_reports && is_ours, record)
@@ -145,6 +165,15 @@ impl Shared {
                 .map(Some),
             unwritten => unwritten.map(|_| None),
         };
+        if let Ok(Some((_, copy))) = &outcome {
+            if overrules {
+                self.removals.note(work, false);
+            }
+            let uid = copy["metadata"]["uid"].as_str().unwrap_or_default();
+            if self.leftovers.lists(uid) || (live.is_none() && id.is_stateful_set()) {
+                self.leftovers.recheck();
+            }
+        }
         let (copy, mut error) = match outcome {
             Ok(Some(written)) => (Some(written), None),
             unwritten => (seen.zip(live).filter(|_| is_ours), unwritten.err()),
@@ -177,6 +206,34 @@ impl Shared {
             presence = self.interpret(&id, &copy, &watched).await;
         }
         Some(Finding { id, presence, error, drift: differences })
+    }
+
+    /// Fails unless the manifest may be written, and gives it the fields that the member retains. Gives
+    /// true if the member has a later state than the hub, and a person has approved overruling that.
+    async fn clear(
+        &self,
+        work: &Work,
+        id: &ObjectId,
+        (manifest, stamp): (&mut Value, &Stamp),
+        live: Option<&Value>,
+        is_ours: bool,
+    ) -> Result<bool, Error> {
+        if let Some(live) = live {
+            if !is_ours && let Some(objection) = self.objection(id, live, manifest) {
+                return Err(objection);
+            }
+            self.retain(manifest, live, work).await?;
+        }
+        let was_withdrawn = async || {
+            self.removals.contains(work).await.map_err(Error::request("read the history of", id))
+        };
+        let is_behind = live
+            .is_some_and(|live| restore::outranks_manifest(live, work, manifest, stamp))
+            || (!is_ours && work.status.is_some() && was_withdrawn().await?);
+        if is_behind && !work.is_restore_approved() {
+            return Err(Error::HubIsBehind(id.clone()));
+        }
+        Ok(is_behind)
     }
 
     /// Status and health are read apart, so that a fault in one script does not hide the other.
@@ -248,7 +305,7 @@ impl Shared {
             })
         } else if ownership::is_template(live, manifest) {
             Some(Error::Template(id.clone()))
-        } else if ownership::adopts(live, manifest) {
+        } else if ownership::is_left_by(live, manifest) || ownership::overwrites(manifest) {
             None
         } else if id.is_namespace() {
             Some(Error::ForeignNamespace(id.clone()))
@@ -258,6 +315,33 @@ impl Shared {
             Some(Error::Foreign(id.clone()))
         }
     }
+}
+
+/// Gives the manifest the marks that say where the copy has come from: as they are, or as they
+/// should be after a write with this `stamp`. So they are never the only cause of a write.
+fn add_history(
+    manifest: &mut Value,
+    live: Option<&Value>,
+    work: &Work,
+    is_ours: bool,
+    stamp: Option<&Stamp>,
+) {
+    let present =
+        |key: &str| live.map_or(&Value::Null, |live| &live["metadata"]["annotations"][key]);
+    let mut marks = json!({
+        keys::DELIVERED_ANNOTATION: present(keys::DELIVERED_ANNOTATION),
+        keys::ADOPTED_ANNOTATION: present(keys::ADOPTED_ANNOTATION),
+    });
+    if let Some(stamp) = stamp {
+        if !live.and_then(Stamp::on).is_some_and(|own| own.serves_for(stamp)) {
+            marks[keys::DELIVERED_ANNOTATION] = stamp.to_string().into();
+        }
+        let is_taken = |live| !is_ours && !ownership::is_left_by(live, manifest);
+        if live.is_some_and(|live| is_taken(live) || ownership::was_members(live, work)) {
+            marks[keys::ADOPTED_ANNOTATION] = "true".into();
+        }
+    }
+    json_patch::merge(manifest, &json!({"metadata": {"annotations": marks}}));
 }
 
 /// Writes the manifest, around the member's edits if it `spares` them, and gives the result. A copy
@@ -285,7 +369,14 @@ async fn send(
             }
         })
         .map_err(Error::request("apply", id))?;
-    let (written, copy) = opened(written, watched).map_err(Error::request("read", id))?;
+    let (mut written, mut copy) = opened(written, watched).map_err(Error::request("read", id))?;
+    // After the write, since until then the mark is our right to the object.
+    if Mark::on(&copy).is_some() {
+        let version = copy["metadata"]["resourceVersion"].as_str().unwrap_or_default();
+        let unmarked = watched.store.edit(&id.key, Edit::Merge(version, Mark::removal())).await;
+        (written, copy) =
+            unmarked.and_then(|it| opened(it, watched)).map_err(Error::request("unmark", id))?;
+    }
     record.written = Some(Written {
         generation: work.metadata.generation,
         altered: (!spares && !drift::contains(&copy, manifest)).then(|| Box::new(metadata(&copy))),
@@ -301,6 +392,7 @@ fn is_current(work: &Work, live: &Value, manifest: &Value, record: &Record) -> b
         result.is_some_and(|result| !needs_update(result, &metadata(live), &Version::of(result)))
     };
     (record.written.is_some() || work.is_applied())
+        && Mark::on(live).is_none()
         && (drift::contains(live, manifest) || is_as_admitted())
 }
 

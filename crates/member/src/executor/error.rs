@@ -1,4 +1,5 @@
 use flotilla_runtime::{RequestError, with_causes};
+use serde_json::Value;
 
 use super::ObjectId;
 
@@ -45,13 +46,28 @@ pub(super) enum Error {
         "a request to create {0} went unanswered, so its deletion waits in case it still arrives"
     )]
     InFlight(ObjectId),
+    #[error("{object} is being deleted on the cluster, and waits for {awaited}")]
+    Lingering { object: ObjectId, awaited: String },
+    #[error("{object} is deleted or released once {example} has been dealt with")]
+    Occupied { object: ObjectId, example: String },
+    #[error("deleting {object} would take {example} along")]
+    HoldsOthers { object: ObjectId, example: String },
+    #[error("{0} has the annotation flotilla.dev/keep-namespace")]
+    MarkedToStay(ObjectId),
+    #[error("{0} is in use again")]
+    InUse(ObjectId),
+    #[error(
+        "{0} was changed or removed after the state that the hub has been restored to, so it is left \
+         as it is; bring the template up to date, or run `flotilla approve` to send the hub's"
+    )]
+    HubIsBehind(ObjectId),
     #[error("cannot {verb} {object}: {cause}")]
     Request { verb: &'static str, object: ObjectId, cause: String, may_pass: bool },
     #[error(transparent)]
     Interpret(flotilla_interpreter::Error),
     #[error("{object} is on the cluster, but its status cannot be read: {cause}")]
     Unread { object: ObjectId, cause: flotilla_interpreter::Error },
-    #[error("cannot update the Work: {}", with_causes(.0))]
+    #[error("cannot write to the hub: {}", with_causes(.0))]
     Hub(RequestError),
 }
 
@@ -78,6 +94,22 @@ impl Error {
             };
             Self::Request { verb, object: object.clone(), cause, may_pass }
         }
+    }
+
+    /// For an object whose deletion has begun.
+    pub(super) fn lingering(id: &ObjectId, object: &Value) -> Self {
+        let finalizers = object["metadata"]["finalizers"].as_array().into_iter().flatten();
+        let finalizers: Vec<&str> = finalizers.filter_map(Value::as_str).collect();
+        let awaited = match &finalizers[..] {
+            [] => "what runs in it to end".to_owned(),
+            names => format!("its finalizers: {}", names.join(", ")),
+        };
+        Self::Lingering { object: id.clone(), awaited }
+    }
+
+    /// Whether a removal is under way, and only needs time.
+    pub(super) fn is_pending(&self) -> bool {
+        matches!(self, Self::Lingering { .. } | Self::Occupied { .. })
     }
 
     /// Whether this is often a passing race, such as an object arriving just before its namespace.

@@ -6,13 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_api::keys;
-use flotilla_runtime::{Catalog, Endpoint, ObjectKey, Priority, Queue, Selection, Store};
+use flotilla_api::{keys, work::Work};
+use flotilla_runtime::{
+    Catalog, Endpoint, ObjectKey, Priority, Queue, Selection, ServedKind, Store,
+};
 use kube::{Client, api::ApiResource};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
-use super::{Error, ObjectId, is_one_of_many, managed::Managed};
+use super::{Error, ObjectId, is_one_of_many, leftovers::Leftovers, managed::Managed};
 
 /// A kind that is missing from a catalog older than this is looked for again.
 const CATALOG_PATIENCE: Duration = Duration::from_secs(1);
@@ -34,18 +36,28 @@ pub(super) struct Kinds {
     client: Client,
     work_namespace: String,
     queue: Queue<ObjectKey>,
+    works: Store<Work>,
+    leftovers: Arc<Leftovers>,
     /// Held across the request, so that a burst of Works causes one discovery.
     catalog: tokio::sync::Mutex<Option<(Instant, Arc<Catalog>)>>,
     watched: Mutex<HashMap<(String, String), Weak<Watched>>>,
 }
 
 impl Kinds {
-    /// A change to a watched object puts its Work on `queue`.
-    pub(super) fn new(client: Client, work_namespace: String, queue: Queue<ObjectKey>) -> Self {
+    /// A change to a watched object puts its Work on `queue`, or tells `leftovers` that it has none.
+    pub(super) fn new(
+        client: Client,
+        work_namespace: String,
+        queue: Queue<ObjectKey>,
+        works: Store<Work>,
+        leftovers: Arc<Leftovers>,
+    ) -> Self {
         Self {
             client,
             work_namespace,
             queue,
+            works,
+            leftovers,
             catalog: tokio::sync::Mutex::default(),
             watched: Mutex::default(),
         }
@@ -76,9 +88,15 @@ impl Kinds {
         )
         .packed(RECENT_OBJECTS);
         let (queue, namespace) = (self.queue.clone(), self.work_namespace.clone());
+        let (works, leftovers) = (self.works.clone(), self.leftovers.clone());
+        let resource = served.resource.clone();
         store.subscribe(move |change| {
-            let works = change.states().filter_map(|object: &Managed| object.work.clone());
-            let ours = works.filter(|work| work.namespace.as_ref() == Some(&namespace));
+            let is_ours = |work: &ObjectKey| work.namespace.as_ref() == Some(&namespace);
+            let named = change.new.as_deref().and_then(|object: &Managed| object.work.as_ref());
+            if named.is_some_and(|work| is_ours(work) && !works.contains(work)) {
+                leftovers.look_at_kind(&resource.group, &resource.kind);
+            }
+            let ours = change.states().filter_map(|object| object.work.clone()).filter(is_ours);
             queue.add_all(ours, Priority::Routine.unless_initial(change.initial));
         });
         let mut watch = JoinSet::new();
@@ -92,7 +110,7 @@ impl Kinds {
     /// Why a watched kind was not found. It may have been removed since its watch began.
     pub(super) async fn explain(&self, watched: &Watched, failure: Error) -> Error {
         let ApiResource { api_version, group, kind, .. } = watched.store.endpoint().resource();
-        match self.catalog(|_| false).await {
+        match self.fresh_catalog().await {
             Ok(now) if now.find(api_version, kind).is_none() && !now.is_unavailable(group) => {
                 Error::NotServed { api_version: api_version.clone(), kind: kind.clone() }
             }
@@ -102,14 +120,7 @@ impl Kinds {
 
     /// Where an object can be reached, in any version. `None` if its kind is certainly gone.
     pub(super) async fn endpoint(&self, object: &ObjectId) -> Result<Option<Endpoint>, Error> {
-        let find = |catalog: &Catalog| {
-            let mut kinds = catalog.kinds().iter();
-            kinds
-                .find(|served| {
-                    served.resource.group == object.group && served.resource.kind == object.kind
-                })
-                .cloned()
-        };
+        let find = |catalog: &Catalog| catalog.preferred(&object.group, &object.kind).cloned();
         let catalog = self.catalog(|catalog| find(catalog).is_some()).await?;
         match find(&catalog) {
             Some(served) if served.namespaced == object.key.namespace.is_some() => {
@@ -120,6 +131,20 @@ impl Kinds {
             }
             _ => Ok(None),
         }
+    }
+
+    /// The whole cache of our objects of a kind, in any version, if it is watched.
+    pub(super) fn cache_of(&self, kind: &ApiResource) -> Option<ManagedStore> {
+        let watched: Vec<_> = self.watched.lock().values().filter_map(Weak::upgrade).collect();
+        watched.iter().map(|watched| watched.store.clone()).find(|store| {
+            let own = store.endpoint().resource();
+            (&own.group, &own.kind) == (&kind.group, &kind.kind) && store.is_synced()
+        })
+    }
+
+    /// The member's kinds as of a moment ago.
+    pub(super) async fn fresh_catalog(&self) -> Result<Arc<Catalog>, Error> {
+        self.catalog(|_| false).await
     }
 
     /// Drops the catalog, after the cluster has contradicted it.
@@ -138,6 +163,13 @@ impl Kinds {
         *cached = Some((Instant::now(), catalog.clone()));
         Ok(catalog)
     }
+}
+
+/// Whether objects of this kind are stored, and are more than a record of what has happened.
+pub(super) fn is_searchable(kind: &ServedKind) -> bool {
+    let ApiResource { group, plural, .. } = &kind.resource;
+    let is_event = plural == "events" && matches!(&**group, "" | "events.k8s.io");
+    !is_event && lifted::discovery::is_deletable(plural, &kind.verbs)
 }
 
 impl Watched {

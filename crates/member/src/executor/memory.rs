@@ -33,10 +33,6 @@ impl Memory {
         self.work_uid == work.metadata.uid()
     }
 
-    pub(super) fn get(&self, id: &ObjectId) -> Option<&Record> {
-        self.objects.iter().find(|(own, _)| own == id).map(|(_, record)| record)
-    }
-
     /// The object's record, which is new if it had none.
     pub(super) fn record(&mut self, id: &ObjectId) -> &mut Record {
         let position = self.objects.iter().position(|(own, _)| own == id).unwrap_or_else(|| {
@@ -49,6 +45,11 @@ impl Memory {
 
     pub(super) fn forget(&mut self, id: &ObjectId) {
         self.objects.retain(|(own, _)| own != id);
+    }
+
+    /// The objects that have been seen on the member, as this Work's.
+    pub(super) fn delivered_objects(&self) -> impl Iterator<Item = &ObjectId> {
+        self.objects.iter().filter(|(_, record)| record.uid.is_some()).map(|(id, _)| id)
     }
 
     /// Every object that the Work may have on the member: wanted now, reported before, or attempted.

@@ -5,9 +5,11 @@ mod drift;
 mod error;
 mod fields;
 mod kinds;
+mod leftovers;
 mod managed;
 mod memory;
 mod ownership;
+mod restore;
 mod status;
 mod withdraw;
 mod write;
@@ -23,22 +25,38 @@ use std::{
 };
 
 use flotilla_api::{
-    Metadata, RawJson, keys, names,
-    work::{Work, WorkStatus},
+    Metadata, RawJson, keys,
+    leftover::Leftover,
+    names,
+    work::{RemovalCause, Work, WorkStatus},
 };
 use flotilla_interpretation::{ChangedKinds, Interpretation};
 use flotilla_interpreter::api_group;
-use flotilla_runtime::{Change, Index, Next, ObjectKey, Priority, Queue, QueueMetrics, Store};
+use flotilla_runtime::{
+    Change, Index, Next, ObjectKey, Priority, Queue, QueueMetrics, Store, Throttle, Transport,
+};
 use jiff::Timestamp;
 use kube::{Client, core::TypeMeta};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use self::{error::Error, kinds::Kinds, memory::Memory, status::Finding};
+use self::{
+    error::Error,
+    kinds::Kinds,
+    leftovers::Leftovers,
+    memory::Memory,
+    restore::{Removals, Stamp},
+    status::Finding,
+};
 
 const WORKERS: usize = 16;
 /// A copy's status often changes several times in quick succession.
 const GATHER: Duration = Duration::from_millis(50);
+/// A removal that is under way is looked at again after a part of the time that it has taken, within
+/// these bounds. The watch tells of most, but not after a restart, nor of a namespace's contents.
+const REMOVAL_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(30)];
+/// A deletion that takes longer says on its Work what it waits for.
+const SLOW_REMOVAL: Duration = Duration::from_secs(3);
 
 /// By their namespace, the Works that are not applied or are being deleted.
 pub const UNSETTLED_WORKS: Index<Work> = Index {
@@ -57,6 +75,10 @@ struct Shared {
     namespace: String,
     works: Store<Work>,
     kinds: Kinds,
+    /// For lists of every kind. It is outside the throttle, which one overloaded kind would close.
+    searcher: Client,
+    leftovers: Arc<Leftovers>,
+    removals: Removals,
     interpretation: Interpretation,
     queue: Queue<ObjectKey>,
     memories: Mutex<HashMap<ObjectKey, Memory>>,
@@ -73,17 +95,30 @@ struct ObjectId {
 }
 
 impl Executor {
-    /// An executor for `cluster`, which `client` reaches. `works` must hold at least its Works,
-    /// and have the index [`UNSETTLED_WORKS`].
+    /// An executor for `cluster`, which `transport` reaches. The stores must hold at least its
+    /// objects, and `works` have the index [`UNSETTLED_WORKS`].
     pub fn new(
         cluster: &str,
-        client: Client,
+        transport: Transport,
         works: Store<Work>,
+        leftovers: Store<Leftover>,
         interpretation: Interpretation,
     ) -> Self {
         let (namespace, queue) = (names::execution_namespace(cluster), Queue::gathering(GATHER));
+        let (searcher, client) =
+            (transport.client(), Throttle::default().guard(transport).client());
+        let leftovers = Leftovers::new(leftovers, namespace.clone());
         Self(Arc::new(Shared {
-            kinds: Kinds::new(client, namespace.clone(), queue.clone()),
+            removals: Removals::new(&client, cluster),
+            kinds: Kinds::new(
+                client,
+                namespace.clone(),
+                queue.clone(),
+                works.clone(),
+                leftovers.clone(),
+            ),
+            searcher,
+            leftovers,
             namespace,
             works,
             interpretation,
@@ -103,12 +138,21 @@ impl Executor {
                 work.metadata.is_deleting(),
                 &work.metadata.finalizers,
                 drift::mode(work),
+                work.metadata.annotation(keys::APPROVED_RESTORE_ANNOTATION),
+                work.metadata.is_deleting().then(|| work.removal_cause()),
             )
         });
         if is_news && !change.initial {
             let is_deleting = change.states().any(|work| work.metadata.is_deleting());
             let least = if is_deleting { Priority::Bulk } else { Priority::Edit };
             self.0.queue.add(change.key.clone(), change.priority().max(least));
+        }
+    }
+
+    /// Tells it of a change to one of its Leftovers.
+    pub fn notice_leftover(&self, change: &Change<Leftover>) {
+        if change.new.as_ref().is_some_and(|leftover| leftover.spec.request.is_some()) {
+            self.0.leftovers.recheck();
         }
     }
 
@@ -124,11 +168,24 @@ impl Executor {
         });
         shared.interpretation.synced().await;
         let reconcile = |key, failures| shared.clone().reconcile(key, failures);
-        tokio::join!(shared.take_stock(), shared.queue.run(metrics, WORKERS, reconcile));
+        let keep_books = async {
+            shared.take_stock().await;
+            shared.queue.catch_up().await;
+            Box::pin(shared.list_leftovers()).await;
+        };
+        tokio::join!(
+            keep_books,
+            shared.removals.maintain(),
+            shared.queue.run(metrics, WORKERS, reconcile)
+        );
     }
 }
 
 impl Shared {
+    fn cluster(&self) -> &str {
+        names::cluster_of(&self.namespace).unwrap_or_default()
+    }
+
     /// Ends by giving every Work a pass, also those whose last was cut short for want of the list.
     async fn take_stock(&self) {
         if !self.works.is_synced() {
@@ -165,6 +222,11 @@ impl Shared {
         let first_memory = if has_taken_stock { Memory::new } else { Memory::inherited };
         let memory = self.memories.lock().remove(&key);
         let Some(work) = self.works.get(&key) else {
+            // A Work that went without being finalized has left its objects.
+            memory
+                .iter()
+                .flat_map(Memory::delivered_objects)
+                .for_each(|id| self.leftovers.look_at(id));
             return Ok(Next::Idle);
         };
         let mut memory =
@@ -190,10 +252,12 @@ impl Shared {
     ) -> Result<Next, Error> {
         let mut findings = Vec::new();
         for manifest in work.manifests() {
-            let manifest = ownership::stamped(manifest.to_value(), work);
+            let manifest = manifest.to_value();
+            let stamp = Stamp::new(work, &manifest);
+            let manifest = ownership::stamped(manifest, work);
             let id = ObjectId::of(&manifest);
             let record = memory.record(&id);
-            let Some(finding) = self.deliver(work, id, manifest, record).await else {
+            let Some(finding) = self.deliver(work, id, manifest, &stamp, record).await else {
                 return Ok(Next::Idle);
             };
             findings.push(finding);
@@ -203,13 +267,25 @@ impl Shared {
         if !dropped.is_empty() && !self.works.is_synced() {
             return Ok(Next::Idle);
         }
-        // A renamed copy keeps its old object until the new one is there.
+        let cause = if work.is_hand_written() {
+            RemovalCause::TemplateDeleted
+        } else {
+            RemovalCause::PlacementChanged
+        };
+        // A renamed copy keeps its old object until the new one is there, and as healthy.
         let is_incomplete = findings.iter().any(|finding| finding.error.is_some());
+        let is_starting = !work.is_hand_written() && !findings.iter().all(Finding::is_healthy);
+        let mut next = Next::Idle;
         for id in dropped {
-            if is_incomplete || work.spec.suspend_dispatching == Some(true) {
+            if is_incomplete
+                || (is_starting && status::was_healthy(work, &id))
+                || work.spec.suspend_dispatching == Some(true)
+            {
                 findings.push(Finding::unknown(id, None));
-            } else if let Err(error) = self.withdraw(work, &id, memory).await {
-                findings.push(Finding::unknown(id, Some(error)));
+            } else if let Err(error) = self.withdraw(work, &id, cause, memory).await {
+                next = next.min(pause_after(memory.record(&id).time_leaving()));
+                findings
+                    .push(Finding::unknown(id, Some(error).filter(|error| !error.is_pending())));
             }
         }
 
@@ -217,7 +293,7 @@ impl Shared {
             return Ok(Next::After(GATHER));
         }
         self.report(work, &status::of(work, &findings, failures, Timestamp::now())).await?;
-        findings.into_iter().find_map(Finding::into_error).map_or(Ok(Next::Idle), Err)
+        findings.into_iter().find_map(Finding::into_error).map_or(Ok(next), Err)
     }
 
     async fn report(&self, work: &Work, status: &WorkStatus) -> Result<(), Error> {
@@ -237,15 +313,28 @@ impl Shared {
         if !work.metadata.has_finalizer(keys::WORK_FINALIZER) || !self.works.is_synced() {
             return Ok(Next::Idle);
         }
+        let Some(cause) = work.removal_cause() else {
+            return Ok(Next::Idle);
+        };
         if !memory.is_emptied {
+            // Each is tried whatever became of the last, since a namespace waits for what is in it.
+            let mut unfinished = Vec::new();
             for id in memory.known_objects(work) {
-                if let Err(error) = self.withdraw(work, &id, memory).await {
-                    let status = status::of_deletion(work, &error, failures, Timestamp::now());
-                    self.report(work, &status).await?;
-                    return Err(error);
+                if let Err(error) = self.withdraw(work, &id, cause, memory).await {
+                    unfinished.push((error, memory.record(&id).time_leaving()));
                 }
             }
+            if let Some((error, time)) =
+                unfinished.into_iter().min_by_key(|(it, _)| it.is_pending())
+            {
+                if !error.is_pending() || time > SLOW_REMOVAL {
+                    let status = status::of_deletion(work, &error, failures, Timestamp::now());
+                    self.report(work, &status).await?;
+                }
+                return if error.is_pending() { Ok(pause_after(time)) } else { Err(error) };
+            }
             memory.is_emptied = true;
+            self.removals.note(work, true);
             if is_one_of_many() {
                 return Ok(Next::After(GATHER));
             }
@@ -260,7 +349,16 @@ fn is_one_of_many() -> bool {
     Priority::current() == Priority::Bulk
 }
 
+fn pause_after(time_leaving: Duration) -> Next {
+    let [shortest, longest] = REMOVAL_PAUSES;
+    Next::After((time_leaving / 2).clamp(shortest, longest))
+}
+
 impl ObjectId {
+    fn is_stateful_set(&self) -> bool {
+        self.group == "apps" && self.kind == "StatefulSet"
+    }
+
     fn is_namespace(&self) -> bool {
         self.group.is_empty() && self.kind == "Namespace"
     }

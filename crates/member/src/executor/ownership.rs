@@ -2,11 +2,17 @@
 
 use flotilla_api::{keys, work::Work};
 use flotilla_runtime::ObjectKey;
+use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::{leftovers::Mark, restore::Stamp};
+
 /// Prefixes of the labels and annotations that propagation adds.
-const MARK_PREFIXES: [&str; 7] = [
+const MARK_PREFIXES: [&str; 10] = [
     keys::MANAGED_LABEL,
+    keys::DELIVERED_ANNOTATION,
+    keys::LEFTOVER_LABEL,
+    keys::LEFT_BEHIND_ANNOTATION,
     "work.karmada.io/",
     "resourcebinding.karmada.io/",
     "clusterresourcebinding.karmada.io/",
@@ -16,11 +22,14 @@ const MARK_PREFIXES: [&str; 7] = [
 ];
 
 /// The manifest as it is sent. The planner's have these marks already; one written by hand may not,
-/// and may carry fields that only a server sets.
+/// and may carry fields that only a server sets, or that describe some other copy.
 pub(super) fn stamped(mut manifest: Value, work: &Work) -> Value {
     let marks = json!({"status": null, "metadata": {
-        "labels": {keys::MANAGED_LABEL: "true", keys::WORK_ID_LABEL: work.permanent_id()},
+        "labels": {keys::MANAGED_LABEL: "true", keys::WORK_ID_LABEL: work.permanent_id(), keys::LEFTOVER_LABEL: null},
         "annotations": {
+            keys::DELIVERED_ANNOTATION: null,
+            keys::ADOPTED_ANNOTATION: null,
+            keys::LEFT_BEHIND_ANNOTATION: null,
             keys::WORK_NAMESPACE_ANNOTATION: work.metadata.namespace,
             keys::WORK_NAME_ANNOTATION: work.metadata.name,
         },
@@ -51,12 +60,26 @@ pub(super) fn owns(work: &Work, object: &Value, written_uid: Option<&str>) -> bo
     }
 }
 
-/// Whether the manifest may take over an object that no Work owns: it asks to, or the object is a
-/// namespace that was released from this very template.
-pub(super) fn adopts(object: &Value, manifest: &Value) -> bool {
-    let was_released = object["kind"] == "Namespace"
-        && template_uid(manifest).is_some_and(|uid| template_uid(object) == Some(uid));
-    was_released || overwrites(manifest)
+/// Whether `object` is what the manifest's own template left here, released or orphaned. It is
+/// taken up with no policy's leave.
+pub(super) fn is_left_by(object: &Value, manifest: &Value) -> bool {
+    let released_from = Mark::on(object).and_then(|mark| mark.template);
+    // A copy that somebody brought here from another member names that one's Work.
+    let space = |object| named_work(object).map(|work| work.namespace);
+    let is_from_here = space(object).is_none_or(|own| Some(own) == space(manifest));
+    let source = released_from.as_deref().or(template_uid(object).filter(|_| is_from_here));
+    source.is_some() && source == template_uid(manifest)
+}
+
+/// Whether a copy was the member's own before a Work took it over. One that an earlier release
+/// wrote does not say, but is older than its Work if so.
+pub(super) fn was_members(copy: &Value, work: &Work) -> bool {
+    let is_older = || {
+        let created: Timestamp = copy["metadata"]["creationTimestamp"].as_str()?.parse().ok()?;
+        Some(created < work.metadata.creation_timestamp.as_ref()?.0)
+    };
+    copy["metadata"]["annotations"][keys::ADOPTED_ANNOTATION] == "true"
+        || (Stamp::on(copy).is_none() && overwrites(copy) && is_older() == Some(true))
 }
 
 /// Whether writing the [`stamped`] manifest takes `object` from somebody else.
@@ -75,7 +98,7 @@ pub(super) fn lacks_policy(manifest: &Value) -> bool {
         || !metadata["labels"][keys::CLAIMED_BY_LABEL].is_null()
 }
 
-fn overwrites(manifest: &Value) -> bool {
+pub(super) fn overwrites(manifest: &Value) -> bool {
     manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION_ANNOTATION] == "overwrite"
 }
 
@@ -84,18 +107,16 @@ pub(super) fn is_template(object: &Value, manifest: &Value) -> bool {
     template_uid(manifest).is_some_and(|uid| object["metadata"]["uid"] == uid)
 }
 
-fn template_uid(object: &Value) -> Option<&str> {
+pub(super) fn template_uid(object: &Value) -> Option<&str> {
     object["metadata"]["annotations"][keys::TEMPLATE_UID_ANNOTATION].as_str()
 }
 
-/// A merge patch that makes `object` the member's own. A namespace keeps its template's UID, so
-/// that it follows again if its cluster returns.
+/// A merge patch that makes `object` the member's own.
 pub(super) fn release_patch(object: &Value) -> Value {
     let removals = |field: &str| -> Map<String, Value> {
         let present = object["metadata"][field].as_object().into_iter().flat_map(Map::keys);
         present
             .filter(|key| MARK_PREFIXES.iter().any(|prefix| key.starts_with(prefix)))
-            .filter(|key| object["kind"] != "Namespace" || *key != keys::TEMPLATE_UID_ANNOTATION)
             .map(|key| (key.clone(), Value::Null))
             .collect()
     };
@@ -104,6 +125,8 @@ pub(super) fn release_patch(object: &Value) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use flotilla_api::leftover::LeftoverCause;
+
     use super::*;
 
     fn work(id: &str) -> Work {
@@ -124,6 +147,48 @@ mod tests {
         assert!(owns(&work("ours"), &object, Some("1")));
         assert!(!owns(&work("ours"), &object, Some("2")));
         assert!(!owns(&work("ours"), &object, None));
+    }
+
+    #[test]
+    fn a_template_takes_up_only_what_it_left_on_this_member() {
+        let copy = |template: &str, cluster: &str| {
+            json!({"metadata": {"annotations": {
+                keys::TEMPLATE_UID_ANNOTATION: template,
+                keys::WORK_NAMESPACE_ANNOTATION: format!("karmada-es-{cluster}"),
+                keys::WORK_NAME_ANNOTATION: "w",
+            }}})
+        };
+        let released = |template: &str| {
+            let mark = Mark::new("a", LeftoverCause::HoldsData, Timestamp::UNIX_EPOCH);
+            let mut object = json!({});
+            Mark { template: Some(template.into()), ..mark }.add_to(&mut object);
+            object
+        };
+        // As the first release left a namespace.
+        let namespace = json!({"metadata": {"annotations": {keys::TEMPLATE_UID_ANNOTATION: "1"}}});
+
+        let ours = [copy("1", "a"), released("1"), namespace];
+        assert_eq!(ours.map(|object| is_left_by(&object, &copy("1", "a"))), [true; 3]);
+        let others = [copy("2", "a"), copy("1", "b"), released("2"), json!({})];
+        assert_eq!(others.map(|object| is_left_by(&object, &copy("1", "a"))), [false; 4]);
+        assert!(!is_left_by(&json!({}), &json!({})));
+    }
+
+    #[test]
+    fn an_adoption_by_an_earlier_release_shows_in_the_copys_age() {
+        let mut work = work("ours");
+        work.metadata.creation_timestamp =
+            serde_json::from_value(json!("2021-01-01T00:00:00Z")).unwrap();
+        let was_members = |year: u32, resolution: &str| {
+            let annotations = json!({keys::CONFLICT_RESOLUTION_ANNOTATION: resolution});
+            let created = format!("{year}-01-01T00:00:00Z");
+            was_members(
+                &json!({"metadata": {"creationTimestamp": created, "annotations": annotations}}),
+                &work,
+            )
+        };
+        assert!(was_members(2020, "overwrite"));
+        assert!(!was_members(2022, "overwrite") && !was_members(2020, "abort"));
     }
 
     #[test]

@@ -52,6 +52,10 @@ impl Finding {
         Self { id, presence: Presence::Unknown, error, drift: None }
     }
 
+    pub(super) fn is_healthy(&self) -> bool {
+        matches!(&self.presence, Presence::Present { report, .. } if report.health == ResourceHealth::Healthy)
+    }
+
     /// What calls for another attempt, if anything does.
     pub(super) fn into_error(self) -> Option<Error> {
         match self.presence {
@@ -109,6 +113,10 @@ pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestam
             set(keys::APPLIED_CONDITION, false, "AppliedFailed", &causes.join("; "), generation);
         }
     }
+    if errors.iter().any(|error| matches!(error, Error::HubIsBehind(_))) {
+        let message = "The cluster has a later state than the hub.";
+        set(keys::AWAITING_APPROVAL_CONDITION, true, "HubRestored", message, None);
+    }
     let unread = findings.iter().find_map(|finding| match &finding.presence {
         Presence::Unread { fault, .. } => Some(fault.to_string()),
         _ => None,
@@ -118,6 +126,9 @@ pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestam
             set(keys::STATUS_READ_CONDITION, false, "InterpretFailed", &cause, generation);
         }
         None => conditions.retain(|condition| condition.type_ != keys::STATUS_READ_CONDITION),
+    }
+    if errors.is_empty() && work.spec.suspend_dispatching != Some(true) {
+        conditions.retain(|condition| condition.type_ != keys::AWAITING_APPROVAL_CONDITION);
     }
     if findings.iter().any(|finding| finding.drift.is_some()) {
         let differences = findings.iter().flat_map(|finding| {
@@ -140,19 +151,22 @@ pub(super) fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestam
 pub(super) fn of_deletion(work: &Work, error: &Error, failures: u32, now: Timestamp) -> WorkStatus {
     let mut status = work.status.clone().unwrap_or_default();
     if failures >= UNREPORTED_FAILURES || !error.may_pass() {
-        let failed = conditions::new(
-            keys::APPLIED_CONDITION,
-            false,
-            "DeletionFailed",
-            &error.to_string(),
-            now,
-        );
+        let reason =
+            if error.is_pending() { keys::DELETION_PENDING_REASON } else { "DeletionFailed" };
+        let failed =
+            conditions::new(keys::APPLIED_CONDITION, false, reason, &error.to_string(), now);
         conditions::set(
             &mut status.conditions,
             Condition { observed_generation: work.metadata.generation, ..failed },
         );
     }
     status
+}
+
+/// Whether the Work's status says that this object was healthy.
+pub(super) fn was_healthy(work: &Work, id: &ObjectId) -> bool {
+    let mut entries = work.status.iter().flat_map(|status| &status.manifest_statuses);
+    entries.any(|it| object_id(&it.identifier) == *id && it.health == Some(ResourceHealth::Healthy))
 }
 
 pub(super) fn object_id(identifier: &ResourceIdentifier) -> ObjectId {

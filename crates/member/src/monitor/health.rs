@@ -110,7 +110,8 @@ impl Health {
             }
             Some(RequestError::Refused(answer)) if matches!(answer.code, 401 | 403) => {
                 let message = "the cluster refuses Flotilla's credentials; \
-                               repeat `flotilla join` or `flotilla register`";
+                               repeat `flotilla join` or `flotilla register`. If the cluster was \
+                               rebuilt, run `flotilla unjoin` with only its name first";
                 ("ClusterNotReady", message.to_owned())
             }
             Some(cause) => ("ClusterNotReady", with_causes(cause)),

@@ -1,8 +1,10 @@
 //! How far a drain has come, from what the hub stores.
 
+use std::ops::Deref;
+
 use flotilla_api::{Metadata, cluster::Cluster, keys, work::TargetCluster};
 
-use super::{FINISHED, NOT_MOVABLE, PINNED, expiry, leaving};
+use super::{FINISHED, NOT_MOVABLE, PINNED, WITH_DATA, expiry, leaving};
 use crate::{Binding, claimant};
 
 /// What becomes of one copy on a cluster that is being drained.
@@ -15,10 +17,10 @@ pub enum Fate {
 }
 
 /// The fate of a binding's copy on `cluster`. `find` gives a binding by namespace and name.
-pub fn fate<'a>(
+pub fn fate<B: Deref<Target = Binding>>(
     binding: &Binding,
     cluster: &Cluster,
-    find: impl Fn(Option<&str>, &str) -> Option<&'a Binding>,
+    find: impl Fn(Option<&str>, &str) -> Option<B>,
 ) -> Fate {
     let name = cluster.metadata.name();
     let is_here = |targets: &[TargetCluster]| targets.iter().any(|target| target.name == name);
@@ -39,6 +41,7 @@ pub fn fate<'a>(
             }
             None if evicting.is_none() => Fate::Staying("its policy tolerates the drain"),
             None if says(FINISHED) => Fate::Staying("it has finished"),
+            None if says(WITH_DATA) => Fate::Staying("its volumes are here"),
             None if says(PINNED) => Fate::Staying("no other cluster fits its placement"),
             None if !takes_all && says(NOT_MOVABLE) => {
                 Fate::Staying("no other cluster would take it over")
@@ -49,7 +52,7 @@ pub fn fate<'a>(
     let mut users = binding.spec.required_by.iter().filter(|user| is_here(&user.clusters));
     let is_needed = users.any(|user| {
         find(user.namespace.as_deref(), &user.name).is_some_and(|user| {
-            is_here(&user.spec.clusters) || leaving(user).any(|task| task.from_cluster == name)
+            is_here(&user.spec.clusters) || leaving(&user).any(|task| task.from_cluster == name)
         })
     });
     if is_needed { Fate::Staying("a workload here needs it") } else { moving() }

@@ -16,8 +16,9 @@ use flotilla_api::{
     capacity::Share,
     keys,
     policy::PurgeMode,
-    work::{GracefulEvictionTask, TargetCluster, Work},
+    work::{GracefulEvictionTask, ResourceHealth, TargetCluster, Work},
 };
+use flotilla_scheduler::pods_in;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::serde::{Serialize, de::DeserializeOwned};
 
@@ -42,6 +43,10 @@ pub(crate) const NOT_MOVABLE: &str = "it stays, since no other cluster would tak
 pub(crate) const PINNED: &str = "it stays, since no other cluster fits";
 /// Likewise, of a Job or Pod that has run.
 pub(crate) const FINISHED: &str = "it stays, since it has finished";
+
+/// Likewise, of a workload that [has volumes](Delay::HoldsData).
+pub(crate) const WITH_DATA: &str = "it stays with its volumes, unless its policy gets the annotation \
+    flotilla.dev/move-without-data=true and lets it start on empty ones";
 
 /// The hub's rules for evictions.
 #[derive(Clone, Copy, Debug)]
@@ -76,6 +81,8 @@ pub struct Departure {
 pub enum Delay {
     /// The other clusters cannot take its replicas.
     NoReplacement,
+    /// Its volumes are there.
+    HoldsData,
     /// The state that its replacement needs cannot be read.
     StateUnreadable,
     /// Most of the fleet is not Ready, or a change of readiness is too fresh to act on.
@@ -101,6 +108,7 @@ impl Delay {
     pub fn reason(self) -> &'static str {
         match self {
             Self::NoReplacement => "NoReplacement",
+            Self::HoldsData => "HoldsData",
             Self::StateUnreadable => "StateUnreadable",
             Self::Paused => "Paused",
             Self::NotScheduling => "NotScheduling",
@@ -144,6 +152,24 @@ pub(crate) fn end_of_fence(task: &GracefulEvictionTask) -> Option<Timestamp> {
 pub(crate) fn pods_of(work: &Work) -> u32 {
     let share = work.metadata.annotation(keys::SHARE_ANNOTATION).and_then(Share::parse);
     share.map_or(0, |share| share.pods)
+}
+
+/// Whether a Work's cluster has been given `target`. One that has yet to get its new share speaks only
+/// for the old one.
+pub(crate) fn has_share(work: &Work, binding: &Binding, target: &TargetCluster) -> bool {
+    pods_of(work) == pods_in(&binding.spec, target)
+        && !work.metadata.is_deleting()
+        && work.is_applied()
+}
+
+pub(crate) fn is_healthy(work: &Work) -> bool {
+    work.copy().and_then(|copy| copy.health) == Some(ResourceHealth::Healthy)
+}
+
+/// Whether anybody would miss the copy. One that is halfway through a rollout is not healthy, and serves.
+pub(crate) fn is_serving(work: &Work) -> bool {
+    let status = work.copy().and_then(|copy| copy.status.as_ref());
+    is_healthy(work) || status.is_some_and(|it| it.to_value()["readyReplicas"].as_i64() > Some(0))
 }
 
 /// Reads an annotation that holds a value for each of some names.

@@ -27,7 +27,12 @@ impl Placer<'_> {
             one.since.saturating_add(self.planner.unschedulable_threshold).unwrap_or(Timestamp::MAX)
         };
         let next_due = stuck.iter().map(|(_, one)| due_at(one)).filter(|at| *at > now).min();
-        let due: Vec<_> = stuck.iter().filter(|(_, one)| due_at(one) <= now).collect();
+        let due = stuck.iter().filter(|(_, one)| due_at(one) <= now);
+        let (staying, due): (Vec<_>, Vec<_>) =
+            due.partition(|(name, _)| self.stays_with_data(name));
+        for (name, _) in staying {
+            self.say_it_stays(name, "some of its replicas find no node");
+        }
         if due.is_empty() {
             return next_due;
         }

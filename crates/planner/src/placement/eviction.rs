@@ -69,7 +69,11 @@ impl Placer<'_> {
             let since = unhealthy.get(cluster.metadata.name());
             self.due_by_taint(cluster).or_else(|| self.due_by_health(cluster, since?))
         });
-        due.collect()
+        let due: Vec<Due> = due.collect();
+        let (staying, due) =
+            due.into_iter().partition(|one| self.stays_with_data(&one.task.from_cluster));
+        self.put_off(staying, Delay::HoldsData, moves::WITH_DATA);
+        due
     }
 
     /// Places the binding without the clusters that it is due to leave, if it can and may.

@@ -125,6 +125,10 @@ impl Placer<'_> {
         {
             return false;
         }
+        if let Some((name, _)) = reduced.iter().find(|(name, _)| self.stays_with_data(name)) {
+            self.say_it_stays(name, "it is due to fail back");
+            return false;
+        }
         for (name, is_dropped) in &reduced {
             if self.cluster(name).is_some_and(|cluster| !self.trusts_fleet(cluster)) {
                 return false;

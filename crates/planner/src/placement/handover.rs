@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{
-    Metadata, keys,
+    keys,
     policy::PurgeMode,
-    work::{GracefulEvictionTask, ResourceHealth, TargetCluster},
+    work::{GracefulEvictionTask, TargetCluster},
 };
-use flotilla_scheduler::pods_in;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Notice, Placer, Scheduling, is_divided, replicas};
@@ -41,18 +40,23 @@ impl Placer<'_> {
     pub(super) fn hand_over(&mut self, before: &[TargetCluster], aside: Vec<GracefulEvictionTask>) {
         let binding = &self.draft.binding;
         let earlier: BTreeMap<String, i32> = moves::recall(binding, keys::HELD_REPLICAS_ANNOTATION);
-        let is_careful = has_gain(binding, before)
-            && self.draft.moves.add_before_remove.unwrap_or_else(|| {
-                let tasks = &binding.spec.graceful_eviction_tasks;
-                (self.notices.iter().any(Notice::takes_turn)
-                    || !earlier.is_empty()
-                    || !aside.is_empty())
-                    && !tasks.iter().any(moves::is_direct)
-            });
+        let is_replaced = has_gain(binding, before) || self.has_lost_its_healthy_copy(before);
+        let is_underway =
+            self.notices.iter().any(Notice::takes_turn) || !earlier.is_empty() || !aside.is_empty();
+        // Replicas that found no node serve nobody, and a direct purge comes before its replacement.
+        let is_hasty = self.notices.iter().any(|notice| matches!(notice, Notice::Descheduled(_)))
+            || binding.spec.graceful_eviction_tasks.iter().any(moves::is_direct);
+        let is_careful = |cluster: &str| {
+            let is_serving = || self.work_on(cluster).is_some_and(|work| moves::is_serving(&work));
+            is_replaced
+                && (self.draft.moves.add_before_remove)
+                    .unwrap_or_else(|| !is_hasty && (is_underway || is_serving()))
+        };
+
         let (mut held, mut begun) = (BTreeMap::new(), Vec::new());
         for old in &self.running {
             let is_up = self.cluster(&old.name).is_some_and(|cluster| !cluster.is_down());
-            if !(earlier.contains_key(&old.name) || (is_careful && is_up)) {
+            if !(earlier.contains_key(&old.name) || (is_up && is_careful(&old.name))) {
                 continue;
             }
             let mut tasks = binding.spec.graceful_eviction_tasks.iter().chain(&aside);
@@ -116,6 +120,22 @@ impl Placer<'_> {
         self.draft.binding.spec.graceful_eviction_tasks = tasks;
     }
 
+    /// Whether whole copies are dropped, and none of those that remain is healthy.
+    fn has_lost_its_healthy_copy(&self, before: &[TargetCluster]) -> bool {
+        let (binding, targets) = (&self.draft.binding, &self.draft.binding.spec.clusters);
+        !is_divided(binding)
+            && before.iter().any(|old| share_of(binding, &old.name).is_none())
+            && !targets.is_empty()
+            && !targets.iter().any(|target| self.runs_well(target))
+    }
+
+    fn runs_well(&self, target: &TargetCluster) -> bool {
+        self.cluster(&target.name).is_some_and(|cluster| !cluster.is_down())
+            && self.work_on(&target.name).is_some_and(|work| {
+                moves::has_share(&work, &self.draft.binding, target) && moves::is_healthy(&work)
+            })
+    }
+
     fn goes_on(&self, task: &mut GracefulEvictionTask) -> bool {
         let (now, clusters) = (self.circumstances.now, self.snapshot.clusters);
         task.creation_timestamp.get_or_insert(Time(now));
@@ -150,18 +170,9 @@ impl Placer<'_> {
         if !is_placed || (binding.spec.clusters.is_empty() && !needs_none) {
             return Some("for a new placement".to_owned());
         }
-        let is_healthy = |target: &TargetCluster| {
-            self.cluster(&target.name).is_some_and(|cluster| !cluster.is_down())
-                && self.work_on(&target.name).is_some_and(|work| {
-                    // A Work that has yet to get its new share speaks only for the old one.
-                    moves::pods_of(&work) == pods_in(&binding.spec, target)
-                        && !work.metadata.is_deleting()
-                        && work.is_applied()
-                        && work.copy().and_then(|copy| copy.health) == Some(ResourceHealth::Healthy)
-                })
-        };
         let mut targets = binding.spec.clusters.iter();
-        let unhealthy = targets.find(|one| !held.contains_key(&one.name) && !is_healthy(one))?;
+        let unhealthy =
+            targets.find(|one| !held.contains_key(&one.name) && !self.runs_well(one))?;
         Some(format!("until the copy on {} is healthy", unhealthy.name))
     }
 }

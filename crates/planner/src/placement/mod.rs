@@ -1,5 +1,6 @@
 //! When to ask the scheduler, and what to do with its answer.
 
+mod data;
 mod descheduling;
 mod eviction;
 mod failback;
@@ -218,9 +219,13 @@ impl<'a> Placer<'a> {
             let aside = self.set_revocable_tasks_aside();
             let (undo, has_new_rules) =
                 (self.is_braked.then(|| self.checkpoint()), self.has_new_rules());
+            let is_sent_elsewhere = self.is_sent_elsewhere();
             let moved =
                 if due.is_empty() { self.fail_back(scheduler) } else { self.evict(scheduler, due) };
-            let scheduling = moved.unwrap_or_else(|| self.choose(scheduler));
+            let mut scheduling = moved.unwrap_or_else(|| self.choose(scheduler));
+            if !is_sent_elsewhere {
+                self.keep_with_data(&before, &mut scheduling);
+            }
             self.removals = self.removals(&before, has_new_rules, &scheduling);
             if let Some(undo) = undo.filter(|_| !self.removals.is_empty()) {
                 self.take_back_removals(&before, undo);

@@ -88,6 +88,12 @@ impl Planner {
         let stored = binding.status.clone().unwrap_or_default();
         let mut status = stored.clone();
         record_scheduling(&mut status, binding, scheduling, now);
+        // A rebalance that would part a workload from its volumes stays due, and so does its explanation.
+        if binding.is_reschedule_due()
+            && departures.iter().any(|it| it.delay == moves::Delay::HoldsData)
+        {
+            status.last_scheduled_time.clone_from(&stored.last_scheduled_time);
+        }
 
         let is_released = *scheduling == Scheduling::Released && has_own_clusters(binding);
         let unsent = if is_released {

@@ -1,107 +1,6 @@
 use flotilla_api::work::ResourceHealth::{self, Healthy, Unhealthy};
 
-use super::*;
-
-fn at(second: i64) -> Timestamp {
-    Timestamp::from_second(second).unwrap()
-}
-
-fn groups(names: &[&str]) -> Value {
-    let term = |name| json!({"affinityName": name, "clusterNames": [name]});
-    json!({"clusterAffinities": names.iter().map(term).collect::<Value>()})
-}
-
-/// One Deployment of six replicas under one policy, on clusters `a`, `b` and `c`.
-struct Story {
-    hub: Hub,
-    policy: Policy,
-    template: Template,
-}
-
-impl Story {
-    fn new(placement: &Value, patch: &Value) -> Self {
-        let patch = merged(json!({"spec": {"placement": placement}}), patch);
-        let hub = Hub::ready(&["a", "b", "c"]);
-        let mut story = Self { hub, policy: policy("p", &patch), template: template(&json!({})) };
-        story.running();
-        story.report(&["a", "b", "c"], Healthy);
-        story.hub.now = at(1000);
-        story
-    }
-
-    /// Settles, and gives the replicas in each Work as `a=4 b=2`.
-    fn running(&mut self) -> String {
-        self.hub.settle(&self.template, Some(&self.policy));
-        let copies = self.hub.manifests("Deployment");
-        let each = copies.as_object().unwrap().iter();
-        each.map(|(name, it)| format!("{name}={}", it["spec"]["replicas"]))
-            .collect::<Vec<_>>()
-            .join(" ")
-    }
-
-    fn running_at(&mut self, second: i64) -> String {
-        self.hub.now = at(second);
-        self.running()
-    }
-
-    fn recheck(&self) -> Option<Timestamp> {
-        self.hub.plan(&self.template, Some(&self.policy)).placed.recheck_at
-    }
-
-    fn binding(&mut self) -> &mut Binding {
-        Arc::make_mut(&mut self.hub.bindings[0])
-    }
-
-    fn delay(&mut self) -> Option<String> {
-        self.binding().condition(keys::MOVED_CONDITION).map(|moved| moved.reason.clone())
-    }
-
-    fn taint(&mut self, name: &str, key: &str, value: &str) {
-        let taint = json!({"key": key, "value": value, "effect": "NoExecute", "timeAdded": self.hub.now.to_string()});
-        self.hub.cluster(name).spec.taints = vec![serde_json::from_value(taint).unwrap()];
-    }
-
-    fn fail(&mut self, name: &str) {
-        self.hub.set_ready(name, false);
-        self.taint(name, "down", "");
-    }
-
-    fn recover(&mut self, name: &str) {
-        self.hub.set_ready(name, true);
-        self.hub.cluster(name).spec.taints.clear();
-    }
-
-    fn report(&mut self, clusters: &[&str], health: ResourceHealth) {
-        for work in self.hub.works.iter_mut().filter(|work| clusters.contains(&cluster_of(work))) {
-            let entry = json!({"health": health, "status": {"job": {"id": "j1"}},
-                "identifier": {"ordinal": 0, "version": "v1", "kind": "", "resource": "", "name": ""}});
-            Arc::make_mut(work).status.as_mut().unwrap().manifest_statuses =
-                vec![serde_json::from_value(entry).unwrap()];
-        }
-    }
-
-    fn healthy(&mut self, clusters: &[&str]) -> String {
-        self.report(clusters, Healthy);
-        self.running()
-    }
-
-    fn replace(&mut self, placement: &Value) {
-        self.policy.spec.placement = serde_json::from_value(placement.clone()).unwrap();
-    }
-}
-
-fn tolerating(placement: Value, seconds: i64) -> Value {
-    let toleration = json!({"key": "down", "operator": "Exists", "tolerationSeconds": seconds});
-    merged(placement, &json!({"clusterTolerations": [toleration]}))
-}
-
-fn annotated(key: &str, value: &str) -> Value {
-    json!({"metadata": {"annotations": {key: value}}})
-}
-
-fn failing_over(rules: &Value) -> Value {
-    json!({"spec": {"failover": rules}})
-}
+use super::{story::*, *};
 
 #[test]
 fn a_toleration_runs_out_and_the_old_copy_outlasts_any_unhealthy_replacement() {
@@ -234,7 +133,8 @@ fn a_recovered_cluster_is_used_again_only_when_it_is_needed_or_asked_for() {
     story.recover("a");
     assert_eq!(story.running_at(9000), "b=6");
     story.replace(&evenly(&["a", "b", "c"]));
-    assert_eq!(story.running(), "a=2 b=2 c=2");
+    assert_eq!(story.running(), "a=2 b=6 c=2");
+    assert_eq!(story.healthy(&["a", "c"]), "a=2 b=2 c=2");
     assert_eq!(story.binding().metadata.annotation(keys::ABSENT_FROM_ANNOTATION), None);
 }
 
@@ -271,13 +171,14 @@ fn failback_also_brings_what_was_first_placed_during_the_outage() {
     let mut story = Story::new(&on(&["c"]), &annotated(keys::FAILBACK_ANNOTATION, "1m"));
     story.fail("a");
     story.replace(&groups(&["a", "b"]));
-    assert_eq!(story.running(), "b=6");
+    assert_eq!(story.running(), "b=6 c=6");
+    assert_eq!(story.healthy(&["b"]), "b=6");
     story.recover("a");
     assert_eq!([1000, 1060].map(|now| story.running_at(now)), ["b=6", "a=6 b=6"]);
 }
 
 #[test]
-fn any_move_can_add_before_it_removes_but_scaling_down_never_waits() {
+fn any_move_adds_before_it_removes_but_scaling_down_never_waits() {
     let careful = annotated(keys::ADD_BEFORE_REMOVE_ANNOTATION, "true");
     let mut story = Story::new(&evenly(&["a", "b"]), &careful);
     story.replace(&evenly(&[]));
@@ -289,7 +190,8 @@ fn any_move_can_add_before_it_removes_but_scaling_down_never_waits() {
     story.template = template(&json!({"spec": {"replicas": 2}}));
     assert_eq!(story.running(), "a=1 c=1");
 
-    let mut story = Story::new(&evenly(&["a", "b"]), &json!({}));
+    let hasty = annotated(keys::ADD_BEFORE_REMOVE_ANNOTATION, "false");
+    let mut story = Story::new(&evenly(&["a", "b"]), &hasty);
     story.replace(&evenly(&[]));
     assert_eq!(story.running(), "a=2 b=2 c=2");
 }
@@ -399,7 +301,7 @@ fn a_cluster_that_would_have_got_a_copy_anyway_takes_none_over() {
 fn a_drain_leaves_a_last_copy_and_finished_work() {
     let fate = |story: &mut Story| {
         let cluster = story.hub.cluster("a").clone();
-        moves::fate(story.binding(), &cluster, |_, _| None)
+        moves::fate(story.binding(), &cluster, |_, _| None::<&Binding>)
     };
     let mut story = Story::new(&on(&["a"]), &json!({}));
     story.taint("a", keys::DRAIN_TAINT, keys::DRAIN_ALL);

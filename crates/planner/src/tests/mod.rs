@@ -4,6 +4,7 @@ mod activation;
 mod arrival;
 mod braking;
 mod claims;
+mod data;
 mod dependencies;
 mod drift;
 mod failover;
@@ -12,8 +13,10 @@ mod placements;
 mod priorities;
 mod quotas;
 mod rebalancing;
+mod retirement;
 mod rollouts;
 mod services;
+mod story;
 mod works;
 
 use flotilla_api::capacity::{CapacityReport, WorkloadId};

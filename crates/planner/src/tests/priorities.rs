@@ -36,6 +36,16 @@ fn preemption_needs_both_the_class_and_the_policy_to_allow_it() {
 }
 
 #[test]
+fn a_workload_with_volumes_is_no_victim() {
+    let (mut hub, _, low) = full(&dynamic(&[]));
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let batch = json!({"metadata": {"name": "batch", "uid": "batch"},
+        "spec": {"replicas": 4, "template": {"spec": {"volumes": volumes}}}});
+    hub.settle(&template(&batch), Some(&low));
+    assert_eq!(shares(&hub.settle(&sized("web", 3), Some(&urgent("high", "true")))), "");
+}
+
+#[test]
 fn a_victim_leaves_and_nobody_takes_the_room_that_is_held() {
     let (mut hub, batch, low) = full(&dynamic(&[]));
     let (web, high) = (sized("web", 3), urgent("high", "true"));

@@ -5,8 +5,17 @@ use std::{
     time::Duration,
 };
 
-use flotilla_api::{Metadata, capacity::Share, conditions, drift::DriftMode, keys, work::Work};
-use flotilla_planner::{Stored, TemplateKey, cluster_of};
+use flotilla_api::{
+    Metadata,
+    capacity::Share,
+    conditions,
+    drift::DriftMode,
+    keys,
+    leftover::LeftoverCause,
+    work::{RemovalCause, Work},
+};
+use flotilla_member::verdict::{Facts, Inspection, Verdict, decide};
+use flotilla_planner::{Stored, TemplateKey, cluster_of, volumes::Volumes};
 use serde_json::Value;
 use similar::TextDiff;
 
@@ -31,6 +40,19 @@ struct Copy {
     is_preserved: bool,
     may_adopt: bool,
     drift: Drift,
+    report: Unnoticed,
+}
+
+/// What bears only on a copy's fate when it leaves. A change to it is no change to the copy.
+struct Unnoticed {
+    status: Value,
+    is_dependency: bool,
+}
+
+impl PartialEq for Unnoticed {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 #[derive(PartialEq)]
@@ -73,6 +95,13 @@ impl Copy {
             is_preserved: work.spec.preserve_resources_on_deletion == Some(true),
             may_adopt: work.metadata.annotation(keys::CONFLICT_RESOLUTION_ANNOTATION)
                 == Some("overwrite"),
+            report: Unnoticed {
+                status: work
+                    .copy()
+                    .and_then(|it| Some(it.status.as_ref()?.to_value()))
+                    .unwrap_or_default(),
+                is_dependency: work.is_dependency(),
+            },
             drift: Drift {
                 mode: DriftMode::of(&work.metadata).unwrap_or_default(),
                 is_present: (work.status.iter().flat_map(|status| &status.conditions))
@@ -136,9 +165,7 @@ pub(super) fn removals(
         let fate = match after.copies.get(cluster) {
             Some(new) if TemplateKey::of_manifest(&new.manifest) == key => return None,
             _ if lost.contains(cluster) => Fate::Lost,
-            _ if is_preserved || old.is_preserved => Fate::Preserved,
-            Some(_) => Fate::Renamed,
-            None => Fate::Deleted,
+            new => fate(old, is_preserved || old.is_preserved, new.is_some()),
         };
         Some(Removal {
             object: Name::from(&key),
@@ -148,6 +175,42 @@ pub(super) fn removals(
         })
     });
     removals.collect()
+}
+
+/// The member's own verdict, as far as the hub's knowledge of the copy goes.
+fn fate(copy: &Copy, is_preserved: bool, is_renamed: bool) -> Fate {
+    let mut object = copy.manifest.clone();
+    if let Value::Object(fields) = &mut object {
+        fields.insert("status".to_owned(), copy.report.status.clone());
+    }
+    match decide(Facts { is_preserved, ..Facts::new(&object, RemovalCause::PlacementChanged) }) {
+        Verdict::Release(LeftoverCause::HoldsData) => Fate::Retained,
+        Verdict::Release(_) => Fate::Preserved,
+        Verdict::Inspect(Inspection::Namespace | Inspection::Definition) => Fate::DeletedIfEmpty,
+        _ if copy.may_adopt && copy.report.is_dependency => Fate::DeletedUnlessAdopted,
+        _ if object["kind"] == "StatefulSet"
+            && object["spec"]["volumeClaimTemplates"][0].is_object() =>
+        {
+            Fate::DeletedWithoutClaims
+        }
+        _ if is_renamed => Fate::Renamed,
+        _ => Fate::Deleted,
+    }
+}
+
+/// Says so if replicas leave one cluster's volumes for another's.
+pub(super) fn empty_volumes(before: &State, after: &State) -> Vec<String> {
+    let size = |state: &State, name: &String| state.copies.get(name).map(|copy| copy.replicas);
+    let shrinks = |(name, old): (&String, &Copy)| {
+        size(after, name) < size(before, name) && !Volumes::of(&old.manifest).is_empty()
+    };
+    let growing = after.copies.keys().filter(|name| size(after, name) > size(before, name));
+    let growing: Vec<&str> = growing.map(String::as_str).collect();
+    let note = format!(
+        "It will start on empty volumes on {}, or on any that it left there before. Its data is not copied.",
+        growing.join(", ")
+    );
+    Vec::from_iter((!growing.is_empty() && before.copies.iter().any(shrinks)).then_some(note))
 }
 
 /// The changes that no manifest shows.

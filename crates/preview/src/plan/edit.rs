@@ -133,7 +133,7 @@ impl Reach {
     }
 }
 
-pub(super) fn retaint(world: &mut World, now: Timestamp) {
+pub(crate) fn retaint(world: &mut World, now: Timestamp) {
     let policies: Vec<Arc<ClusterTaintPolicy>> = world.decoded::<ClusterTaintPolicy, _>().collect();
     for mut cluster in world.clusters.all().map(|it| it.as_ref().clone()).collect::<Vec<_>>() {
         cluster.spec.taints = wanted_taints(&cluster, &policies, now);

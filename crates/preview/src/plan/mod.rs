@@ -20,12 +20,12 @@ use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Client;
 use serde_json::json;
 
-pub(crate) use self::adoption::adoption;
 use self::compare::State;
 pub use self::model::{
     Action, Brake, Change, ClusterChange, Fate, ObjectChange, Plan, Removal, Stage, Staging,
     WorkloadChange,
 };
+pub(crate) use self::{adoption::adoption, edit::retaint};
 use crate::{
     DefaultNamespace, Error, Input, Seal, Snapshot,
     apply::{self, Applied},
@@ -222,6 +222,7 @@ impl Trial<'_> {
         let mut notes = [
             outcome.notices.clone(),
             compare::notes(before, &after),
+            compare::empty_volumes(before, &after),
             compare::doubts(world, key, &clusters),
         ]
         .concat();

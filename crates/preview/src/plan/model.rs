@@ -119,6 +119,15 @@ pub enum Fate {
     Renamed,
     /// It stays on the cluster, and the hub lets go of it.
     Preserved,
+    /// It is a bound claim or volume, which stays on the cluster and is listed as a leftover.
+    Retained,
+    /// It is deleted if nothing else would go with it, and otherwise stays as a leftover. Only the
+    /// member can tell, for a namespace or a CRD.
+    DeletedIfEmpty,
+    /// It is deleted, unless it was the cluster's own before it was adopted as a dependency.
+    DeletedUnlessAdopted,
+    /// It is deleted, and the claims that it has made stay as leftovers.
+    DeletedWithoutClaims,
     /// It goes with its cluster.
     Lost,
 }

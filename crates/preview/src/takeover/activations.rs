@@ -9,11 +9,14 @@ use flotilla_api::{
     cluster::{Cluster, ClusterSyncMode},
     config::ResourceInterpreterCustomization,
     keys,
-    policy::{ClusterTaintPolicy, FederatedResourceQuota, PreemptionBehavior},
+    policy::{ClusterTaintPolicy, FederatedResourceQuota, MovePreferences, PreemptionBehavior},
     work::Work,
 };
 use flotilla_hub::shared::wanted_taints;
-use flotilla_planner::{GroupKind, Policy, TemplateKey, claimant, is_shared_service};
+use flotilla_planner::{
+    Binding, GroupKind, Policy, TemplateKey, claimant, is_shared_service, policy_id,
+    volumes::Volumes,
+};
 use flotilla_runtime::ObjectKey;
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -57,6 +60,7 @@ pub(super) fn all(world: &World, plan: &Plan, now: Timestamp) -> Vec<Activation>
     for policy in world.policies.all() {
         list.policy(policy);
     }
+    list.volumes();
     list.quotas();
     list.autoscalers();
     list.scripts();
@@ -174,6 +178,24 @@ impl List<'_> {
         ];
         for (_, field, consequence) in fields.into_iter().filter(|(is_set, ..)| *is_set) {
             self.add(&name, field, consequence, is_governed);
+        }
+    }
+
+    /// Karmada fails such a workload over like any other.
+    fn volumes(&mut self) {
+        let world = self.world;
+        for policy in world.policies.all().filter(|policy| policy.spec.failover.is_some()) {
+            let is_claimed =
+                |binding: &&Arc<Binding>| claimant(&binding.metadata) == Some(policy_id(policy));
+            let mut templates = (world.bindings.all().filter(is_claimed))
+                .filter_map(|binding| world.object(&TemplateKey::of(&binding.spec.resource)));
+            if MovePreferences::of(&policy.metadata).is_ok_and(|moves| !moves.move_without_data)
+                && templates.any(|template| !Volumes::of(&template).is_empty())
+            {
+                let consequence = "Its workloads that have volumes stay with them, and do not fail over. \
+                    To let them start on empty ones, annotate it with flotilla.dev/move-without-data=true.";
+                self.add(&Name::of_policy(policy), "spec.failover", consequence, |_| false);
+            }
         }
     }
 

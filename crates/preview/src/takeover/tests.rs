@@ -141,3 +141,26 @@ fn a_kind_with_bundled_scripts_is_listed_until_it_has_a_customization() {
     let activations = forecast_with(&[&binding, &customization]).1;
     assert_eq!(fields(&activations), ["ray spec.customizations.componentResource"]);
 }
+
+#[test]
+fn a_failover_policy_is_listed_if_a_workload_would_now_stay_with_its_volumes() {
+    let volume = json!({"name": "v", "persistentVolumeClaim": {"claimName": "data"}});
+    let stateless = deployment("web", 4, &json!({}));
+    let stateful =
+        with(&stateless, &json!({"spec": {"template": {"spec": {"volumes": [volume]}}}}));
+    let failover =
+        json!({"propagateDeps": true, "failover": {"application": {"decisionConditions": {}}}});
+    let careful = policy("usual", &["a", "b"], &failover);
+    let moving = json!({"metadata": {"annotations": {"flotilla.dev/move-without-data": "true"}}});
+
+    for (policy, workload, expected) in [
+        (&careful, &stateful, &["usual spec.failover"][..]),
+        (&careful, &stateless, &[]),
+        (&with(&careful, &moving), &stateful, &[]),
+    ] {
+        let world = Fleet::with(&[policy, workload]).0;
+        let now = Timestamp::from_second(1_000_000).unwrap();
+        let (plan, _) = adoption(&world, false, now).now_or_never().unwrap().unwrap();
+        assert_eq!(fields(&activations::all(&world, &plan, now)), expected);
+    }
+}

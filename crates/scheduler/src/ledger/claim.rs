@@ -92,6 +92,7 @@ impl Claim {
             scheduler_name: spec.scheduler_name.clone(),
             is_evictable: has_policy
                 && !is_divided_job
+                && binding.metadata.annotation(keys::STAYS_WITH_DATA_ANNOTATION).is_none()
                 && !spec.is_scheduling_suspended()
                 && spec.preserve_resources_on_deletion != Some(true),
             groups,

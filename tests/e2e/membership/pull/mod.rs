@@ -7,6 +7,7 @@ use std::{path::Path, process::Command};
 use serde_json::{Value, json};
 
 use super::{readiness, relay::Relay, taints};
+use crate::deletion::{CLAIMS, claim, expect_bound, expect_leftovers, volume_for};
 use crate::harness::{
     Cluster, Scenario, Tether, assert_contains, eventually, fails, flotilla, objects::*, succeeds,
 };
@@ -119,6 +120,7 @@ fn a_cluster_is_served_by_its_agent_from_registering_to_leaving() {
     outlasts_being_cut_off(&s, &line);
     reports_and_prunes_drift(&s);
     provides_endpoints(&s);
+    lists_and_deletes_what_it_leaves(&s);
     assert_eq!(uids(), before);
 
     assert_contains(
@@ -162,6 +164,23 @@ fn reports_and_prunes_drift(s: &Scenario) {
     assert_contains(&shown, ".data.extra");
     s.hub.kubectl("annotate propagationpolicy all flotilla.dev/drift=prune");
     eventually(json!([null, null, null]), || s.copies(CONFIG_MAPS, "a", "/data/extra"));
+}
+
+fn lists_and_deletes_what_it_leaves(s: &Scenario) {
+    let member = &s.members[2];
+    for cluster in [&s.members[0], member] {
+        cluster.apply(&[&volume_for(s.namespace, "data")]);
+    }
+    s.hub.apply(&[&claim("data"), &policy("data", &[&claim("")], on(&["member3"]))]);
+    let uid = expect_bound(member, "data");
+    s.hub.apply(&[&policy("data", &[&claim("")], on(&["member1"]))]);
+    expect_leftovers(s, s.namespace, &["member3 PersistentVolumeClaim/data HoldsData"]);
+    assert_eq!(expect_bound(member, "data"), uid);
+
+    let delete = ["leftovers", "--delete", "pvc/data", "--yes", "-n", s.namespace];
+    succeeds(&mut s.fleet.flotilla(&delete));
+    eventually(Value::Null, || member.get(CLAIMS, "data"));
+    s.hub.kubectl("delete pvc/data pp/data");
 }
 
 fn provides_endpoints(s: &Scenario) {

@@ -4,7 +4,7 @@
 
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{CHART, pods::Pods};
 use crate::harness::{
@@ -115,7 +115,7 @@ fn an_agent_delivers(s: &Scenario, hub: &Cluster) {
     let copy = || host.in_namespace("chart-cargo").get(SECRETS, "login");
     eventually(PASSWORD, || copy()["metadata"]["annotations"]["password"].take());
     assert_contains(&on_hub(&["unjoin", "edge"]), "edge has left.\n");
-    assert_eq!(copy(), Value::Null);
+    assert_eq!(copy()["metadata"]["labels"], released(), "it had no other home");
 
     drop(agent);
     succeeds(&mut helm.command("uninstall flotilla"));

@@ -146,6 +146,10 @@ fn removal_row(removal: &Removal) -> (Style, [String; 4]) {
         Fate::Deleted => (BAD, "deleted"),
         Fate::Renamed => (BAD, "deleted, for a copy of another name"),
         Fate::Preserved => (WARNING, "left running, and no longer managed"),
+        Fate::Retained => (WARNING, "left with its data, and no longer managed"),
+        Fate::DeletedIfEmpty => (BAD, "deleted, unless other objects would go with it"),
+        Fate::DeletedUnlessAdopted => (BAD, "deleted, unless it was the cluster's own"),
+        Fate::DeletedWithoutClaims => (BAD, "deleted, and its claims left with their data"),
         Fate::Lost => (BAD, "lost with the cluster"),
     };
     let replicas = removal.replicas.map_or_else(|| "-".to_owned(), |it| it.to_string());

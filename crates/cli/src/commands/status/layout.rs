@@ -1,9 +1,12 @@
 //! The report as text.
 
 use super::report::{Member, Report, Share, Unit, Workload};
-use crate::table::table;
+use crate::{output::count, table::table};
 
-pub fn render(Report { clusters, workloads, problems }: &Report) -> String {
+/// Of the leftovers, enough to recognise.
+const MOST_NAMED: usize = 3;
+
+pub fn render(Report { clusters, workloads, problems, leftovers }: &Report) -> String {
     let mut sections = vec![
         table(["CLUSTER", "READY", "VERSION", "MODE", "NODES"], clusters.iter().map(cluster_row))
             .unwrap_or_else(|| "No cluster has joined. Add one with `flotilla join`.".to_owned()),
@@ -15,6 +18,16 @@ pub fn render(Report { clusters, workloads, problems }: &Report) -> String {
     ];
     if !problems.is_empty() {
         sections.push(problems.join("\n"));
+    }
+    if !leftovers.is_empty() {
+        let mut named = leftovers.iter().take(MOST_NAMED).cloned().collect::<Vec<_>>().join(", ");
+        if leftovers.len() > MOST_NAMED {
+            named.push_str(", ...");
+        }
+        let objects = count(leftovers.len(), "object");
+        sections.push(format!(
+            "Left behind on members: {objects} ({named}). See `flotilla leftovers`."
+        ));
     }
     let simulated: Vec<&str> =
         clusters.iter().filter(|cluster| cluster.simulated).map(|cluster| &*cluster.name).collect();

@@ -8,6 +8,7 @@ use flotilla_api::{
     cluster::Cluster,
     work::{ClusterResourceBinding, ResourceBinding},
 };
+use flotilla_hub::leftovers;
 use flotilla_runtime::Endpoint;
 use kube::Client;
 
@@ -54,5 +55,13 @@ async fn read(hub: &Client, namespace: Option<&str>) -> Result<Report> {
         bindings
             .extend(Endpoint::of::<ClusterResourceBinding>(hub).list(None).await.context(failed)?);
     }
-    Ok(Report::new(&clusters, &bindings))
+    let leftovers = match leftovers::list(hub, None).await {
+        // Not everybody who may see workloads may see these.
+        Err(error) if error.status().is_some_and(|it| matches!(it.code, 403 | 404)) => Vec::new(),
+        listed => listed.context("cannot list the leftovers")?,
+    };
+    let leftovers = (leftovers.iter().filter(|it| super::leftovers::is_in(it, namespace)))
+        .map(|it| format!("{}/{} on {}", it.spec.object.kind, it.spec.object.name, it.cluster()))
+        .collect();
+    Ok(Report { leftovers, ..Report::new(&clusters, &bindings) })
 }

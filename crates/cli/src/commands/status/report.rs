@@ -8,13 +8,16 @@ use flotilla_api::{
 };
 use flotilla_hub::brake::count_held;
 use flotilla_planner::{dependencies::destinations, moves::leaving, policy_name};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 #[derive(Serialize)]
 pub struct Report {
     pub clusters: Vec<Member>,
     pub workloads: Vec<Workload>,
     pub problems: Vec<String>,
+    /// What is left behind on members, in words. Programs get the count.
+    #[serde(serialize_with = "length")]
+    pub leftovers: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -76,6 +79,7 @@ impl Report {
             clusters: clusters.iter().map(Member::new).collect(),
             workloads: bindings.iter().map(|binding| Workload::new(binding, clusters)).collect(),
             problems: problems.collect(),
+            leftovers: Vec::new(),
         }
     }
 }
@@ -134,6 +138,10 @@ impl Share {
         let stale = clusters.iter().any(|it| it.metadata.name() == cluster && it.is_down());
         Self { cluster: cluster.to_owned(), ready, wanted, stale }
     }
+}
+
+fn length<S: Serializer>(items: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    items.len().serialize(serializer)
 }
 
 fn cluster_problem(cluster: &Cluster) -> Option<String> {

@@ -119,6 +119,7 @@ fn roles(cluster: &str) -> [(ObjectKey, Value); 3] {
                 {"apiGroups": ["work.karmada.io"], "resources": ["works/status"], "verbs": ["update"]},
                 {"apiGroups": ["flotilla.dev"], "resources": ["endpointreports"], "verbs": READ},
                 {"apiGroups": ["flotilla.dev"], "resources": ["endpointreports/status"], "verbs": ["patch"]},
+                {"apiGroups": ["flotilla.dev"], "resources": ["leftovers"], "verbs": ["get", "list", "watch", "create", "patch", "delete"]},
                 {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
             ]),
         ),

@@ -1,9 +1,17 @@
 //! Removing a deleted Cluster's Works and execution namespace.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use flotilla_api::{Metadata, cluster::Cluster, keys, names, work::Work};
-use flotilla_planner::brake::{approved_at, held_by_departure};
+use flotilla_api::{
+    Metadata,
+    cluster::Cluster,
+    keys, names,
+    work::{RemovalCause, Work},
+};
+use flotilla_planner::{
+    brake::{approved_at, held_by_departure},
+    retirement::retire,
+};
 use flotilla_runtime::{Edit, Next, ObjectKey, RequestError};
 use futures::{StreamExt, TryStreamExt};
 use jiff::{SignedDuration, Timestamp};
@@ -11,11 +19,13 @@ use k8s_openapi::api::core::v1::Namespace;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{controllers::namespaces::namespace_of, state::Hub};
+use crate::state::Hub;
 
 const POLL: Duration = Duration::from_millis(250);
 const CONCURRENT_WRITES: usize = 8;
 
+/// A copy whose replacement is not healthy by then is left running.
+const REPLACEMENT_DEADLINE: SignedDuration = SignedDuration::from_mins(4);
 /// A ready cluster has this long to give up its copies. One that is not ready keeps them.
 const DEADLINE: SignedDuration = SignedDuration::from_mins(5);
 
@@ -42,15 +52,19 @@ pub(super) async fn proceed(hub: &Hub, cluster: &Cluster) -> Result<Next, Reques
     }
     if !works.is_empty() {
         let deleted_at = cluster.metadata.deletion_timestamp.as_ref().map(|time| time.0);
-        let overdue = (deleted_at.max(approved_at(cluster)))
-            .is_some_and(|began| Timestamp::now().duration_since(began) > DEADLINE);
-        let abandon = overdue || !cluster.is_ready();
-        futures::stream::iter(works)
-            .map(Ok)
-            .try_for_each_concurrent(CONCURRENT_WRITES, |work| async move {
-                retire(hub, &work, abandon).await
-            })
-            .await?;
+        let began = deleted_at.max(approved_at(cluster));
+        let waited = began.map(|began| Timestamp::now().duration_since(began)).unwrap_or_default();
+        if waited > DEADLINE || !cluster.is_ready() {
+            write_all(works.iter().map(|work| abandon(hub, work)).collect()).await?;
+            return Ok(Next::After(POLL));
+        }
+        let clusters = hub.clusters.list(None);
+        let clusters: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
+        for round in retire(&works, &clusters, hub, waited > REPLACEMENT_DEADLINE) {
+            let writes =
+                round.iter().map(|one| hub.withdraw_work(&one.work, one.cause, one.preserves));
+            write_all(writes.collect()).await?;
+        }
         return Ok(Next::After(POLL));
     }
     // Waiting for the namespace to go lets the name be joined again at once.
@@ -62,20 +76,17 @@ pub(super) async fn proceed(hub: &Hub, cluster: &Cluster) -> Result<Next, Reques
     Ok(Next::Idle)
 }
 
-async fn retire(hub: &Hub, work: &Work, abandon: bool) -> Result<(), RequestError> {
-    let metadata = &work.metadata;
-    if metadata.is_deleting() {
-        return if abandon {
-            hub.works.remove_finalizer(metadata, keys::WORK_FINALIZER).await
-        } else {
-            Ok(())
-        };
+/// Stops waiting for the member side, which leaves the copy as it is.
+async fn abandon(hub: &Hub, work: &Work) -> Result<(), RequestError> {
+    if work.metadata.is_deleting() {
+        hub.works.remove_finalizer(&work.metadata, keys::WORK_FINALIZER).await
+    } else {
+        hub.withdraw_work(work, RemovalCause::NoOtherHome, false).await
     }
-    // Deleting a namespace would take the member's own objects with it.
-    if namespace_of(work).is_some() && work.spec.preserve_resources_on_deletion != Some(true) {
-        let preserve =
-            Edit::Set(metadata.uid(), vec![("/spec/preserveResourcesOnDeletion", true.into())]);
-        hub.works.edit(&ObjectKey::of(metadata), preserve).await?;
-    }
-    hub.works.delete(metadata).await
+}
+
+async fn write_all(
+    writes: Vec<impl Future<Output = Result<(), RequestError>>>,
+) -> Result<(), RequestError> {
+    futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).try_collect().await
 }

@@ -72,6 +72,8 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     hub.works.subscribe(move |change| router.connections.notice(change));
     let router = controller.clone();
     hub.endpoint_reports.subscribe(move |change| router.connections.notice_report(change));
+    let router = controller.clone();
+    hub.leftovers.subscribe(move |change| router.connections.notice_leftover(change));
     let worker = controller.clone();
     let run = super::run_before_works(hub.clone(), "clusters", 8, queue, move |name, _| {
         worker.clone().reconcile(name)

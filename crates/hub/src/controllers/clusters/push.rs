@@ -2,15 +2,21 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use flotilla_api::{Metadata, cluster::Cluster, endpoints::EndpointReport, names, work::Work};
-use flotilla_member::{Collector, Executor, HubStores, Monitor};
-use flotilla_runtime::{Change, Queue, RequestError, Throttle};
+use flotilla_api::{
+    Metadata, cluster::Cluster, endpoints::EndpointReport, leftover::Leftover, names, work::Work,
+};
+use flotilla_member::{Collector, Executor, HubStores, Monitor, cluster_id};
+use flotilla_runtime::{Change, Queue, RequestError};
+use kube::Client;
 use parking_lot::{Mutex, RwLock};
 use tokio::{task::JoinSet, time::Instant};
 
 use super::secrets::SecretWatches;
 use crate::{
-    membership::credentials::{self, Credentials},
+    membership::{
+        account,
+        credentials::{self, Credentials},
+    },
     state::Hub,
 };
 
@@ -52,18 +58,26 @@ impl Connections {
 
     /// Passes a Work's change on to its cluster.
     pub(super) fn notice(&self, change: &Change<Work>) {
-        let cluster = change.key.namespace.as_deref().and_then(names::cluster_of);
-        if let Some(member) = self.members.read().get(cluster.unwrap_or_default()) {
+        self.tell(change, |member| {
             member.executor.notice(change);
             member.monitor.notice(change);
-        }
+        });
     }
 
     /// Likewise, an EndpointReport's.
     pub(super) fn notice_report(&self, change: &Change<EndpointReport>) {
+        self.tell(change, |member| member.collector.notice(change));
+    }
+
+    /// Likewise, a Leftover's.
+    pub(super) fn notice_leftover(&self, change: &Change<Leftover>) {
+        self.tell(change, |member| member.executor.notice_leftover(change));
+    }
+
+    fn tell<K>(&self, change: &Change<K>, notice: impl FnOnce(&Member)) {
         let cluster = change.key.namespace.as_deref().and_then(names::cluster_of);
         if let Some(member) = self.members.read().get(cluster.unwrap_or_default()) {
-            member.collector.notice(change);
+            notice(member);
         }
     }
 
@@ -99,11 +113,10 @@ impl Connections {
         }
         let (hub, transport) = (&*self.hub, self.hub.term.member(credentials.transport()?));
         tracing::info!(cluster = name, "connecting");
-        // The probes stay outside it, or a pause would look like an outage.
+        // The probes stay outside the executor's throttle, or a pause would look like an outage.
         let client = transport.client();
-        let throttled = Throttle::default().guard(transport).client();
-        let executor =
-            Executor::new(name, throttled, hub.works.clone(), hub.interpretation.clone());
+        let (works, leftovers) = (hub.works.clone(), hub.leftovers.clone());
+        let executor = Executor::new(name, transport, works, leftovers, hub.interpretation.clone());
         let stores = HubStores {
             clusters: hub.clusters.clone(),
             capacities: hub.capacities.clone(),
@@ -111,6 +124,7 @@ impl Connections {
         };
         hub.members.connect(name, client.clone());
         let collector = Collector::new(name, client.clone(), hub.endpoint_reports.clone());
+        let signing = sign_account(hub.client.clone(), client.clone(), name.to_owned());
         let monitor = Monitor::new(name, client, stores, hub.probing);
         // Locked first, so that no Work slips between the executor's first look and its first notice.
         let mut members = self.members.write();
@@ -120,6 +134,7 @@ impl Connections {
         tasks.spawn(executor.clone().run(works));
         tasks.spawn(collector.clone().run(endpoints));
         tasks.spawn(monitor.clone().run());
+        tasks.spawn(signing);
         members.insert(
             name.to_owned(),
             Member { credentials, executor, monitor, collector, _tasks: tasks },
@@ -134,6 +149,16 @@ impl Connections {
                 self.hub.metrics.remove_queue(&queue);
             }
         }
+    }
+}
+
+/// An account that Karmada or an earlier release made does not say whose it is, as `join` needs it to.
+async fn sign_account(hub: Client, member: Client, cluster: String) {
+    let sign = async || {
+        account::sign(&member, &cluster, &cluster_id(&hub).await?.unwrap_or_default()).await
+    };
+    while sign().await.is_err_and(|error| error.is_transient()) {
+        tokio::time::sleep(super::RETRY).await;
     }
 }
 

@@ -4,6 +4,7 @@
 //! template at once, so our own writes never conflict.
 
 mod events;
+mod finalization;
 mod head_start;
 mod placement;
 mod removal;
@@ -51,6 +52,8 @@ enum Error {
     Undecodable(#[from] crate::undecodable::Undecodable),
     #[error("cannot aggregate the template's status")]
     Aggregate(#[source] flotilla_interpreter::Error),
+    #[error("the hub's kinds have yet to be discovered")]
+    Undiscovered,
     #[error("cannot {0}")]
     Request(&'static str, #[source] RequestError),
 }
@@ -128,7 +131,7 @@ impl Controller {
         let template = kind.as_ref().map(|kind| kind.get(&object_key(&key))).transpose()?.flatten();
         let bindings = self.hub.bindings.find(&indexes::BINDINGS_BY_TEMPLATE, &key.to_string());
         let name_is_busy =
-            removal::clear_out(&self.hub, &bindings, kind.as_deref(), template.as_ref()).await?;
+            removal::clear_out(&self.hub, &bindings, kind.is_some(), template.as_ref()).await?;
         let (Some(kind), Some(template), false) = (kind, template, name_is_busy) else {
             self.pacing.lock().remove(&key);
             self.waits.lock().remove(&key);
@@ -167,6 +170,10 @@ impl Controller {
     ) -> Result<Next, Error> {
         let hub = &*self.hub;
         if stored.is_none() && template.metadata().is_deleting() {
+            return Ok(Next::Idle);
+        }
+        // Policies and overrides go with the namespace, and that must not change a copy on its way out.
+        if finalization::is_in_deleted_namespace(hub, template.metadata()) {
             return Ok(Next::Idle);
         }
         hub.check_decodable(template.key(), stored)?;

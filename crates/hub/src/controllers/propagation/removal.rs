@@ -1,25 +1,29 @@
-//! Deleting bindings whose template is gone, and the Works of deleted bindings.
+//! Deleting Works, and the bindings whose template is gone or is no longer needed.
 
 use std::sync::Arc;
 
-use flotilla_api::{Metadata, keys, work::Work};
-use flotilla_planner::{
-    Binding, Stored, Template, TemplateKey, binding_finalizer, binding_id, cluster_of,
+use flotilla_api::{
+    Metadata,
+    work::{RemovalCause, Work},
 };
-use flotilla_runtime::{Edit, ObjectKey, Priority};
+use flotilla_planner::{Binding, Template, cluster_of};
+use flotilla_runtime::ObjectKey;
 use futures::future::try_join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::{Value, json};
 
-use super::{Error, object_key, template_uid, works::refresh_missing_works};
-use crate::{state::Hub, templates::WatchedKind};
+use super::{
+    Error,
+    finalization::{TemplateState, all_works, finalize, template_state},
+    template_uid,
+};
+use crate::state::Hub;
 
 /// Deals with those of a name's bindings that are over. Returns whether any is still on its way
-/// out; its going brings another pass. `kind` is `None` while it has no whole cache.
+/// out; its going brings another pass. Their kind `is_listed` once it has a whole cache.
 pub(super) async fn clear_out(
     hub: &Hub,
     bindings: &[Arc<Binding>],
-    kind: Option<&WatchedKind>,
+    is_listed: bool,
     template: Option<&Template>,
 ) -> Result<bool, Error> {
     let mut leaving = false;
@@ -27,14 +31,18 @@ pub(super) async fn clear_out(
         let outlives_template =
             template.is_none_or(|template| template.metadata().uid != binding.spec.resource.uid);
         if binding.metadata.is_deleting() {
-            finalize(hub, binding).await?;
+            finalize(hub, binding, None).await?;
         } else if outlives_template && is_owned(binding) && is_lost(hub, binding) {
             delete_if_owned(hub, binding).await?;
-        } else if let Some(kind) = kind.filter(|_| outlives_template && is_owned(binding)) {
-            delete_if_abandoned(hub, kind, binding).await?;
+        } else if outlives_template && is_owned(binding) && is_listed {
+            // The garbage collector would do the same, but at its own rate.
+            let state = template_state(hub, binding).await?;
+            if state == TemplateState::Deleted {
+                delete_if_owned(hub, binding).await?;
+            }
             let current = hub.bindings.get(&ObjectKey::of(&binding.metadata));
             if let Some(current) = current.filter(|current| current.metadata.is_deleting()) {
-                finalize(hub, &current).await?;
+                finalize(hub, &current, Some(state)).await?;
             }
         } else {
             continue;
@@ -53,30 +61,28 @@ pub(super) async fn dismiss(
     if binding.spec.resource.uid != template.metadata().uid {
         return Ok(());
     }
+    let works = all_works(hub, binding).await?;
+    delete_works(hub, binding, &works, RemovalCause::PlacementChanged).await?;
     let deleted = hub.bindings.store(&binding.metadata).delete(&binding.metadata).await;
     deleted.map_err(Error::cannot("delete the binding"))
 }
 
-/// Deletes some of a binding's Works. One edit may both ask to preserve copies and drop a cluster.
+/// Deletes some of a binding's Works.
 pub(super) async fn delete_works(
     hub: &Hub,
     binding: &Binding,
     works: &[Arc<Work>],
+    cause: RemovalCause,
 ) -> Result<(), Error> {
     let preserves = binding.spec.preserve_resources_on_deletion == Some(true);
-    let deletions = works.iter().map(async |work| {
-        if preserves && work.spec.preserve_resources_on_deletion != Some(true) {
-            let field = ("/spec/preserveResourcesOnDeletion", true.into());
-            let edit = Edit::Set(work.metadata.uid(), vec![field]);
-            hub.works.edit(&ObjectKey::of(&work.metadata), edit).await?;
-        }
-        // The clusters controller empties a cluster that is leaving, once the brake allows.
+    // The clusters controller empties a cluster that is leaving, as replacements and the brake allow.
+    let is_ours = |work: &&Arc<Work>| {
         let cluster = hub.clusters.get(&ObjectKey::global(cluster_of(work)));
-        if cluster.is_some_and(|cluster| cluster.metadata.is_deleting()) {
-            return Ok(());
-        }
-        hub.works.delete(&work.metadata).await
-    });
+        cause == RemovalCause::TemplateDeleted
+            || cluster.is_none_or(|it| !it.metadata.is_deleting())
+    };
+    let deletions =
+        works.iter().filter(is_ours).map(|work| hub.withdraw_work(work, cause, preserves));
     try_join_all(deletions).await.map(drop).map_err(Error::cannot("delete a Work"))
 }
 
@@ -89,7 +95,7 @@ fn has_owner(metadata: &ObjectMeta, uid: &str) -> bool {
     metadata.owner_references.iter().flatten().any(|owner| owner.uid == uid)
 }
 
-fn is_lost(hub: &Hub, binding: &Binding) -> bool {
+pub(super) fn is_lost(hub: &Hub, binding: &Binding) -> bool {
     hub.templates.losses.lock().contains(template_uid(binding))
 }
 
@@ -103,23 +109,6 @@ async fn delete_rollout(hub: &Hub, binding: &Binding) -> Result<(), Error> {
         Err(error) if !error.is_not_found() => Err(Error::Request("delete the rollout", error)),
         _ => Ok(()),
     }
-}
-
-/// The garbage collector would do the same, but at its own rate. Caches only raise the suspicion:
-/// the API server confirms both that the template is gone and that it took the binding with it.
-async fn delete_if_abandoned(
-    hub: &Hub,
-    kind: &WatchedKind,
-    binding: &Binding,
-) -> Result<(), Error> {
-    let reference = &binding.spec.resource;
-    let live: Option<Value> =
-        (kind.store.endpoint().get(&object_key(&TemplateKey::of(reference))).await)
-            .map_err(Error::cannot("confirm that the template is gone"))?;
-    if live.is_some_and(|live| live["metadata"]["uid"].as_str() == reference.uid.as_deref()) {
-        return Ok(());
-    }
-    delete_if_owned(hub, binding).await
 }
 
 async fn delete_if_owned(hub: &Hub, binding: &Binding) -> Result<(), Error> {
@@ -140,38 +129,4 @@ async fn delete_if_owned(hub: &Hub, binding: &Binding) -> Result<(), Error> {
         }
         _ => Ok(()),
     }
-}
-
-/// The binding goes once its Works are marked for deletion, not once they are gone: an unreachable
-/// member must not hold up the others, nor a new template of the same name.
-async fn finalize(hub: &Hub, binding: &Binding) -> Result<(), Error> {
-    let metadata = &binding.metadata;
-    // Its dependencies wait for its Works instead.
-    let ours = [binding_finalizer(binding), keys::DEPENDENCIES_FINALIZER];
-    if !ours.iter().any(|finalizer| metadata.has_finalizer(finalizer)) {
-        return Ok(());
-    }
-    let was_emptied = hub.emptied.lock().remove(metadata.uid());
-    if !was_emptied {
-        delete_works(hub, binding, &all_works(hub, binding).await?).await?;
-        // Letting it go can wait until other bindings' Works have been deleted too.
-        if Priority::current() == Priority::Bulk {
-            hub.emptied.lock().insert(metadata.uid().to_owned());
-            hub.propagation.add(TemplateKey::of(&binding.spec.resource), Priority::Routine);
-            return Ok(());
-        }
-    }
-    let mut others = metadata.finalizers.clone().unwrap_or_default();
-    others.retain(|finalizer| !ours.contains(&finalizer.as_str()));
-    let edit = Edit::Merge(metadata.version(), json!({"metadata": {"finalizers": others}}));
-    match hub.bindings.store(metadata).edit(&ObjectKey::of(metadata), edit).await {
-        Err(error) if !error.is_not_found() => Err(Error::Request("release the binding", error)),
-        _ => Ok(()),
-    }
-}
-
-/// A create whose answer was lost may have stored a Work that the watch has yet to show.
-async fn all_works(hub: &Hub, binding: &Binding) -> Result<Vec<Arc<Work>>, Error> {
-    refresh_missing_works(hub, binding).await?;
-    Ok(hub.works_of(binding_id(binding)))
 }

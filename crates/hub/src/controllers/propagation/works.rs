@@ -1,6 +1,6 @@
 //! The steps of a pass that plan and write its Works.
 
-use flotilla_api::names;
+use flotilla_api::{names, work::RemovalCause};
 use flotilla_planner::{
     Binding, Delivery, Obstacle, Placed, Plan, Policy, Snapshot, Stored, TemplateKey, binding_id,
     cluster_of,
@@ -63,7 +63,8 @@ impl Controller {
             deliveries.push(Delivery { cluster: planned.cluster.clone(), work, obstacle });
         }
         if is_stored {
-            outcome = removal::delete_works(&self.hub, &plan.placed.binding, &plan.obsolete).await;
+            let (binding, cause) = (&plan.placed.binding, RemovalCause::PlacementChanged);
+            outcome = removal::delete_works(&self.hub, binding, &plan.obsolete, cause).await;
         }
         (deliveries, outcome)
     }

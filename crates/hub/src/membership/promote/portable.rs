@@ -1,11 +1,18 @@
 //! What a member's object says that is true of that cluster alone.
 
+use flotilla_api::keys;
 use serde_json::{Value, json};
 
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 
 /// Removes what would tie the template to its first cluster. The running object keeps it.
 pub(super) fn detach(object: &mut Value) {
+    let marks = [keys::LEFTOVER_LABEL, keys::LEFT_BEHIND_ANNOTATION, keys::ADOPTED_ANNOTATION];
+    for field in ["/metadata/labels", "/metadata/annotations"] {
+        if let Some(Value::Object(present)) = object.pointer_mut(field) {
+            present.retain(|key, _| !marks.contains(&key.as_str()));
+        }
+    }
     let patch = match (object["apiVersion"].as_str(), object["kind"].as_str()) {
         (Some("v1"), Some("Pod")) => json!({"spec": {"nodeName": null}}),
         (Some("v1"), Some("PersistentVolumeClaim")) => {

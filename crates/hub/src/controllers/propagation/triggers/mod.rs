@@ -94,6 +94,7 @@ fn policy_changed(hub: &Hub, change: &Change<Policy>) {
             keys::REPLICA_BOUNDS_ANNOTATION,
             keys::ADD_BEFORE_REMOVE_ANNOTATION,
             keys::FAILBACK_ANNOTATION,
+            keys::MOVE_WITHOUT_DATA_ANNOTATION,
             keys::DRIFT_ANNOTATION,
         ]
         .map(|key| metadata.annotation(key));

@@ -1,0 +1,45 @@
+//! `flotilla uninstall`: removes the hub's parts, and leaves every workload running.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use flotilla_hub::install::{census, uninstall};
+
+use crate::{confirm::Consent, duration, output::say, table::table, target::Target};
+
+/// Remove the hub's CRDs, rights and webhooks. Every workload keeps running. Safe to repeat
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    hub: Target,
+    /// Count what would be deleted, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
+    /// How long to wait for the CRDs to go
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse)]
+    timeout: Duration,
+}
+
+pub async fn run(Arguments { hub, dry_run, consent, timeout }: Arguments) -> Result<()> {
+    let config = hub.config().await?;
+    let (server, hub) = (config.cluster_url.clone(), flotilla_runtime::connect::client(config)?);
+    let rows = census(&hub).await?.into_iter().map(|(kind, count)| [kind, count.to_string()]);
+    say(format_args!("This removes Flotilla's CRDs, rights and webhooks from {server}"));
+    if let Some(table) = table(["KIND", "OBJECTS"], rows) {
+        say(format_args!("These objects go with the CRDs:\n\n{table}\n"));
+    }
+    say("Templates stay on the hub, and their copies keep running on the members.");
+    if dry_run {
+        return Ok(());
+    }
+
+    consent.ask("Uninstall Flotilla?")?;
+    uninstall(&hub, timeout).await?;
+    say("Flotilla is uninstalled. Stop `flotilla hub`, if it still runs.");
+    say(
+        "To remove its ServiceAccount or agent from a member, run `flotilla unjoin NAME --cluster-kubeconfig FILE`.",
+    );
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! The label and the annotation on an object that was released.
+
+use flotilla_api::{keys, leftover::LeftoverCause};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// The value of the [annotation](keys::LEFT_BEHIND_ANNOTATION).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(in crate::executor) struct Mark {
+    /// The member's name on the hub that left it. Another hub knows it by another.
+    pub(in crate::executor) cluster: String,
+    pub(in crate::executor) cause: LeftoverCause,
+    pub(in crate::executor) since: Time,
+    /// The UID of the template that takes it up again if it returns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(in crate::executor) template: Option<String>,
+    /// For a claim, the StatefulSet whose successor uses it again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(in crate::executor) stateful_set: Option<MadeFor>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::executor) struct MadeFor {
+    pub(in crate::executor) name: String,
+    pub(in crate::executor) uid: String,
+}
+
+impl Mark {
+    pub(in crate::executor) fn new(cluster: &str, cause: LeftoverCause, now: Timestamp) -> Self {
+        Self {
+            cluster: cluster.to_owned(),
+            cause,
+            since: Time(now),
+            template: None,
+            stateful_set: None,
+        }
+    }
+
+    /// Removing either the label or the annotation makes the object the member's own.
+    pub(in crate::executor) fn on(object: &Value) -> Option<Self> {
+        let metadata = &object["metadata"];
+        let text = metadata["annotations"][keys::LEFT_BEHIND_ANNOTATION].as_str()?;
+        serde_json::from_str(text)
+            .ok()
+            .filter(|_| metadata["labels"][keys::LEFTOVER_LABEL] == "true")
+    }
+
+    /// Makes a merge patch put it on its object.
+    pub(in crate::executor) fn add_to(&self, patch: &mut Value) {
+        let metadata = &mut patch["metadata"];
+        metadata["labels"][keys::LEFTOVER_LABEL] = "true".into();
+        metadata["annotations"][keys::LEFT_BEHIND_ANNOTATION] = json!(self).to_string().into();
+    }
+
+    /// The merge patch that takes any off.
+    pub(in crate::executor) fn removal() -> Value {
+        json!({"metadata": {
+            "labels": {keys::LEFTOVER_LABEL: null},
+            "annotations": {keys::LEFT_BEHIND_ANNOTATION: null},
+        }})
+    }
+}

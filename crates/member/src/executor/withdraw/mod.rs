@@ -1,0 +1,185 @@
+//! Taking an object back from the member, as its [verdict](crate::verdict) says.
+
+mod claims;
+mod contents;
+
+use std::time::{Duration, Instant};
+
+use flotilla_api::{
+    leftover::LeftoverCause,
+    work::{RemovalCause, Work},
+};
+use flotilla_runtime::{Edit, Endpoint};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    Error, Memory, ObjectId, Shared, deliver::Record, leftovers::Mark, ownership, restore,
+};
+use crate::verdict::{Contents, Facts, Inspection, Verdict, decide};
+
+/// What may be about to leave a namespace or a CRD by itself has this long to do so.
+const PATIENCE: Duration = Duration::from_mins(1);
+
+/// An object on the member, as it was read.
+#[derive(Clone, Copy)]
+pub(super) struct Live<'a> {
+    pub(super) id: &'a ObjectId,
+    pub(super) endpoint: &'a Endpoint,
+    pub(super) object: &'a Value,
+}
+
+impl Live<'_> {
+    pub(super) fn metadata(&self, field: &str) -> &str {
+        self.object["metadata"][field].as_str().unwrap_or_default()
+    }
+}
+
+impl Shared {
+    /// Succeeds once the object is gone, or is no longer the Work's.
+    pub(super) async fn withdraw(
+        &self,
+        work: &Work,
+        id: &ObjectId,
+        cause: RemovalCause,
+        memory: &mut Memory,
+    ) -> Result<(), Error> {
+        let record = memory.record(id);
+        let began = *record.leaving_since.get_or_insert_with(Instant::now);
+        let dispose = async |endpoint: &Endpoint, object: &Value| {
+            let facts = Facts {
+                object,
+                cause,
+                is_preserved: work.preserves(),
+                is_adopted_dependency: work.is_dependency() && ownership::was_members(object, work),
+                is_newer: restore::outranks_removal(object, work),
+                contents: None,
+            };
+            self.dispose(Live { id, endpoint, object }, facts, began).await
+        };
+
+        // Every write names the version that was judged, so a stale cache costs only a second try.
+        let by_cache = match cached(work, id, record) {
+            Some((endpoint, seen)) => Some(dispose(endpoint, &seen).await),
+            None => None,
+        };
+        match by_cache {
+            None | Some(Err(Error::Request { may_pass: true, .. })) => match self.read(id).await? {
+                None if record.may_appear() => return Err(Error::InFlight(id.clone())),
+                Some((endpoint, live)) if ownership::owns(work, &live, record.uid.as_deref()) => {
+                    dispose(&endpoint, &live).await?;
+                }
+                _ => {}
+            },
+            Some(outcome) => outcome?,
+        }
+        memory.forget(id);
+        Ok(())
+    }
+
+    /// Gathers the facts that the verdict asks for. Also names what holds a deletion back, if any does.
+    pub(super) async fn judge(
+        &self,
+        live: Live<'_>,
+        facts: Facts<'_>,
+        is_patient: bool,
+    ) -> Result<(Verdict, String), Error> {
+        let inspection = match decide(facts) {
+            Verdict::Inspect(inspection) => inspection,
+            verdict => return Ok((verdict, String::new())),
+        };
+        let (contents, example) = match inspection {
+            Inspection::Namespace => self.namespace_contents(&live.id.key.name).await?,
+            Inspection::Definition => self.definition_contents(live.object).await?,
+            Inspection::Claims => self.claim_contents(live, facts.cause).await?,
+        };
+        let contents = match contents {
+            Contents::Unsettled if !is_patient => Contents::Protected,
+            contents => contents,
+        };
+        Ok((decide(Facts { contents: Some(contents), ..facts }), example))
+    }
+
+    async fn dispose(&self, live: Live<'_>, facts: Facts<'_>, began: Instant) -> Result<(), Error> {
+        if facts.cause != RemovalCause::Unexplained
+            && !live.metadata("deletionTimestamp").is_empty()
+        {
+            return Err(Error::lingering(live.id, live.object));
+        }
+        match self.judge(live, facts, began.elapsed() < PATIENCE).await? {
+            (Verdict::Delete, _) => delete(live).await,
+            (Verdict::DeleteWithoutClaims, _) => {
+                self.release_claims(live).await?;
+                delete(live).await
+            }
+            (Verdict::Release(cause), _) => self.release(live, cause).await,
+            (Verdict::Keep, _) => {
+                self.leftovers.look_at(live.id);
+                Ok(())
+            }
+            (Verdict::Wait | Verdict::Inspect(_), example) => {
+                Err(Error::Occupied { object: live.id.clone(), example })
+            }
+        }
+    }
+
+    async fn release(&self, live: Live<'_>, cause: LeftoverCause) -> Result<(), Error> {
+        let template = ownership::template_uid(live.object).map(str::to_owned);
+        let mark = Mark { template, ..Mark::new(self.cluster(), cause, Timestamp::now()) };
+        self.leave_behind(live, ownership::release_patch(live.object), &mark).await
+    }
+
+    /// Marks the object as left behind, along with whatever else `patch` changes, and lists it.
+    async fn leave_behind(
+        &self,
+        live: Live<'_>,
+        mut patch: Value,
+        mark: &Mark,
+    ) -> Result<(), Error> {
+        mark.add_to(&mut patch);
+        let edit = Edit::Merge(live.metadata("resourceVersion"), patch);
+        let released = live.endpoint.edit(&live.id.key, edit).await;
+        let released = released.map_err(Error::request("release", live.id))?;
+        self.leftovers.note(Live { object: &released, ..live }, mark).await;
+        Ok(())
+    }
+
+    /// Asks the member itself.
+    pub(super) async fn read(&self, id: &ObjectId) -> Result<Option<(Endpoint, Value)>, Error> {
+        let Some(endpoint) = self.kinds.endpoint(id).await?.filter(|_| !id.key.name.is_empty())
+        else {
+            return Ok(None);
+        };
+        match endpoint.get(&id.key).await {
+            Ok(live) => Ok(live.map(|live| (endpoint, live))),
+            Err(error) => {
+                if error.is_not_found() {
+                    self.kinds.forget_catalog().await;
+                }
+                Err(Error::request("read", id)(error))
+            }
+        }
+    }
+}
+
+/// The object as its watch last saw it, if it was the Work's and no write of ours may still arrive.
+fn cached<'a>(work: &Work, id: &ObjectId, record: &'a Record) -> Option<(&'a Endpoint, Value)> {
+    let store = record.store().filter(|_| !record.may_appear())?;
+    let mut seen = store.get(&id.key)?.to_value().ok()?;
+    store.endpoint().add_type(&mut seen);
+    // Only the member can say that a deletion has finished.
+    let is_current = seen["metadata"]["deletionTimestamp"].is_null();
+    (is_current && ownership::owns(work, &seen, None)).then_some((store.endpoint(), seen))
+}
+
+/// Deletes the object only as it was judged. It is an error while finalizers hold it.
+pub(super) async fn delete(live: Live<'_>) -> Result<(), Error> {
+    let (uid, version) = (live.metadata("uid"), live.metadata("resourceVersion"));
+    let answer = live.endpoint.delete_unchanged(&live.id.key, uid, version).await;
+    match answer.map_err(Error::request("delete", live.id))? {
+        Some(held) if held["metadata"]["deletionTimestamp"].is_string() => {
+            Err(Error::lingering(live.id, &held))
+        }
+        _ => Ok(()),
+    }
+}
