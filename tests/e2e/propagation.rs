@@ -151,6 +151,11 @@ fn an_orphaning_delete_leaves_the_copies_for_the_next_template() {
     s.settle();
     s.hub.apply(&[&config_map("a", "new")]);
     eventually(json!(["new", null, null]), || s.copies(CONFIG_MAPS, "a", "/data/key"));
+
+    // Tidying the orphaned binding away is no deletion of the template.
+    s.hub.kubectl("delete configmap a --cascade=orphan");
+    s.hub.kubectl("delete resourcebinding a-configmap");
+    crate::deletion::expect_leftovers(&s, s.namespace, &["member1 ConfigMap/a Orphaned"]);
     assert_eq!(s.deletions(), [""; 0]);
 }
 

@@ -155,6 +155,8 @@ pub const ADD_BEFORE_REMOVE_ANNOTATION: &str = "flotilla.dev/add-before-remove";
 pub const FAILBACK_ANNOTATION: &str = "flotilla.dev/failback-after";
 /// The replicas that a binding's shrinking shares keep for now, as JSON by cluster.
 pub const HELD_REPLICAS_ANNOTATION: &str = "flotilla.dev/held-replicas";
+/// The shares that a workload with volumes had before it was scaled down, as JSON by cluster.
+pub const EARLIER_SHARES_ANNOTATION: &str = "flotilla.dev/earlier-shares";
 /// Since when each of a binding's copies has been unhealthy, as JSON by cluster.
 pub const UNHEALTHY_SINCE_ANNOTATION: &str = "flotilla.dev/unhealthy-since";
 /// The clusters that a failure keeps a binding from, each with the time of its recovery, as JSON.

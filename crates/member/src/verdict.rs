@@ -43,6 +43,8 @@ impl<'a> Facts<'a> {
 pub enum Contents {
     /// Nothing that anybody would miss.
     Expendable,
+    /// Claims that stay by themselves, and that nothing would use any more.
+    Outliving,
     /// Copies of ours that are on their way out, and get verdicts of their own.
     Departing,
     /// Something that we may not delete, but that may be about to go by itself.
@@ -67,7 +69,7 @@ pub enum Inspection {
 pub enum Verdict {
     /// Delete it.
     Delete,
-    /// Release the StatefulSet's claims, and then delete it.
+    /// Release the claims of the StatefulSet that it is or owns, and then delete it.
     DeleteWithoutClaims,
     /// Leave it running, without our marks, and list it.
     Release(LeftoverCause),
@@ -115,6 +117,7 @@ pub fn decide(facts: Facts<'_>) -> Verdict {
             (None, _) | (_, Some(Contents::Expendable)) => Verdict::Delete,
             (Some(inspection), None) => Verdict::Inspect(inspection),
             (_, Some(Contents::Departing | Contents::Unsettled)) => Verdict::Wait,
+            (_, Some(Contents::Outliving)) => Verdict::DeleteWithoutClaims,
             _ if sort == Sort::StatefulSet => Verdict::DeleteWithoutClaims,
             _ => Verdict::Release(LeftoverCause::HoldsOthers),
         }
@@ -135,11 +138,6 @@ pub fn is_bound(object: &Value) -> bool {
         }
         _ => false,
     }
-}
-
-/// Whether an object's owner may leave the making of claims to an operator.
-pub(crate) fn is_custom(object: &Value) -> bool {
-    Sort::of(object) == Sort::Custom
 }
 
 /// Anything can be made a claim's owner, but only some kinds get claims of their own accord.

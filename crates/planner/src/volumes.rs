@@ -104,7 +104,10 @@ pub(crate) fn retain_claims_in_a_move(
         current.copy().and_then(|copy| copy.status.as_ref()?.to_value()["replicas"].as_i64());
     let has_pods_to_lose = !current.is_applied() || running > replicas(&sent);
 
-    let retains = if sent.pointer(WHEN_SCALED).is_some_and(|policy| policy == "Retain") {
+    let retains = if current.restore_hold().is_some() {
+        // The member has grown since the hub's snapshot, and nobody has scaled it down.
+        running > replicas(manifest)
+    } else if sent.pointer(WHEN_SCALED).is_some_and(|policy| policy == "Retain") {
         is_unedited || has_pods_to_lose
     } else {
         is_unedited && replicas(manifest) < replicas(&sent)
@@ -119,6 +122,29 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_restored_hub_does_not_scale_away_the_claims_that_were_made_since() {
+        let set = |replicas: i32| {
+            let retention = json!({"whenScaled": "Delete"});
+            json!({"spec": {"replicas": replicas, "persistentVolumeClaimRetentionPolicy": retention}})
+        };
+        let condition = json!({"type": keys::AWAITING_APPROVAL_CONDITION, "status": "True", "reason": "R",
+            "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let copy = json!({"status": {"replicas": 4},
+            "identifier": {"ordinal": 0, "version": "v1", "kind": "", "resource": "", "name": ""}});
+        let held = json!({"metadata": {}, "spec": {"workload": {"manifests": [set(2)]}},
+            "status": {"conditions": [condition], "manifestStatuses": [copy]}});
+        let held: Work = serde_json::from_str(&held.to_string()).unwrap();
+        for (replicas, expected) in [(2, "Retain"), (4, "Delete")] {
+            let mut manifest = set(replicas);
+            retain_claims_in_a_move(&mut manifest, Some(1), &held);
+            assert_eq!(
+                manifest["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"],
+                expected
+            );
+        }
+    }
 
     #[test]
     fn claims_and_their_templates_are_found_in_any_kind_but_not_in_a_schema() {

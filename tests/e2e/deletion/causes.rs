@@ -108,6 +108,21 @@ fn a_foreground_deletion_waits_until_the_copy_has_really_gone() {
     hold("null");
     eventually(Value::Null, || s.hub.get(CONFIG_MAPS, "settings"));
     assert_eq!(s.works(), [Value::Null; 0]);
+
+    // Its successor says what it waits for.
+    s.hub.apply(&[&settings]);
+    s.expect_condition("settings-configmap", "FullyApplied", "FullyAppliedSuccess");
+    hold(r#"["example.com/cleanup"]"#);
+    s.hub.kubectl("delete configmap settings");
+    eventually(1, || s.works().len());
+    s.hub.apply(&[&settings]);
+    eventually(true, || {
+        s.hub.get(BINDINGS, "settings-configmap")["status"]
+            .to_string()
+            .contains("example.com/cleanup")
+    });
+    hold("null");
+    s.expect_condition("settings-configmap", "FullyApplied", "FullyAppliedSuccess");
 }
 
 #[test]

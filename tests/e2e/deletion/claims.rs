@@ -122,3 +122,26 @@ fn a_drain_leaves_a_workload_with_its_data_unless_its_policy_says_otherwise() {
     assert_eq!(incarnation(&s.members[0], CLAIMS, "data"), uid);
     succeeds(&mut flotilla(&s, "uncordon member1"));
 }
+
+#[test]
+fn the_claims_of_a_share_that_shrinks_are_listed_and_kept_while_a_pod_uses_them() {
+    let s = Scenario::new("shrunk-share");
+    let (set, member) = (stateful_set(2), &s.members[0]);
+    let hasty = json!({"metadata": {"annotations": {"flotilla.dev/add-before-remove": "false"}}});
+    let place =
+        |clusters: &[&str]| with(&policy("all", &[&set], evenly_on(clusters)), hasty.clone());
+    member.apply(&[&volume_for(s.namespace, "data-db-0"), &volume_for(s.namespace, "data-db-1")]);
+    s.hub.apply(&[&place(&["member1"]), &set]);
+    let uid = expect_bound(member, "data-db-1");
+
+    s.hub.apply(&[&place(&["member1", "member2"])]);
+    expect_leftovers(&s, s.namespace, &["member1 PersistentVolumeClaim/data-db-1 HoldsData"]);
+    member.apply(&[&mounting("reader", "data-db-1")]);
+    eventually(true, || member.kubectl("get pods").contains("reader"));
+    let refusal = fails(&mut flotilla(&s, "leftovers -n shrunk-share --delete --all --yes"));
+    assert_contains(&refusal, "is in use by Pod shrunk-share/");
+
+    s.hub.kubectl("scale statefulset db --replicas=4");
+    expect_leftovers(&s, s.namespace, &[]);
+    assert_eq!(incarnation(member, CLAIMS, "data-db-1"), uid);
+}

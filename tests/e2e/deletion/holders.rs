@@ -79,11 +79,6 @@ fn a_definition_stays_with_the_members_own_objects_and_a_resource_with_its_claim
     eventually(true, || incarnation(second, &stores, "db").is_string());
 
     // As its operator would make them: the resource owns an object that owns the claim.
-    let owned_by = |object: &Value, owner: &Value| {
-        let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"],
-            "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"]});
-        with(object, json!({"metadata": {"ownerReferences": [reference]}}))
-    };
     second.apply(&[&owned_by(&config_map("between", "1"), &second.get(&stores, "db"))]);
     second.apply(&[
         &volume_for(s.namespace, "data"),
@@ -103,7 +98,46 @@ fn a_definition_stays_with_the_members_own_objects_and_a_resource_with_its_claim
     }
     assert!(incarnation(first, &stores, "own").is_string());
     assert_eq!(incarnation(second, CLAIMS, "data"), uid);
-    s.hub.kubectl(&format!("delete cpp {}", s.namespace));
+
+    // Once the hub has the CRD again, it is a copy again.
+    eventually(Value::Null, || s.hub.get_global(DEFINITIONS, &name));
+    s.hub.apply(&[&definition]);
+    eventually("true", || {
+        first.get_global(DEFINITIONS, &name)["metadata"]["labels"]["karmada.io/managed"].take()
+    });
+    s.hub.kubectl(&format!("delete crd/{name} cpp/{}", s.namespace));
+}
+
+#[test]
+fn a_copy_of_any_kind_spares_and_lists_the_claims_below_it() {
+    let s = Scenario::new("claims-below");
+    let member = &s.members[0];
+    let (owner, maker) = (config_map("owner", "1"), config_map("maker", "1"));
+    s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&["member1"])), &owner, &maker]);
+    let copy = |name| {
+        eventually(true, || member.get(CONFIG_MAPS, name).is_object());
+        member.get(CONFIG_MAPS, name)
+    };
+    member.apply(&[&owned_by(&config_map("between", "1"), &copy("owner"))]);
+    let retains =
+        json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}});
+    member.apply(&[
+        &volume_for(s.namespace, "data"),
+        &volume_for(s.namespace, "data-db-0"),
+        &owned_by(&claim("data"), &copy("between")),
+        &owned_by(&with(&stateful_set(1), retains), &copy("maker")),
+    ]);
+    let uids = || ["data", "data-db-0"].map(|name| expect_bound(member, name));
+    let before = uids();
+
+    s.hub.apply(&[&policy("all", &[&config_map("", "")], on(&["member2"]))]);
+    let left = [
+        "member1 ConfigMap/owner HoldsOthers",
+        "member1 PersistentVolumeClaim/data-db-0 HoldsData",
+    ];
+    expect_leftovers(&s, s.namespace, &left);
+    eventually(Value::Null, || member.get(STATEFUL_SETS, "db"));
+    assert_eq!(uids(), before);
 }
 
 #[test]

@@ -81,3 +81,9 @@ pub fn expect_leftovers(s: &Scenario, namespace: &str, expected: &[&str]) {
         listed["leftovers"].as_array().unwrap().iter().map(line).collect::<Vec<_>>()
     });
 }
+
+fn owned_by(object: &Value, owner: &Value) -> Value {
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"],
+        "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"]});
+    with(object, json!({"metadata": {"ownerReferences": [reference]}}))
+}

@@ -39,8 +39,10 @@ enum Held {
 
 pub async fn run(Arguments { hub, scope, cluster, dry_run }: Arguments) -> Result<()> {
     let hub = hub.client().await?;
-    let mut all =
-        held(&hub, scope.namespace.as_deref()).await.context("cannot list what is held")?;
+    let mut all = match held(&hub, scope.namespace.as_deref()).await {
+        Err(error) if error.is_not_found() => anyhow::bail!(super::status::NOT_A_HUB),
+        listed => listed.context("cannot list what is held")?,
+    };
     all.retain(|held| cluster.as_ref().is_none_or(|name| held.clusters() == [name.as_str()]));
     if all.is_empty() {
         say("The deletion brake holds nothing here, and no copy is newer than the hub's.");

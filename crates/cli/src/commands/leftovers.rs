@@ -101,7 +101,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     // What holds others is refused until those have gone.
     let (holders, others): (Vec<_>, Vec<_>) = leftovers.iter().partition(|it| {
         it.spec.cause == LeftoverCause::HoldsOthers
-            || ["Namespace", "CustomResourceDefinition"].contains(&&*it.spec.object.kind)
+            || ["Namespace", "CustomResourceDefinition", "PersistentVolume"]
+                .contains(&&*it.spec.object.kind)
     });
     let (namespaces, holders) =
         holders.into_iter().partition(|it| it.spec.object.kind == "Namespace");

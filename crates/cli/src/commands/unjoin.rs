@@ -54,9 +54,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let (namespaces, objects): (Vec<_>, Vec<_>) =
         leftovers.into_iter().partition(|leftover| leftover.spec.object.kind == "Namespace");
     if let Some(table) = super::leftovers::table(&objects) {
-        say(format_args!(
-            "These stay on it, with the label flotilla.dev/leftover=true:\n\n{table}\n"
-        ));
+        say(format_args!("These stay on it:\n\n{table}\n"));
     }
     if !namespaces.is_empty() {
         say(format_args!("It keeps {} from the hub.", count(namespaces.len(), "namespace")));

@@ -169,10 +169,7 @@ impl Shared {
             if overrules {
                 self.removals.note(work, false);
             }
-            let uid = copy["metadata"]["uid"].as_str().unwrap_or_default();
-            if self.leftovers.lists(uid) || (live.is_none() && id.is_stateful_set()) {
-                self.leftovers.recheck();
-            }
+            self.leftovers.note_write(&id, live.as_ref(), copy);
         }
         let (copy, mut error) = match outcome {
             Ok(Some(written)) => (Some(written), None),
@@ -307,6 +304,10 @@ impl Shared {
             Some(Error::Template(id.clone()))
         } else if ownership::is_left_by(live, manifest) || ownership::overwrites(manifest) {
             None
+        } else if Mark::on(live).is_some_and(|mark| mark.cluster == self.cluster())
+            && !id.is_namespace()
+        {
+            Some(Error::LeftBehind(id.clone()))
         } else if id.is_namespace() {
             Some(Error::ForeignNamespace(id.clone()))
         } else if ownership::lacks_policy(manifest) {

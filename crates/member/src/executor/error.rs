@@ -31,6 +31,11 @@ pub(super) enum Error {
          it, annotate it on the hub with work.karmada.io/conflict-resolution=overwrite"
     )]
     ForeignNamespace(ObjectId),
+    #[error(
+        "{0} was left on the cluster by an earlier template, and is not overwritten unasked; adopt it \
+         with `conflictResolution: Overwrite` in the policy, or remove it with `flotilla leftovers --delete`"
+    )]
+    LeftBehind(ObjectId),
     #[error("{0} is the template itself, so this Cluster is the hub; unjoin it")]
     Template(ObjectId),
     #[error(
@@ -50,10 +55,15 @@ pub(super) enum Error {
     Lingering { object: ObjectId, awaited: String },
     #[error("{object} is deleted or released once {example} has been dealt with")]
     Occupied { object: ObjectId, example: String },
-    #[error("deleting {object} would take {example} along")]
+    #[error(
+        "deleting {object} would take {example} along; name that too if it is a leftover, and \
+         otherwise delete it on the cluster first"
+    )]
     HoldsOthers { object: ObjectId, example: String },
     #[error("{0} has the annotation flotilla.dev/keep-namespace")]
     MarkedToStay(ObjectId),
+    #[error("{object} is in use by {user}")]
+    Used { object: ObjectId, user: String },
     #[error("{0} is in use again")]
     InUse(ObjectId),
     #[error(

@@ -1,6 +1,6 @@
 //! The marks that tie a member object to its Work.
 
-use flotilla_api::{keys, work::Work};
+use flotilla_api::{keys, leftover::LeftoverCause, names, work::Work};
 use flotilla_runtime::ObjectKey;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
@@ -60,15 +60,25 @@ pub(super) fn owns(work: &Work, object: &Value, written_uid: Option<&str>) -> bo
     }
 }
 
-/// Whether `object` is what the manifest's own template left here, released or orphaned. It is
-/// taken up with no policy's leave.
+/// Whether `object` is what the manifest's own template left here, released or orphaned, or a
+/// namespace or CRD that only its contents kept. It is taken up with no policy's leave.
 pub(super) fn is_left_by(object: &Value, manifest: &Value) -> bool {
     let released_from = Mark::on(object).and_then(|mark| mark.template);
     // A copy that somebody brought here from another member names that one's Work.
     let space = |object| named_work(object).map(|work| work.namespace);
     let is_from_here = space(object).is_none_or(|own| Some(own) == space(manifest));
     let source = released_from.as_deref().or(template_uid(object).filter(|_| is_from_here));
-    source.is_some() && source == template_uid(manifest)
+    // Such a one holds no data of its own, and what is in it would be stuck without it.
+    let is_vacant_holder = || {
+        let is_ours = |mark: Mark| {
+            mark.cause == LeftoverCause::HoldsOthers
+                && space(manifest) == Some(Some(names::execution_namespace(&mark.cluster)))
+        };
+        matches!(manifest["kind"].as_str(), Some("Namespace" | "CustomResourceDefinition"))
+            && object["metadata"]["annotations"][keys::ADOPTED_ANNOTATION].is_null()
+            && Mark::on(object).is_some_and(is_ours)
+    };
+    (source.is_some() && source == template_uid(manifest)) || is_vacant_holder()
 }
 
 /// Whether a copy was the member's own before a Work took it over. One that an earlier release

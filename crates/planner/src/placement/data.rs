@@ -1,10 +1,12 @@
 //! Keeping a workload on the clusters that have its volumes, unless its policy is edited to move it.
 
+use std::collections::BTreeMap;
+
 use flotilla_api::{Metadata, keys, policy::Placement, work::TargetCluster};
 
 use super::{Placer, Scheduling, handover::share_of, is_divided, replicas};
 use crate::{
-    moves::{Delay, WITH_DATA},
+    moves::{Delay, WITH_DATA, recall, remember},
     volumes::holds_data,
 };
 
@@ -62,6 +64,35 @@ impl Placer<'_> {
                 }
             }
         }
+    }
+
+    /// Remembers the shares that scaling down shrinks, and has scaling up refill those first, since
+    /// their volumes are waiting.
+    pub(super) fn grow_back_to_data(
+        &mut self,
+        before: &[TargetCluster],
+        is_sent_elsewhere: bool,
+        scheduling: &mut Scheduling,
+    ) {
+        let earlier: BTreeMap<String, i32> =
+            recall(&self.draft.binding, keys::EARLIER_SHARES_ANNOTATION);
+        let mut peaks = Vec::new();
+        if is_divided(&self.draft.binding) && !is_sent_elsewhere {
+            peaks.extend(before.iter().map(|old| TargetCluster {
+                replicas: old.replicas.max(earlier.get(&old.name).copied().unwrap_or_default()),
+                ..old.clone()
+            }));
+        }
+        if !earlier.is_empty() {
+            self.keep_with_data(&peaks, scheduling);
+        }
+        let is_short = |peak: &TargetCluster| {
+            share_of(&self.draft.binding, &peak.name).is_some_and(|share| share < peak.replicas)
+                && self.stays_with_data(&peak.name)
+        };
+        let short = peaks.into_iter().filter(is_short).map(|peak| (peak.name, peak.replicas));
+        let short = short.collect();
+        remember(&mut self.draft.binding, keys::EARLIER_SHARES_ANNOTATION, &short);
     }
 }
 

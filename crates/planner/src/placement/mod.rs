@@ -226,6 +226,7 @@ impl<'a> Placer<'a> {
             if !is_sent_elsewhere {
                 self.keep_with_data(&before, &mut scheduling);
             }
+            self.grow_back_to_data(&before, is_sent_elsewhere, &mut scheduling);
             self.removals = self.removals(&before, has_new_rules, &scheduling);
             if let Some(undo) = undo.filter(|_| !self.removals.is_empty()) {
                 self.take_back_removals(&before, undo);

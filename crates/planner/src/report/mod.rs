@@ -66,7 +66,7 @@ enum Stage<'a> {
     Waiting,
     /// For this dependency.
     Queued(&'a str),
-    /// For another cluster, as this explains.
+    /// For another cluster or an earlier copy, as this explains.
     Deferred(&'a str),
     /// It has what it should, which is this earlier revision.
     Behind(i64),
@@ -315,10 +315,13 @@ fn stage(delivery: &Delivery) -> Stage<'_> {
         Some(Obstacle::Order(why)) => return Stage::Deferred(why),
         None => {}
     }
-    let Some(work) = delivery.work.as_deref().filter(|work| !work.metadata.is_deleting()) else {
+    let Some(work) = delivery.work.as_deref() else {
         return Stage::Waiting;
     };
     match work.outcome() {
+        // The next copy has to wait for this one to go.
+        outcome if work.metadata.is_deleting() => (outcome.filter(|it| !conditions::holds(it)))
+            .map_or(Stage::Waiting, |outcome| Stage::Deferred(&outcome.message)),
         Some(outcome) if conditions::holds(outcome) => Stage::Applied,
         _ if work.spec.suspend_dispatching == Some(true) => Stage::Suspended,
         Some(outcome) => Stage::Failed(&outcome.message),

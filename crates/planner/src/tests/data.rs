@@ -100,6 +100,20 @@ fn a_new_cluster_gets_only_what_scaling_adds() {
 }
 
 #[test]
+fn replicas_that_were_scaled_away_return_to_their_volumes() {
+    for low in [0, 2] {
+        let mut story = stateful(&evenly(&["a", "d"]), &json!({}));
+        story.hub.clusters.push(cluster("d", 80));
+        story.hub.set_ready("d", true);
+        for (replicas, expected) in [(low, &*format!("a={low}")), (6, "a=6"), (8, "a=6 d=2")] {
+            story.template = mounting(replicas);
+            assert_eq!(story.running(), expected, "by way of {low}");
+        }
+        assert_eq!(story.binding().metadata.annotation(keys::EARLIER_SHARES_ANNOTATION), None);
+    }
+}
+
+#[test]
 fn an_edit_that_names_other_clusters_moves_it_and_a_new_toleration_does_not() {
     let mut story = stateful(&groups(&["b"]), &json!({}));
     story.replace(&groups(&["a", "b"]));

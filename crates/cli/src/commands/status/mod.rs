@@ -9,11 +9,15 @@ use flotilla_api::{
     work::{ClusterResourceBinding, ResourceBinding},
 };
 use flotilla_hub::leftovers;
+use flotilla_planner::TemplateKey;
 use flotilla_runtime::Endpoint;
 use kube::Client;
 
 use self::{layout::render, report::Report};
 use crate::{object::Namespaces, output::say, page::Format, target::Target};
+
+pub(super) const NOT_A_HUB: &str =
+    "this API server is not a hub; check --kubeconfig, or run `flotilla init` first";
 
 /// Show the clusters, and each workload's placement and readiness
 #[derive(clap::Args)]
@@ -39,9 +43,7 @@ pub(super) async fn show(hub: &Client, namespace: Option<&str>) -> Result<()> {
 
 pub(super) async fn clusters(hub: &Client) -> Result<Vec<Cluster>> {
     match Endpoint::of::<Cluster>(hub).list(None).await {
-        Err(error) if error.is_not_found() => {
-            bail!("this API server is not a hub; check --kubeconfig, or run `flotilla init` first")
-        }
+        Err(error) if error.is_not_found() => bail!(NOT_A_HUB),
         listed => listed.context("cannot list the clusters"),
     }
 }
@@ -61,7 +63,7 @@ async fn read(hub: &Client, namespace: Option<&str>) -> Result<Report> {
         listed => listed.context("cannot list the leftovers")?,
     };
     let leftovers = (leftovers.iter().filter(|it| super::leftovers::is_in(it, namespace)))
-        .map(|it| format!("{}/{} on {}", it.spec.object.kind, it.spec.object.name, it.cluster()))
+        .map(|it| format!("{} on {}", TemplateKey::of(&it.spec.object), it.cluster()))
         .collect();
     Ok(Report { leftovers, ..Report::new(&clusters, &bindings) })
 }

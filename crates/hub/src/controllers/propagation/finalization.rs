@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::{
     Error, object_key,
-    removal::{delete_works, is_lost},
+    removal::{delete_works, is_lost, is_owned},
     template_uid,
     works::refresh_missing_works,
 };
@@ -106,6 +106,10 @@ pub(super) async fn finalize(
 
 /// Deletes the Works if they have a cause. Gives whether the binding may go now.
 async fn empty(hub: &Hub, binding: &Binding, state: Option<TemplateState>) -> Result<bool, Error> {
+    // Whoever orphaned it asked for the copies to stay.
+    if !is_owned(binding) {
+        return Ok(true);
+    }
     let state = match state {
         Some(state) => state,
         None => template_state(hub, binding).await?,

@@ -87,7 +87,7 @@ pub(super) async fn delete_works(
 }
 
 /// `kubectl delete --cascade=orphan` removes the owner reference, and then the copies stay.
-fn is_owned(binding: &Binding) -> bool {
+pub(super) fn is_owned(binding: &Binding) -> bool {
     has_owner(&binding.metadata, template_uid(binding))
 }
 

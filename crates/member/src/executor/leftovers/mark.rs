@@ -25,7 +25,17 @@ pub(in crate::executor) struct Mark {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::executor) struct MadeFor {
     pub(in crate::executor) name: String,
-    pub(in crate::executor) uid: String,
+    uid: String,
+    generation: i64,
+}
+
+impl MadeFor {
+    pub(super) fn of(set: &Value) -> Self {
+        let metadata = &set["metadata"];
+        let text = |field: &str| metadata[field].as_str().unwrap_or_default().to_owned();
+        let generation = metadata["generation"].as_i64().unwrap_or_default();
+        Self { name: text("name"), uid: text("uid"), generation }
+    }
 }
 
 impl Mark {

@@ -1,5 +1,6 @@
 //! Keeps the hub's list of what is left behind on the member equal to what is there.
 
+mod claims;
 mod mark;
 mod requests;
 mod survey;
@@ -15,10 +16,10 @@ use flotilla_runtime::{ObjectKey, RequestError, Store, with_causes};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{sync::Notify, time::Instant};
 
-pub(super) use self::mark::{MadeFor, Mark};
+pub(super) use self::{claims::ordinal, mark::Mark};
 use super::{ObjectId, Shared, withdraw::Live};
 
 /// The first search of every kind waits this long, and so stays out of a start-up's way.
@@ -37,12 +38,20 @@ pub(super) struct Leftovers {
     store: Store<Leftover>,
     namespace: String,
     suspects: Mutex<BTreeSet<Kind>>,
+    /// The namespaces in which a StatefulSet has lost or gained replicas.
+    resized: Mutex<BTreeSet<String>>,
     wanted: Notify,
 }
 
 impl Leftovers {
     pub(super) fn new(store: Store<Leftover>, namespace: String) -> Arc<Self> {
-        Arc::new(Self { store, namespace, suspects: Mutex::default(), wanted: Notify::new() })
+        Arc::new(Self {
+            store,
+            namespace,
+            suspects: Mutex::default(),
+            resized: Mutex::default(),
+            wanted: Notify::new(),
+        })
     }
 
     /// Has the object's kind searched soon.
@@ -53,6 +62,17 @@ impl Leftovers {
     pub(super) fn look_at_kind(&self, group: &str, kind: &str) {
         self.suspects.lock().insert((group.to_owned(), kind.to_owned()));
         self.recheck();
+    }
+
+    /// A write may take a leftover up, or change which claims a StatefulSet uses.
+    pub(super) fn note_write(&self, id: &ObjectId, old: Option<&Value>, new: &Value) {
+        let replicas = |object: &Value| object["spec"]["replicas"].as_i64();
+        if id.is_stateful_set() && old.and_then(replicas) != replicas(new) {
+            self.resized.lock().extend(id.key.namespace.clone());
+            self.recheck();
+        } else if self.lists(new["metadata"]["uid"].as_str().unwrap_or_default()) {
+            self.recheck();
+        }
     }
 
     /// Has the listed objects checked soon, and their requests served.
@@ -106,7 +126,14 @@ impl Shared {
             let mut kinds = std::mem::take(&mut *leftovers.suspects.lock());
             kinds.extend(leftovers.all().iter().map(|it| id_of(it)).map(|id| (id.group, id.kind)));
             let is_full = Instant::now() >= next_search;
-            match self.survey((!is_full).then_some(&kinds)).await {
+            let resized = std::mem::take(&mut *leftovers.resized.lock());
+            let search = async {
+                let has_new_orphans = self.survey((!is_full).then_some(&kinds)).await?;
+                self.list_spare_claims((!is_full).then_some(resized))
+                    .await
+                    .map(|()| has_new_orphans)
+            };
+            match search.await {
                 Ok(_) if is_full => next_search = Instant::now() + SEARCH_PERIOD,
                 // A restore that stranded one copy may have stranded others, of kinds that no Work has.
                 Ok(has_new_orphans) if has_new_orphans => next_search = Instant::now(),

@@ -5,9 +5,10 @@ use flotilla_api::{
     leftover::{Leftover, LeftoverRequest},
     work::RemovalCause,
 };
-use flotilla_runtime::{Edit, ObjectKey, with_causes};
+use flotilla_runtime::{Edit, Endpoint, ObjectKey, with_causes};
 use futures::{StreamExt, stream};
-use serde_json::json;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use serde_json::{Value, json};
 
 use super::{id_of, survey::Standing};
 use crate::{
@@ -77,6 +78,9 @@ impl Shared {
                 .map_err(Error::request("unmark", &id));
         }
 
+        if let Some(user) = self.user_of(live).await? {
+            return Err(Error::Used { object: id, user });
+        }
         // The person has named this object, and none that it would take along.
         let cause = if is_bound(&object) {
             RemovalCause::TemplateDeleted
@@ -92,5 +96,32 @@ impl Shared {
             (_, example) if example.is_empty() => Err(Error::MarkedToStay(id)),
             (_, example) => Err(Error::HoldsOthers { object: id, example }),
         }
+    }
+
+    /// The pod that mounts a claim, or the claim that has a volume. Kubernetes would accept the
+    /// deletion, and take the data when that one next goes.
+    async fn user_of(&self, live: Live<'_>) -> Result<Option<String>, Error> {
+        let (client, key) = (self.kinds.client(), &live.id.key);
+        let stays = |object: &Value| object["metadata"]["deletionTimestamp"].is_null();
+        let failed = Error::request("find the users of", live.id);
+        Ok(match (&*live.id.group, &*live.id.kind) {
+            ("", "PersistentVolumeClaim") => {
+                let pods =
+                    Endpoint::of::<Pod>(client).list::<Value>(key.namespace.as_deref()).await;
+                let mounts = |pod: &Value| {
+                    let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
+                    !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
+                        && volumes.any(|it| it["persistentVolumeClaim"]["claimName"] == *key.name)
+                };
+                let user = pods.map_err(failed)?.into_iter().filter(stays).find(mounts);
+                user.map(|pod| format!("Pod {}", ObjectKey::of_json(&pod)))
+            }
+            ("", "PersistentVolume") if live.object["status"]["phase"] == "Bound" => {
+                let key = ObjectKey::of_json(&json!({"metadata": live.object["spec"]["claimRef"]}));
+                let claim = Endpoint::of::<PersistentVolumeClaim>(client).get::<Value>(&key).await;
+                claim.map_err(failed)?.filter(stays).map(|_| format!("PersistentVolumeClaim {key}"))
+            }
+            _ => None,
+        })
     }
 }

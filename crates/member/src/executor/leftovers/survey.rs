@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use flotilla_api::keys;
-use flotilla_runtime::{Edit, Endpoint, ObjectKey, ServedKind, with_causes};
+use flotilla_runtime::{Endpoint, ObjectKey, ServedKind, with_causes};
 use serde_json::{Value, json};
 
 use super::{Kind, Mark, id_of};
@@ -128,10 +128,10 @@ impl Shared {
     pub(super) async fn standing(&self, live: Live<'_>) -> Result<Standing, Error> {
         let metadata = &live.object["metadata"];
         let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
-        // Controllers copy labels and annotations to what they make.
-        if !metadata["deletionTimestamp"].is_null()
-            || owners.any(|owner| owner["controller"] == true)
-        {
+        // Controllers copy labels and annotations to what they make, but none copies a claim's.
+        let is_derived = owners.any(|owner| owner["controller"] == true)
+            && Mark::on(live.object).is_none_or(|mark| mark.stateful_set.is_none());
+        if !metadata["deletionTimestamp"].is_null() || is_derived {
             return Ok(Standing::Settled);
         }
         let work = ownership::named_work(live.object)
@@ -149,24 +149,11 @@ impl Shared {
         let Some(mark) = Mark::on(live.object).filter(|mark| mark.cluster == self.cluster()) else {
             return Ok(Standing::Settled);
         };
-        if self.is_in_use_again(live, &mark).await? {
-            let edit = Edit::Merge(live.metadata("resourceVersion"), Mark::removal());
-            live.endpoint
-                .edit(&live.id.key, edit)
-                .await
-                .map_err(Error::request("unmark", live.id))?;
-            return Ok(Standing::Settled);
-        }
-        Ok(Standing::Released(mark))
-    }
-
-    async fn is_in_use_again(&self, claim: Live<'_>, mark: &Mark) -> Result<bool, Error> {
-        let Some(made_for) = &mark.stateful_set else {
-            return Ok(false);
-        };
-        let key = ObjectKey::new(claim.id.key.namespace.as_deref(), &made_for.name);
-        let set = ObjectId { group: "apps".to_owned(), kind: "StatefulSet".to_owned(), key };
-        Ok(self.read(&set).await?.is_some_and(|(_, set)| set["metadata"]["uid"] != *made_for.uid))
+        Ok(if self.give_back(live, &mark).await? {
+            Standing::Settled
+        } else {
+            Standing::Released(mark)
+        })
     }
 
     /// The objects that are known to be a Work's, without decoding either.

@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
-use flotilla_api::{keys, leftover::LeftoverCause, work::RemovalCause};
+use flotilla_api::{keys, work::RemovalCause};
 use flotilla_interpreter::api_group;
 use flotilla_runtime::{Edit, Endpoint, ObjectKey};
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::PersistentVolumeClaim};
 use serde_json::{Value, json};
 
 use super::{
@@ -16,13 +15,10 @@ use super::{
 use crate::{
     executor::{
         Error, ObjectId, Shared,
-        leftovers::{MadeFor, Mark},
+        leftovers::{Mark, ordinal},
     },
-    verdict::{Contents, is_bound, is_custom},
+    verdict::{Contents, is_bound},
 };
-
-/// Longer than any real chain of owners, such as an operator's resource, its StatefulSet and a claim.
-const MOST_OWNERS: usize = 16;
 
 impl Shared {
     pub(super) async fn claim_contents(
@@ -30,24 +26,39 @@ impl Shared {
         live: Live<'_>,
         cause: RemovalCause,
     ) -> Result<Found, Error> {
-        for claim in self.claims_near(live).await? {
+        let (claims, mut unrelated) = (self.claims_near(live.id).await?, HashSet::new());
+        let found = |contents, claim| (contents, ObjectId::of(claim).to_string());
+        for claim in &claims {
             // Deleting a template asks for what Kubernetes then does with the claims made from it.
-            let may_go = cause == RemovalCause::TemplateDeleted && !is_a_copy(&claim);
+            let may_go = cause == RemovalCause::TemplateDeleted && !is_a_copy(claim);
             let must_stay = if live.id.is_stateful_set() {
-                let is_owned = is_owned_by(&claim, live.metadata("uid"));
-                if is_owned { !may_go } else { is_made_for(&claim, live.object) }
+                let is_owned = is_owned_by(claim, live.metadata("uid"));
+                if is_owned { !may_go } else { ordinal(claim, live.object).is_some() }
             } else {
-                !may_go && is_bound(&claim) && self.descends_from(&claim, live).await?
+                !may_go
+                    && is_bound(claim)
+                    && self.descends(lasting_owners(claim), live, &mut unrelated).await?
             };
             if must_stay {
-                return Ok((Contents::Protected, ObjectId::of(&claim).to_string()));
+                return Ok(found(Contents::Protected, claim));
             }
         }
-        Ok(nothing())
+        let stranded = self.stranded_by(live, &claims).await?;
+        Ok(stranded.first().map_or_else(nothing, |(claim, _)| found(Contents::Outliving, claim)))
     }
 
-    /// Cuts a StatefulSet's claims loose from it, and lists them.
-    pub(in crate::executor) async fn release_claims(&self, set: Live<'_>) -> Result<(), Error> {
+    /// Lists the claims that an object's deletion leaves, and cuts a StatefulSet's own loose from it.
+    pub(in crate::executor) async fn release_claims(&self, live: Live<'_>) -> Result<(), Error> {
+        if live.id.is_stateful_set() {
+            return self.release_own_claims(live).await;
+        }
+        for (claim, set) in self.stranded_by(live, &self.claims_near(live.id).await?).await? {
+            self.leave_claim(claim, &set, json!({})).await?;
+        }
+        Ok(())
+    }
+
+    async fn release_own_claims(&self, set: Live<'_>) -> Result<(), Error> {
         let pending =
             || Error::Occupied { object: set.id.clone(), example: "its claims".to_owned() };
         let retention = &set.object["spec"]["persistentVolumeClaimRetentionPolicy"];
@@ -60,8 +71,8 @@ impl Shared {
             return Err(pending());
         }
 
-        let (uid, mut claims) = (set.metadata("uid"), self.claims_near(set).await?);
-        claims.retain(|claim| is_owned_by(claim, uid) || is_made_for(claim, set.object));
+        let (uid, mut claims) = (set.metadata("uid"), self.claims_near(set.id).await?);
+        claims.retain(|claim| is_owned_by(claim, uid) || ordinal(claim, set.object).is_some());
         // Until its controller has seen the new policy, that would put the owners back.
         let is_seen =
             set.object["status"]["observedGeneration"] == set.object["metadata"]["generation"];
@@ -70,11 +81,6 @@ impl Shared {
         }
 
         let endpoint = Endpoint::of::<PersistentVolumeClaim>(self.kinds.client());
-        let made_for = MadeFor { name: set.id.key.name.clone(), uid: uid.to_owned() };
-        let mark = Mark {
-            stateful_set: Some(made_for),
-            ..Mark::new(self.cluster(), LeftoverCause::HoldsData, Timestamp::now())
-        };
         for claim in &claims {
             let live = Live { id: &ObjectId::of(claim), endpoint: &endpoint, object: claim };
             let is_other = |owner: &&Value| owner["uid"] != uid && owner["kind"] != "Pod";
@@ -84,18 +90,20 @@ impl Shared {
                 let edit = Edit::Merge(live.metadata("resourceVersion"), patch);
                 endpoint.edit(&live.id.key, edit).await.map_err(Error::request("keep", live.id))?;
             } else {
-                self.leave_behind(live, patch, &mark).await?;
+                self.leave_claim(claim, set.object, patch).await?;
             }
         }
         Ok(())
     }
 
     /// The claims that an object could own, apart from those that are going already.
-    async fn claims_near(&self, live: Live<'_>) -> Result<Vec<Value>, Error> {
+    pub(in crate::executor) async fn claims_near(
+        &self,
+        id: &ObjectId,
+    ) -> Result<Vec<Value>, Error> {
         let endpoint = Endpoint::of::<PersistentVolumeClaim>(self.kinds.client());
-        let listed = endpoint.list(live.id.key.namespace.as_deref()).await;
-        let mut claims: Vec<Value> =
-            listed.map_err(Error::request("list the claims of", live.id))?;
+        let listed = endpoint.list(id.key.namespace.as_deref()).await;
+        let mut claims: Vec<Value> = listed.map_err(Error::request("list the claims of", id))?;
         claims.retain(|claim| claim["metadata"]["deletionTimestamp"].is_null());
         for claim in &mut claims {
             endpoint.add_type(claim);
@@ -103,34 +111,78 @@ impl Shared {
         Ok(claims)
     }
 
-    /// Whether the garbage collector would follow `ancestor`'s deletion down to the claim. Only a
-    /// custom resource is known to own claims through other objects.
-    async fn descends_from(&self, claim: &Value, ancestor: Live<'_>) -> Result<bool, Error> {
-        let (mut unvisited, mut visited) = (lasting_owners(claim), HashSet::new());
-        while let Some(owner) = unvisited.pop() {
-            if owner["uid"] == ancestor.metadata("uid") {
+    /// The claims that would outlive a StatefulSet which goes with `ancestor`, each with that set.
+    async fn stranded_by<'a>(
+        &self,
+        ancestor: Live<'_>,
+        claims: &'a [Value],
+    ) -> Result<Vec<(&'a Value, Value)>, Error> {
+        let is_loose = |claim: &&Value| owners(claim).is_empty() && !is_a_copy(claim);
+        let loose: Vec<&Value> = claims.iter().filter(is_loose).collect();
+        if loose.is_empty() || ancestor.id.is_stateful_set() {
+            return Ok(Vec::new());
+        }
+        let endpoint = Endpoint::of::<StatefulSet>(self.kinds.client());
+        let sets = endpoint.list::<Value>(ancestor.id.key.namespace.as_deref()).await;
+        let mut stranded = Vec::new();
+        for set in sets.map_err(Error::request("list the StatefulSets of", ancestor.id))? {
+            let is_its = |claim: &&Value| {
+                claim["metadata"]["namespace"] == set["metadata"]["namespace"]
+                    && ordinal(claim, &set).is_some()
+            };
+            let own: Vec<&Value> = loose.iter().copied().filter(is_its).collect();
+            if !own.is_empty()
+                && self.descends(placed_owners(&set), ancestor, &mut HashSet::new()).await?
+            {
+                stranded.extend(own.into_iter().map(|claim| (claim, set.clone())));
+            }
+        }
+        Ok(stranded)
+    }
+
+    /// Whether the garbage collector would follow `ancestor`'s deletion down to one of these owners.
+    /// `unrelated` has the UIDs that earlier searches have followed in vain.
+    async fn descends(
+        &self,
+        mut unvisited: Vec<Owner>,
+        ancestor: Live<'_>,
+        unrelated: &mut HashSet<String>,
+    ) -> Result<bool, Error> {
+        while let Some(Owner { uid, mut id }) = unvisited.pop() {
+            if uid == ancestor.metadata("uid") {
                 return Ok(true);
             }
-            if is_custom(ancestor.object)
-                && visited.len() < MOST_OWNERS
-                && visited.insert(owner["uid"].clone())
-            {
-                let text = |field: &str| owner[field].as_str().unwrap_or_default();
-                // An owner is in its dependent's namespace, or in none.
-                for namespace in [claim["metadata"]["namespace"].as_str(), None] {
-                    let id = ObjectId {
-                        group: api_group(text("apiVersion")).to_owned(),
-                        kind: text("kind").to_owned(),
-                        key: ObjectKey::new(namespace, text("name")),
-                    };
-                    if let Some((_, found)) = self.read(&id).await? {
-                        unvisited.extend_from_slice(owners(&found));
-                    }
-                }
+            if !unrelated.insert(uid) {
+                continue;
             }
+            // An owner is in its dependent's namespace, or in none.
+            let mut found = self.read(&id).await?;
+            if found.is_none() && id.key.namespace.take().is_some() {
+                found = self.read(&id).await?;
+            }
+            unvisited.extend(found.iter().flat_map(|(_, object)| placed_owners(object)));
         }
         Ok(false)
     }
+}
+
+/// An owner reference, as if the owner were in its dependent's namespace.
+struct Owner {
+    uid: String,
+    id: ObjectId,
+}
+
+fn placed_owners(object: &Value) -> Vec<Owner> {
+    let place = |owner: &Value| {
+        let text = |field: &str| owner[field].as_str().unwrap_or_default();
+        let id = ObjectId {
+            group: api_group(text("apiVersion")).to_owned(),
+            kind: text("kind").to_owned(),
+            key: ObjectKey::new(object["metadata"]["namespace"].as_str(), text("name")),
+        };
+        Owner { uid: text("uid").to_owned(), id }
+    };
+    owners(object).iter().map(place).collect()
 }
 
 fn owners(object: &Value) -> &[Value] {
@@ -138,13 +190,12 @@ fn owners(object: &Value) -> &[Value] {
 }
 
 /// A claim's owners, unless it is a pod's ephemeral volume, which is meant to end with that pod.
-fn lasting_owners(claim: &Value) -> Vec<Value> {
+fn lasting_owners(claim: &Value) -> Vec<Owner> {
     let name = claim["metadata"]["name"].as_str().unwrap_or_default();
-    let is_ephemeral = |owner: &Value| {
-        let rest = owner["name"].as_str().and_then(|pod| name.strip_prefix(pod));
-        owner["kind"] == "Pod" && rest.is_some_and(|rest| rest.starts_with('-'))
+    let is_ephemeral = |ObjectId { kind, key, .. }: &ObjectId| {
+        kind == "Pod" && name.strip_prefix(&key.name).is_some_and(|rest| rest.starts_with('-'))
     };
-    owners(claim).iter().filter(|owner| !is_ephemeral(owner)).cloned().collect()
+    placed_owners(claim).into_iter().filter(|owner| !is_ephemeral(&owner.id)).collect()
 }
 
 fn is_owned_by(claim: &Value, uid: &str) -> bool {
@@ -152,20 +203,9 @@ fn is_owned_by(claim: &Value, uid: &str) -> bool {
 }
 
 /// Whether the claim has a template of its own on a hub, or was left behind for having one.
-fn is_a_copy(claim: &Value) -> bool {
+pub(in crate::executor) fn is_a_copy(claim: &Value) -> bool {
     claim["metadata"]["labels"][keys::MANAGED_LABEL] == "true"
         || Mark::on(claim).is_some_and(|mark| mark.template.is_some())
-}
-
-/// Whether the claim has the name that the StatefulSet gives one of its own: `TEMPLATE-SET-ORDINAL`.
-fn is_made_for(claim: &Value, set: &Value) -> bool {
-    let name =
-        |object: &'_ Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-    let mut templates = set["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten();
-    templates.any(|template| {
-        let stem = format!("{}-{}-", name(template), name(set));
-        name(claim).strip_prefix(&stem).is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
-    })
 }
 
 #[cfg(test)]
@@ -174,17 +214,6 @@ mod tests {
 
     fn named(name: &str) -> Value {
         json!({"metadata": {"name": name}})
-    }
-
-    #[test]
-    fn a_sets_claims_are_known_by_their_names() {
-        let set =
-            json!({"metadata": {"name": "db"}, "spec": {"volumeClaimTemplates": [named("data")]}});
-        let names = ["data-db-0", "data-db-12", "data-db-old-0", "data-db-", "logs-db-0"];
-        assert_eq!(
-            names.map(|name| is_made_for(&named(name), &set)),
-            [true, true, false, false, false]
-        );
     }
 
     #[test]

@@ -13,6 +13,7 @@ use flotilla_runtime::{Edit, Endpoint};
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub(super) use self::claims::is_a_copy;
 use super::{
     Error, Memory, ObjectId, Shared, deliver::Record, leftovers::Mark, ownership, restore,
 };
@@ -130,7 +131,7 @@ impl Shared {
     }
 
     /// Marks the object as left behind, along with whatever else `patch` changes, and lists it.
-    async fn leave_behind(
+    pub(super) async fn leave_behind(
         &self,
         live: Live<'_>,
         mut patch: Value,
