@@ -32,7 +32,10 @@ pub async fn forecast(
 ) -> Result<BTreeMap<TemplateKey, Outlook>, Error> {
     let catalog =
         Catalog::fetch(client).await.map_err(|it| Error::Read("the hub's kinds".to_owned(), it))?;
-    let (mut world, now) = (World::of_hub(client, &catalog).await?, Timestamp::now());
+    let mut world = World::of_hub(client, &catalog).await?;
+    // A drain sits out the short pause after a change of readiness, so the forecast looks past it.
+    let pause = world.settings.planner()?.eviction.recovery;
+    let now = Timestamp::now().saturating_add(pause).unwrap_or(Timestamp::MAX);
     let key = ObjectKey::global(name);
     let mut cluster =
         world.clusters.get(&key).as_deref().cloned().ok_or_else(|| Error::NoCluster {

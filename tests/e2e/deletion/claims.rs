@@ -104,8 +104,9 @@ fn a_drain_leaves_a_workload_with_its_data_unless_its_policy_says_otherwise() {
     s.expect_health("data-persistentvolumeclaim", &["Healthy"]);
 
     let drain = |flags: &str| succeeds(&mut flotilla(&s, format!("drain member1 {flags}").trim()));
-    eventually(true, || drain("--dry-run").contains("drain-with-data/web would move to member2."));
-    assert_contains(&drain("--dry-run"), "drain-with-data/db would stay: its volumes are here.");
+    let forecast = drain("--dry-run");
+    assert_contains(&forecast, "drain-with-data/web would move to member2.");
+    assert_contains(&forecast, "drain-with-data/db would stay: its volumes are here.");
     assert!(
         !s.hub.get_global(CLUSTERS, "member1")["spec"].to_string().contains("flotilla.dev/drain")
     );
