@@ -135,8 +135,6 @@ pub(super) fn release_patch(object: &Value) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use flotilla_api::leftover::LeftoverCause;
-
     use super::*;
 
     fn work(id: &str) -> Work {

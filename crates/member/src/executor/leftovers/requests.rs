@@ -89,10 +89,7 @@ impl Shared {
         };
         match self.judge(live, Facts::new(&object, cause), false).await? {
             (Verdict::Delete, _) => delete(live).await,
-            (Verdict::DeleteWithoutClaims, _) => {
-                self.release_claims(live).await?;
-                delete(live).await
-            }
+            (Verdict::DeleteWithoutClaims, _) => self.delete_without_claims(live).await,
             (_, example) if example.is_empty() => Err(Error::MarkedToStay(id)),
             (_, example) => Err(Error::HoldsOthers { object: id, example }),
         }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::{
     Live,
     contents::{Found, nothing},
+    delete,
 };
 use crate::{
     executor::{
@@ -47,15 +48,19 @@ impl Shared {
         Ok(stranded.first().map_or_else(nothing, |(claim, _)| found(Contents::Outliving, claim)))
     }
 
-    /// Lists the claims that an object's deletion leaves, and cuts a StatefulSet's own loose from it.
-    pub(in crate::executor) async fn release_claims(&self, live: Live<'_>) -> Result<(), Error> {
+    /// First lists the claims that the deletion leaves, and cuts a StatefulSet's own loose from it.
+    pub(in crate::executor) async fn delete_without_claims(
+        &self,
+        live: Live<'_>,
+    ) -> Result<(), Error> {
         if live.id.is_stateful_set() {
-            return self.release_own_claims(live).await;
+            self.release_own_claims(live).await?;
+        } else {
+            for (claim, set) in self.stranded_by(live, &self.claims_near(live.id).await?).await? {
+                self.leave_claim(claim, &set, json!({})).await?;
+            }
         }
-        for (claim, set) in self.stranded_by(live, &self.claims_near(live.id).await?).await? {
-            self.leave_claim(claim, &set, json!({})).await?;
-        }
-        Ok(())
+        delete(live).await
     }
 
     async fn release_own_claims(&self, set: Live<'_>) -> Result<(), Error> {

@@ -109,10 +109,7 @@ impl Shared {
         }
         match self.judge(live, facts, began.elapsed() < PATIENCE).await? {
             (Verdict::Delete, _) => delete(live).await,
-            (Verdict::DeleteWithoutClaims, _) => {
-                self.release_claims(live).await?;
-                delete(live).await
-            }
+            (Verdict::DeleteWithoutClaims, _) => self.delete_without_claims(live).await,
             (Verdict::Release(cause), _) => self.release(live, cause).await,
             (Verdict::Keep, _) => {
                 self.leftovers.look_at(live.id);
