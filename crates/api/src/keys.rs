@@ -52,7 +52,8 @@ pub const DEPENDED_BY_LABEL_PREFIX: &str = "resourcebinding.karmada.io/depended-
 pub const REVISION_LABEL: &str = "flotilla.dev/revision";
 /// On a binding: the RolloutPolicy whose release the template is part of.
 pub const RELEASE_ANNOTATION: &str = "flotilla.dev/release";
-/// On a binding: that policy no longer selects the template, but a revision in use has it.
+/// On a binding: that policy no longer selects the template, but a revision in use has it. The value is
+/// `Handover` if another policy stages it next, and otherwise `Unstaged`.
 pub const LEAVING_RELEASE_ANNOTATION: &str = "flotilla.dev/leaving-release";
 /// On a binding: its template has been deleted, but a revision in use has it.
 pub const REMNANT_ANNOTATION: &str = "flotilla.dev/remnant";

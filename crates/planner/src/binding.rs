@@ -178,7 +178,9 @@ pub(crate) fn draft(
 /// an earlier policy, is another's dependency, or is claimed by a lazy `policy` that has yet to act.
 pub fn unplaced(snapshot: Snapshot<'_>, policy: Option<&Policy>) -> Result<Option<Placed>, Error> {
     let template = snapshot.template;
-    let own = snapshot.binding.filter(|stored| stored.spec.resource.uid == template.metadata.uid);
+    // A release hands a binding on to the next template of its name.
+    let own =
+        snapshot.binding.filter(|it| it.spec.resource.uid == template.metadata.uid || is_owned(it));
     let has_lost_binding = || fresh(snapshot).is_ok_and(|new| has_own_clusters(&new));
     let is_kept = template.has_own_place()
         && (policy.is_some()
@@ -212,6 +214,13 @@ pub fn unplaced(snapshot: Snapshot<'_>, policy: Option<&Policy>) -> Result<Optio
         removals: Vec::new(),
         recheck_at: None,
     }))
+}
+
+/// `kubectl delete --cascade=orphan` removes the owner reference, and then the copies stay.
+pub fn is_owned(binding: &Binding) -> bool {
+    let mut owners = binding.metadata.owner_references.iter().flatten();
+    owners.any(|it| Some(&it.uid) == binding.spec.resource.uid.as_ref())
+        || binding.metadata.annotation(keys::REMNANT_ANNOTATION).is_some()
 }
 
 /// Whether a policy has ever placed the binding.

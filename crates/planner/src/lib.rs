@@ -67,8 +67,8 @@ use k8s_openapi::{
 
 pub use activation::{expects_claim, is_dormant};
 pub use binding::{
-    Draft, binding_finalizer, binding_id, binding_name_of, binding_of, priority, queue_priority,
-    unplaced,
+    Draft, binding_finalizer, binding_id, binding_name_of, binding_of, is_owned, priority,
+    queue_priority, unplaced,
 };
 pub use claim::{
     Defeat, Exemption, claim, claimant, defeat, exemption, holder, is_shared_service, marked,

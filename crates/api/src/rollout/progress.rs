@@ -216,7 +216,10 @@ impl StagedRolloutStatus {
     /// The revision that a cluster is sent.
     pub fn revision_on(&self, cluster: &str) -> i64 {
         let progress = self.clusters.iter().find(|progress| progress.name == cluster);
-        progress.map_or(self.stable_revision, |progress| progress.revision)
+        // The stable revision may have completed while a later stage had no cluster.
+        let everywhere =
+            || self.stages.iter().map(|it| it.revision).fold(self.stable_revision, i64::min);
+        progress.map_or_else(everywhere, |progress| progress.revision)
     }
 
     /// The revisions that a cluster runs, or would on joining or falling back, each once.

@@ -131,7 +131,7 @@ impl Planner {
             let is_serving = outage.is_none() && item.health == Some(ResourceHealth::Healthy);
             if copy.task.is_none_or(|task| is_serving && task.suppress_deletion.is_none()) {
                 let is_pending =
-                    is_gathering || staging.as_ref().is_some_and(|it| it.is_pending_on(cluster));
+                    is_gathering || staging.as_ref().is_some_and(|it| copy.lags(it, work));
                 let copy = each.push_mut(copy.status(&item, stage, is_pending));
                 if outage.is_some() {
                     copy.put_out_of_reach();
@@ -222,6 +222,14 @@ struct Listed<'a> {
 }
 
 impl<'a> Listed<'a> {
+    /// One that is on its way out is sent no further revision.
+    fn lags(&self, rollout: &Staged<'_>, work: Option<&Work>) -> bool {
+        match self.task {
+            None => rollout.is_pending_on(self.cluster),
+            Some(_) => work.is_some_and(|work| rollout.has_outgrown(work)),
+        }
+    }
+
     /// What its template's status goes by. It `is_pending` while a rollout has yet to come to it.
     fn status(
         &self,

@@ -6,7 +6,6 @@ use flotilla_api::{
     Metadata, RawJson, keys,
     policy::OverridePolicy,
     rollout::{Captured, Chunks, Entry, Revision},
-    work::Work,
 };
 use flotilla_interpreter::{Dependency, Interpreter, may_have_allocations, remove_allocations};
 use jiff::Timestamp;
@@ -17,7 +16,6 @@ use super::{restarts, selection::release_of};
 use crate::{
     Binding, Error, Stored, Template,
     binding::set_annotation,
-    binding_id,
     dependencies::{dependencies_of, existing, name_of, refers_to},
     marked,
     overrides::Overrides,
@@ -30,6 +28,18 @@ pub(super) fn entry(
     (template, stored): (&Template, &dyn Stored),
     latest: Option<&Revision>,
     now: Timestamp,
+) -> Result<Option<Entry>, Error> {
+    entry_with(interpreter, binding, (template, stored), latest, now, |it| Ok(Some(it)))
+}
+
+/// Like [`entry`], with the state that `version` gives of each dependency, unless it gives none.
+pub(super) fn entry_with(
+    interpreter: &Interpreter,
+    binding: &Binding,
+    (template, stored): (&Template, &dyn Stored),
+    latest: Option<&Revision>,
+    now: Timestamp,
+    version: impl Fn(Template) -> Result<Option<Template>, Error>,
 ) -> Result<Option<Entry>, Error> {
     let capture = |object: &Template| -> Result<Captured, Error> {
         let mut present = Captured {
@@ -61,11 +71,15 @@ pub(super) fn entry(
             return Ok(None);
         };
         found.retain(|it| it.remnant.is_none());
-        for dependency in &found {
-            dependencies.push(capture(dependency)?);
+        let is_missing = found.is_empty();
+        for dependency in found {
+            let Some(dependency) = version(dependency)? else {
+                return Ok(None);
+            };
+            dependencies.push(capture(&dependency)?);
         }
         // One that is deleted stays for as long as the template refers to it.
-        if found.is_empty() && name_of(need).is_some() {
+        if is_missing && name_of(need).is_some() {
             let is_meant = |earlier: &&Captured| {
                 Template::new(earlier.object.to_value(), Vec::new())
                     .is_ok_and(|earlier| refers_to(need, &earlier))
@@ -111,61 +125,6 @@ pub(super) fn has_content(
 ) -> bool {
     content(interpreter, template).ok().is_none_or(|it| it == captured.object)
         || is_earlier_form(interpreter, captured, template)
-}
-
-/// What clusters run of a template that no rollout has had, if they have it at all. Its bindings are
-/// the one that they were sent it under, and the present one.
-pub(super) fn as_running(
-    interpreter: &Interpreter,
-    [sent_under, binding]: [&Binding; 2],
-    (template, stored): (&Template, &dyn Stored),
-    now: Timestamp,
-) -> Result<Option<Entry>, Error> {
-    let is_own = |it: &RawJson| {
-        it.to_value()["metadata"]["annotations"][keys::TEMPLATE_UID_ANNOTATION]
-            == template.metadata.uid()
-    };
-    let mut works = stored.works_of(binding_id(sent_under));
-    works.retain(|work| !work.metadata.is_deleting() && work.manifests().iter().any(is_own));
-    if works.is_empty() {
-        return Ok(None);
-    }
-    let entry = match &as_last_sent(interpreter, template, &works)? {
-        Some(earlier) => entry(interpreter, sent_under, (earlier, stored), None, now)?,
-        None => entry(interpreter, binding, (template, stored), None, now)?,
-    };
-    let configured_at =
-        works.iter().find_map(|it| it.metadata.annotation(keys::CONFIGURED_AT_ANNOTATION));
-    Ok(entry.map(|it| Entry { configured_at: configured_at.map(str::to_owned), ..it }))
-}
-
-/// The template with the pods that clusters were last sent, if it has been edited since. An edit that
-/// comes together with its RolloutPolicy is then staged, and is not the first revision.
-fn as_last_sent(
-    interpreter: &Interpreter,
-    template: &Template,
-    works: &[Arc<Work>],
-) -> Result<Option<Template>, Error> {
-    const PODS: &str = "/spec/template";
-    let records = [keys::APPLIED_OVERRIDES_ANNOTATION, keys::APPLIED_CLUSTER_OVERRIDES_ANNOTATION];
-
-    let sent = (works.iter().filter(|work| work.is_applied()))
-        .filter(|work| records.iter().all(|key| work.metadata.annotation(key).is_none()))
-        .filter_map(|work| Some(work.manifests().first()?.to_value()))
-        .max_by_key(told_generation);
-    let Some(sent) = sent.filter(|sent| told_generation(sent) < template.metadata.generation)
-    else {
-        return Ok(None);
-    };
-    let mut present = template.object.clone();
-    interpreter.prune(&mut present)?;
-    let (mut earlier, pods) = (template.clone(), sent.pointer(PODS));
-    match (earlier.object.pointer_mut(PODS), pods) {
-        (Some(own), Some(pods)) if present.pointer(PODS) != Some(pods) => own.clone_from(pods),
-        _ => return Ok(None),
-    }
-    earlier.metadata.generation = told_generation(&sent);
-    Ok(Some(earlier))
 }
 
 /// The generation of the template that a manifest says it comes from.

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Binding, Stored, Template, binding_id, cluster_of,
-    dependencies::{dependencies_of, destinations, existing, is_required_on},
+    dependencies::{dependencies_of, destinations, existing},
     moves,
     render::is_suspended_on,
 };
@@ -35,15 +35,16 @@ pub(super) struct Site {
     pub(super) is_excused: bool,
     /// Grows with every change to its Works and to its copy's spec.
     pub(super) generation: i64,
+    /// A template whose copy here stays as it is, since no policy claims it.
+    pub(super) frozen: Option<String>,
 }
 
 /// One template of a rollout.
 pub(super) struct Part<'a> {
     pub(super) template: &'a Template,
     pub(super) binding: &'a Binding,
-    /// No policy claims it.
-    pub(super) is_released: bool,
-    /// It is scaled to zero, and the only one to judge by.
+
+    /// It is scaled to zero, and so is every other workload of its rollout.
     pub(super) is_idle: bool,
 }
 
@@ -62,10 +63,18 @@ impl Site {
     pub(super) fn join(&mut self, other: &Self) {
         let generation = self.generation.saturating_add(other.generation);
         let weight = |it: &Self| (!it.is_out_of_reach, it.complaint.is_some(), !it.is_excused);
+        let frozen = self.frozen.take().or_else(|| other.frozen.clone());
         if weight(other) > weight(self) {
             self.clone_from(other);
         }
-        self.generation = generation;
+        (self.generation, self.frozen) = (generation, frozen);
+    }
+
+    /// Notes that no policy claims the template. Only a change to it has to wait for one.
+    pub(super) fn freeze(&mut self, title: &str, is_changed: bool) {
+        self.is_out_of_reach |= !is_changed;
+        (self.complaint, self.is_excused) = (Some(lacks_policy(title)), true);
+        self.frozen = Some(title.to_owned());
     }
 }
 
@@ -73,7 +82,7 @@ impl Judge<'_> {
     /// The clusters that a template is sent to, by name. Complaints call its copy `title`.
     pub(super) fn sites(
         &self,
-        &Part { template, binding, is_released, is_idle }: &Part<'_>,
+        &Part { template, binding, is_idle }: &Part<'_>,
         title: &str,
     ) -> Vec<Site> {
         let Self { clusters, stored, rules, number: target, .. } = *self;
@@ -81,7 +90,7 @@ impl Judge<'_> {
         let entry = self.target.map(|revision| revision.entry(&template.key.to_string()));
         // One that the revision removes has nothing to pass, but its clusters wait for their turn.
         let is_removed = matches!(entry, Some(None));
-        names.retain(|name| is_removed || !is_released || is_required_on(binding, name));
+
         names
             .extend(moves::leaving(binding).filter(|_| is_removed).map(|task| &*task.from_cluster));
         names.sort_unstable();
@@ -161,6 +170,7 @@ impl Judge<'_> {
                 is_excused: fault.is_none() && excuse.is_some(),
                 complaint: fault.or(excuse),
                 generation: sent.chain(scaled).fold(0, i64::saturating_add),
+                frozen: None,
             });
         }
         sites
@@ -175,4 +185,8 @@ fn lack(work: Option<&Work>, id: &str, target: i64) -> Option<String> {
         Some(refusal) => Some(format!("was refused: {}", refusal.message)),
         None => Some("has not arrived".to_owned()),
     }
+}
+
+pub(super) fn lacks_policy(title: &str) -> String {
+    format!("{title} has no propagation policy")
 }

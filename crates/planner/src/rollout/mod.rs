@@ -15,6 +15,7 @@ mod progress;
 pub mod release;
 mod remnants;
 mod restarts;
+mod running;
 mod selection;
 mod single;
 mod staged;

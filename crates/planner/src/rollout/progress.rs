@@ -70,7 +70,7 @@ impl<'a> Progress<'a> {
 
     /// Gives the new status, and when the mere passing of time may change it.
     pub(super) fn run(mut self, mut sites: Vec<Site>) -> (StagedRolloutStatus, Option<Timestamp>) {
-        self.take_request();
+        self.take_request(sites.iter().find_map(|it| it.frozen.as_deref()));
         self.align(&sites);
         for site in &mut sites {
             let stage = self.rules.stages.get(site.stage).zip(self.status.stages.get(site.stage));
@@ -101,7 +101,8 @@ impl<'a> Progress<'a> {
         (self.status, self.recheck_at)
     }
 
-    fn take_request(&mut self) {
+    /// `frozen` is a template that can be sent nothing.
+    fn take_request(&mut self, frozen: Option<&str>) {
         let handled = self.status.handled_request;
         let Some(request) = self.asked.request.as_ref().filter(|it| it.id != handled) else {
             return;
@@ -115,7 +116,12 @@ impl<'a> Progress<'a> {
             Some(number) => {
                 self.settle_on(number);
                 self.status.stage = None;
-                let message = format!("Revision {target} was undone: every cluster gets {number}.");
+                let exception =
+                    frozen.map(|it| format!(", but {it} only once a propagation policy claims it"));
+                let message = format!(
+                    "Revision {target} was undone: every cluster gets {number}{}.",
+                    exception.unwrap_or_default()
+                );
                 self.say(Phase::RolledBack, message);
             }
             None if self.status.phase.has_failed() => self.begin(),
@@ -213,6 +219,9 @@ impl<'a> Progress<'a> {
                 let unpassed = self.status.stages.split_off(index);
                 self.complete(target);
                 self.status.stages.extend(unpassed);
+                if sites.is_empty() {
+                    self.status.message = format!("Revision {target} has no cluster to go to.");
+                }
                 return Ok(());
             }
             let has_clusters = sites.iter().any(|site| site.stage == index);

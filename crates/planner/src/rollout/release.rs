@@ -16,21 +16,25 @@ use flotilla_api::{
     },
     work::ObjectReference,
 };
-use flotilla_interpreter::{Dependency, Interpreter};
+use flotilla_interpreter::{Dependency, Interpreter, may_make_pods};
 use jiff::Timestamp;
 use k8s_openapi::{Resource, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
 use super::{
     Clock, Present, Step, capture,
-    gate::{Judge, Part, Site},
+    gate::{Judge, Part, Site, lacks_policy},
     keeps_failure_back,
+    running::Running,
     selection::{policy_for, policy_named, release_name, selects},
     step,
 };
 use crate::{
-    Binding, Error, GroupKind, Stored, Template, TemplateKey, claimant, missing_overrides,
-    policy_name, wildcard,
+    Binding, Error, GroupKind, Stored, Template, TemplateKey, claimant,
+    dependencies::is_required_on, missing_overrides, policy_name, wildcard,
 };
+
+/// A release's templates with their bindings, by key.
+type Parts = BTreeMap<String, (Template, Arc<Binding>)>;
 
 /// One release, as the hub has it.
 pub struct Release<'a> {
@@ -40,8 +44,8 @@ pub struct Release<'a> {
     /// Its rollout, if that exists.
     pub rollout: Option<Arc<StagedRollout>>,
     latest: Option<Arc<Revision>>,
-    /// By the template's key. `None` while the kind of one has yet to be read.
-    parts: Option<BTreeMap<String, (Template, Arc<Binding>)>>,
+    /// `None` while the kind of one has yet to be read.
+    parts: Option<Parts>,
     stored: &'a dyn Stored,
 }
 
@@ -121,6 +125,7 @@ impl<'a> Release<'a> {
     pub fn observe(
         &self,
         interpreter: &Interpreter,
+        clusters: &[&Cluster],
         now: Timestamp,
     ) -> Result<Option<Observation>, Error> {
         let (Some(parts), stored, latest) = (&self.parts, self.stored, self.latest.as_deref())
@@ -128,6 +133,7 @@ impl<'a> Release<'a> {
             return Ok(None);
         };
         let (mut entries, mut running, mut unselected) = (Vec::new(), Vec::new(), Vec::new());
+        let fleet = Running { interpreter, clusters, stored };
         let is_at_rest = self.status().is_none_or(|it| it.phase == Phase::Complete);
         for (key, (template, binding)) in parts {
             if template.remnant.is_some() {
@@ -148,14 +154,11 @@ impl<'a> Release<'a> {
                 it.entry(key).is_none()
             });
             if is_at_rest && is_new && !self.has_added(binding) {
-                running.extend(
-                    capture::as_running(interpreter, [binding, binding], (template, stored), now)?
-                        .map(Arc::new),
-                );
+                running.extend(fleet.entry([binding, binding], template, now)?.map(Arc::new));
             }
         }
         let earlier = latest.map_or(&[][..], Revision::entries);
-        entries.extend(earlier.iter().filter(|it| self.has_lost_binding(it, parts)).cloned());
+        entries.extend(earlier.iter().filter(|it| self.unbound(it, parts).is_some()).cloned());
         let is_running = !running.is_empty();
         let revision: Revision = if is_running {
             running.into_iter().chain(earlier.iter().cloned()).collect()
@@ -222,30 +225,50 @@ impl<'a> Release<'a> {
     /// A cluster passes when all of its objects do.
     fn sites(&self, judge: &Judge<'_>) -> Option<Vec<Site>> {
         let (parts, mut sites) = (self.parts.as_ref()?, BTreeMap::<String, Site>::new());
-        let mut unplaced = None;
+        let stable = (self.rollout.as_ref().zip(self.status()))
+            .and_then(|(rollout, status)| self.stored.revision(rollout, status.stable_revision));
+        let is_changed = |key: &str| {
+            let [old, new] = [stable.as_deref(), judge.target].map(|it| it?.entry(key));
+            new.is_some_and(|new| old.is_none_or(|old| !old.is_same(new)))
+        };
+        // What keeps every cluster from passing, and whether that says nothing against the revision.
+        let mut obstacle = None;
+        for entry in judge.target.iter().flat_map(|it| it.entries()) {
+            match self.unbound(entry, parts) {
+                // Its binding is about to return, and its clusters must not be forgotten meanwhile.
+                Some(template) if claimant(&template.metadata).is_some() => return None,
+                Some(template) if is_changed(&entry.template.key) => {
+                    obstacle = Some((lacks_policy(&title(&template)), true));
+                }
+                _ => {}
+            }
+        }
+        let is_idle = judge.target.is_some_and(|it| is_idle(it, parts));
         for (key, (template, binding)) in parts {
+            let (title, is_wanted) =
+                (title(template), judge.target.is_some_and(|it| it.entry(key).is_some()));
             let is_released = claimant(&binding.metadata).is_none();
-            let title = format!("{} {}", template.key.kind.kind, template.key.name);
-            for site in
-                judge.sites(&Part { template, binding, is_released, is_idle: false }, &title)
-            {
+            for mut site in judge.sites(&Part { template, binding, is_idle }, &title) {
+                if is_released && !is_required_on(binding, &site.name) {
+                    site.frozen = Some(title.clone());
+                    if is_wanted {
+                        site.freeze(&title, is_changed(key));
+                    }
+                }
                 sites.entry(site.name.clone()).and_modify(|it| it.join(&site)).or_insert(site);
             }
             let refusal =
                 binding.condition(keys::SCHEDULED_CONDITION).filter(|it| !conditions::holds(it));
-            if binding.spec.clusters.is_empty()
-                && judge.target.is_some_and(|it| it.entry(key).is_some())
+            if let Some(refusal) = refusal.filter(|_| is_wanted && binding.spec.clusters.is_empty())
             {
-                unplaced = unplaced
-                    .or(refusal.map(|it| format!("{title} is placed nowhere ({})", it.reason)));
+                obstacle = Some((format!("{title} is placed nowhere ({})", refusal.reason), false));
             }
         }
         let mut sites: Vec<Site> = sites.into_values().collect();
-        for site in sites
-            .iter_mut()
-            .filter(|it| unplaced.is_some() && (it.complaint.is_none() || it.is_excused))
-        {
-            (site.complaint, site.is_excused) = (unplaced.clone(), false);
+        if let Some((complaint, is_excused)) = obstacle {
+            for site in sites.iter_mut().filter(|it| it.complaint.is_none() || it.is_excused) {
+                (site.complaint, site.is_excused) = (Some(complaint.clone()), is_excused);
+            }
         }
         Some(sites)
     }
@@ -287,21 +310,17 @@ impl<'a> Release<'a> {
             && works.iter().any(|it| it.metadata.annotation(keys::ADDED_BY_ANNOTATION) == uid)
     }
 
-    /// Whether an entry's template is still selected, though its binding has been deleted by hand.
-    fn has_lost_binding(
-        &self,
-        entry: &Entry,
-        parts: &BTreeMap<String, (Template, Arc<Binding>)>,
-    ) -> bool {
+    /// An entry's template, if that is still selected though its binding has been deleted by hand.
+    fn unbound(&self, entry: &Entry, parts: &Parts) -> Option<Template> {
         if parts.contains_key(&entry.template.key) {
-            return false;
+            return None;
         }
         let reference = entry.template.reference();
-        self.stored.binding_for(&TemplateKey::of(&reference)).is_none()
-            && find(&reference, self.stored).unwrap_or_default().iter().any(|template| {
-                template.remnant.is_none()
-                    && self.policy.as_ref().is_none_or(|it| selects(it, template))
-            })
+        find(&reference, self.stored)?.into_iter().find(|template| {
+            template.remnant.is_none()
+                && self.stored.binding_for(&template.key).is_none()
+                && self.policy.as_ref().is_none_or(|it| selects(it, template))
+        })
     }
 
     fn fresh(&self) -> StagedRollout {
@@ -323,4 +342,22 @@ fn find(reference: &ObjectReference, stored: &dyn Stored) -> Option<Vec<Template
     let mut found = stored.possible_dependencies(&named)?;
     found.retain(|it| it.key == TemplateKey::of(reference) && !it.metadata.is_deleting());
     Some(found)
+}
+
+fn title(template: &Template) -> String {
+    format!("{} {}", template.key.kind.kind, template.key.name)
+}
+
+/// Whether a revision has workloads, and all of them are scaled to zero. No pod would try it.
+fn is_idle(revision: &Revision, parts: &Parts) -> bool {
+    let workloads = parts.iter().filter(|(key, (template, _))| {
+        revision.entry(key).is_some() && may_make_pods(&template.object)
+    });
+    let mut are_idle = workloads
+        .map(|(key, (_, binding))| {
+            revision.entry(key).is_some_and(|it| it.template.replicas.is_some())
+                && binding.spec.replicas.unwrap_or_default() == 0
+        })
+        .peekable();
+    are_idle.peek().is_some() && are_idle.all(|it| it)
 }

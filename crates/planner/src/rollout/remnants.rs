@@ -6,7 +6,7 @@
 use flotilla_api::{Metadata, keys};
 use flotilla_interpreter::Interpreter;
 
-use crate::{Binding, Error, Stored, Template, TemplateKey, binding::annotate};
+use crate::{Binding, Error, Stored, Template, TemplateKey, binding::annotate, is_owned};
 
 /// What a remnant has beyond its content.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,13 +32,10 @@ pub fn remnant(
     let (captured, is_entry) = each.max_by_key(|(it, is_entry)| (*is_entry, &it.since))?;
     let home = key.namespace.as_deref().and_then(|name| stored.namespace(name));
     // Whoever orphaned the binding has asked for the copies to stay as they are.
-    let is_orphan = |it: &Binding| {
-        it.metadata.owner_references.as_ref().is_none_or(Vec::is_empty)
-            && it.metadata.annotation(keys::REMNANT_ANNOTATION).is_none()
-    };
+
     if captured.runs_once
         || home.is_some_and(|it| it.is_deleting())
-        || binding.is_some_and(is_orphan)
+        || binding.is_some_and(|it| !is_owned(it))
     {
         return None;
     }

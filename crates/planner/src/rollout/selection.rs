@@ -17,6 +17,9 @@ use crate::{
     claim,
 };
 
+/// The value of [`keys::LEAVING_RELEASE_ANNOTATION`] when another policy stages the template next.
+pub(super) const HANDOVER: &str = "Handover";
+
 /// The RolloutPolicy that stages a template: that of the narrowest selector, then the smallest name.
 pub fn policy_for(template: &Template, stored: &dyn Stored) -> Option<Arc<RolloutPolicy>> {
     let policies = stored.rollout_policies(template.key.namespace.as_deref()?).into_iter();
@@ -118,6 +121,10 @@ pub(crate) fn note_release(binding: &mut Binding, snapshot: Snapshot<'_>) {
         && name.and_then(|it| policy_named(namespace, it, stored)).is_some_and(|it| {
             it.spec.is_release() && !(has_own_clusters(binding) && selects(&it, template))
         });
-    annotate(binding, keys::LEAVING_RELEASE_ANNOTATION, is_leaving.then(|| "true".to_owned()));
+    let fate = || {
+        let is_taken = has_own_clusters(binding) && policy_for(template, stored).is_some();
+        if is_taken { HANDOVER } else { "Unstaged" }.to_owned()
+    };
+    annotate(binding, keys::LEAVING_RELEASE_ANNOTATION, is_leaving.then(fate));
     annotate(binding, keys::RELEASE_ANNOTATION, name.map(str::to_owned));
 }

@@ -12,13 +12,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{
     Clock, Present, Step, capture, gate, keeps_failure_back,
+    running::Running,
     selection::{policy_for, policy_of, release_of, selects},
     staged::{self, Staged},
     step,
 };
 use crate::{
     Binding, Error, Placed, Policy, Scheduling, Snapshot, Stored, Template,
-    binding::has_own_clusters, missing_overrides,
+    binding::has_own_clusters, dependencies::is_required_on, missing_overrides,
 };
 
 /// Takes a placed template's rollout one write further. `policy` is its propagation policy.
@@ -86,12 +87,8 @@ pub fn advance(
     if status.history.is_empty()
         && present.is_some()
         && let Some(stored_binding) = snapshot.binding
-        && let Some(running) = capture::as_running(
-            interpreter,
-            [stored_binding, binding],
-            (template, stored),
-            clock.now,
-        )?
+        && let Some(running) = (Running { interpreter, clusters: snapshot.clusters, stored })
+            .entry([stored_binding, binding], template, clock.now)?
     {
         status.template_generation = running.template.generation;
         present = Some(Present {
@@ -101,11 +98,13 @@ pub fn advance(
         });
     }
     status.idle = capture::replicas(interpreter, template)? == Some(0);
-    let part = gate::Part { template, binding, is_released, is_idle: status.idle };
+    let part = gate::Part { template, binding, is_idle: status.idle };
     Ok(step((rollout, status), (&rules, stored), present, clock, |number, target| {
         let judge =
             gate::Judge { clusters: snapshot.clusters, stored, rules: &rules.spec, number, target };
-        Some(judge.sites(&part, "the copy"))
+        let mut sites = judge.sites(&part, "the copy");
+        sites.retain(|site| !is_released || is_required_on(binding, &site.name));
+        Some(sites)
     }))
 }
 

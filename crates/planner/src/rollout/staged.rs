@@ -11,7 +11,7 @@ use flotilla_interpreter::{Dependency, Interpreter};
 
 use super::{
     capture,
-    selection::{release_of, rollout_name},
+    selection::{HANDOVER, release_of, rollout_name},
 };
 use crate::{Binding, Stored, Template, TemplateKey, dependencies::refers_to};
 
@@ -26,6 +26,8 @@ pub(crate) struct Staged<'a> {
     key: String,
     uid: Option<String>,
     is_leaving: bool,
+    /// Another policy stages it once it has left.
+    is_handed_over: bool,
     stored: &'a dyn Stored,
 }
 
@@ -53,13 +55,15 @@ impl<'a> Staged<'a> {
                 .rollout(namespace, binding.metadata.name())
                 .filter(|it| is_about(it, binding))?,
         };
+        let fate = binding.metadata.annotation(keys::LEAVING_RELEASE_ANNOTATION);
         Some(Self {
             id: id_of(Some(namespace), &rollout_name(binding)),
             status: rollout.status.clone().unwrap_or_default(),
             release: release.map(str::to_owned),
             key: TemplateKey::of(&binding.spec.resource).to_string(),
             uid: binding.spec.resource.uid.clone(),
-            is_leaving: binding.metadata.annotation(keys::LEAVING_RELEASE_ANNOTATION).is_some(),
+            is_leaving: fate.is_some(),
+            is_handed_over: fate == Some(HANDOVER),
             rollout,
             stored,
         })
@@ -71,19 +75,22 @@ impl<'a> Staged<'a> {
         match entry.filter(|it| !it.template.runs_once || it.template.uid == self.uid) {
             Some(entry) => Pinned::Entry(entry.clone()),
             None if revision.is_none() && number != 0 => Pinned::Lost,
-            None if self.is_leaving && number != 0 && !self.is_before_entry(number) => {
-                Pinned::Unstaged
-            }
+            None if self.is_leaving && number != 0 => match self.last_entry() {
+                Some((brought_by, _)) if brought_by > number => Pinned::Absent,
+                // Its edits are the next policy's to stage.
+                Some((_, last)) if self.is_handed_over => Pinned::Entry(last),
+                _ => Pinned::Unstaged,
+            },
             None => Pinned::Absent,
         }
     }
 
-    /// Whether a later revision than this one brings the template in.
-    fn is_before_entry(&self, number: i64) -> bool {
-        let later = self.status.history.iter().map(|it| it.revision).filter(|it| *it > number);
-        later
-            .filter_map(|it| self.stored.revision(&self.rollout, it))
-            .any(|it| it.entry(&self.key).is_some())
+    /// The last revision that has the template, and what it has of it.
+    fn last_entry(&self) -> Option<(i64, Arc<Entry>)> {
+        self.status.history.iter().rev().find_map(|it| {
+            let revision = self.stored.revision(&self.rollout, it.revision)?;
+            Some((it.revision, revision.entry(&self.key)?.clone()))
+        })
     }
 
     fn entry(&self, number: i64) -> Option<Arc<Entry>> {
@@ -132,6 +139,11 @@ impl<'a> Staged<'a> {
         let stage = (status.clusters.iter().find(|progress| progress.name == cluster))
             .and_then(|progress| status.stages.iter().find(|stage| stage.name == progress.stage));
         status.phase != Phase::Complete && stage.is_some_and(|it| it.revision != status.revision)
+    }
+
+    /// Whether a Work was made for an earlier revision than the latest.
+    pub(crate) fn has_outgrown(&self, work: &Work) -> bool {
+        mark_on(work, &self.id).is_some_and(|(number, _)| number != self.status.revision)
     }
 
     /// Whether a release has changes, to this template or to another, that are no revision yet.

@@ -67,7 +67,11 @@ impl Stagings {
             }
             let (revision, is_paused) = self.known.entry(name.clone()).or_default();
             let status = world.rollouts.get(&name).and_then(|it| it.status.clone());
-            let Some(mut status) = status.filter(|it| it.revision > *revision) else {
+            // A complete one goes on when its workload comes to a stage that had no cluster.
+            let is_moving = |phase| matches!(phase, Phase::Progressing | Phase::AwaitingApproval);
+            let Some(mut status) =
+                status.filter(|it| it.revision > *revision || is_moving(it.phase))
+            else {
                 continue;
             };
             *revision = status.revision;
@@ -108,7 +112,11 @@ fn staging(
         let own = status.clusters.iter().filter(|it| it.stage == stage);
         own.map(|it| it.name.clone()).collect()
     };
-    let stages = policy.spec.stages.iter().map(|stage| Stage {
+    let passed = |name: &str| {
+        status.stages.iter().find(|it| it.name == name && it.revision == status.revision)
+    };
+    let is_tried = |name: &str| passed(name).is_some_and(|it| !it.skipped);
+    let stages = policy.spec.stages.iter().filter(|it| !is_tried(&it.name)).map(|stage| Stage {
         name: stage.name.clone(),
         clusters: clusters(&stage.name),
         requires_approval: stage.requires_approval,
@@ -121,7 +129,8 @@ fn staging(
     stages.retain(|stage| stage.requires_approval || !stage.clusters.is_empty());
     // With no canary before it, the first that is left needs approval.
     if let Some((first, canary)) = stages.first_mut().zip(policy.spec.stages.first()) {
-        first.requires_approval |= first.name != canary.name;
+        first.requires_approval |=
+            first.name != canary.name && !status.stages.iter().any(|it| is_tried(&it.name));
     }
     Some(Staging { policy: status.policy.clone(), revision: status.revision, is_paused, stages })
 }

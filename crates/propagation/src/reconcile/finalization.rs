@@ -1,14 +1,14 @@
 //! Letting a deleted binding go. Its Works go with it only if its template has been deleted.
 
 use flotilla_api::{Metadata, keys};
-use flotilla_planner::{Binding, Stored, Template, binding_finalizer};
+use flotilla_planner::{Binding, Stored, Template, binding_finalizer, is_owned};
 use flotilla_runtime::unless_gone;
 use flotilla_runtime::{Cache, Next};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::PartialObjectMeta;
 use serde_json::json;
 
-use super::{Pass, removal::is_owned};
+use super::Pass;
 use crate::{Error, caches::template_uid, object_key};
 
 /// Holds a template that is deleted in the foreground until its dependents are gone.

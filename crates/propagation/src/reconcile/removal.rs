@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use flotilla_api::{
-    Metadata, keys, names,
+    Metadata, names,
     work::{RemovalCause, Work},
 };
 use flotilla_planner::{
     Binding, Stored, Template, TemplateKey, binding_id, cluster_of,
     dependencies::{destinations, is_needed_on},
+    is_owned,
 };
 use flotilla_runtime::{Next, ObjectKey, unless_gone};
 use futures::future::try_join_all;
@@ -70,7 +71,7 @@ impl Pass<'_> {
         template: &Template,
         binding: &Binding,
     ) -> Result<(), Error> {
-        if binding.spec.resource.uid != template.metadata().uid {
+        if binding.spec.resource.uid != template.metadata().uid && !is_owned(binding) {
             return Ok(());
         }
         let works = self.all_works(binding).await?;
@@ -190,12 +191,6 @@ impl Pass<'_> {
             _ => Ok(()),
         }
     }
-}
-
-/// `kubectl delete --cascade=orphan` removes the owner reference, and then the copies stay.
-pub(super) fn is_owned(binding: &Binding) -> bool {
-    has_owner(&binding.metadata, template_uid(binding))
-        || binding.metadata.annotation(keys::REMNANT_ANNOTATION).is_some()
 }
 
 fn preserves(binding: &Binding) -> bool {

@@ -70,12 +70,12 @@ impl Pass<'_> {
         let release = Release::new(namespace, &key.name, bindings, caches);
         let readings = self.read_metrics(release.rollout.as_deref()).await;
         let now = shared.now();
-        let change = shared.interpreter.run(|rules| release.observe(rules, now)).await?;
+        let clusters = caches.clusters.list(None);
+        let clusters: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
+        let change = shared.interpreter.run(|rules| release.observe(rules, &clusters, now)).await?;
         let quiet = release.policy.as_ref().map(|it| it.spec.clone()).unwrap_or_default().quiet();
         let is_quiet = self.gather(change, Duration::from_secs(quiet.unsigned_abs().into()));
 
-        let clusters = caches.clusters.list(None);
-        let clusters: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
         let change = self.memory.gathered.as_ref().map(|it| &it.change);
         let clock = Clock { now, informed_at: shared.informed_at, readings: &readings };
         let step = release.advance(change, is_quiet, &clusters, clock);

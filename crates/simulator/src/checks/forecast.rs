@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{Metadata, rollout::StoredRevision};
+use flotilla_planner::{Binding, TemplateKey};
 use flotilla_preview::{
     DefaultNamespace, Input, Snapshot,
     plan::{Action, Proposal, plan_offline},
@@ -62,11 +63,12 @@ impl Forecast {
         let plan = planned
             .map_err(|error| format!("plan fails: {error}"))?
             .ok_or_else(|| "plan waits for a call".to_owned())?;
-        // The plan says of both that it cannot see past them.
+        // The plan says of all three that it cannot see past them.
         let mut copies = plan.workloads.iter().flat_map(|it| &it.clusters);
         let shifts_awaited_room = fleet.hub.world.bindings.has(&WAITING_BINDINGS, "")
             && copies.any(|it| it.replicas.after != it.replicas.before);
-        if plan.brake.is_some() || shifts_awaited_room {
+        let mut stages = plan.workloads.iter().flat_map(|it| &it.rollout).flat_map(|it| &it.stages);
+        if plan.brake.is_some() || shifts_awaited_room || stages.any(|it| it.requires_approval) {
             return Ok(None);
         }
 
@@ -90,7 +92,11 @@ impl Forecast {
     }
 
     fn shares(fleet: &Fleet) -> BTreeMap<String, BTreeMap<String, i64>> {
-        let templates = fleet.hub.world.storage().keys(&group_kind("Deployment"));
+        // A release keeps the binding of a template that is deleted.
+        let bindings = fleet.list::<Binding>("ResourceBinding").into_iter();
+        let bound = bindings.map(|it| TemplateKey::of(&it.spec.resource));
+        let mut templates = fleet.hub.world.storage().keys(&group_kind("Deployment"));
+        templates.extend(bound.filter(|it| it.kind == group_kind("Deployment")));
         let of = |name: &str| {
             fleet
                 .shares(name)

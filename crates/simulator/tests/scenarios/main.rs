@@ -3,6 +3,7 @@
 // In a test, a panic is the report.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod bypasses;
 mod dependencies;
 mod fences;
 mod hand_deletions;
@@ -12,4 +13,5 @@ mod placement;
 mod policies;
 mod releases;
 mod seeds;
+mod staging;
 mod tenants;

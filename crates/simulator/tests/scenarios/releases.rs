@@ -1,93 +1,12 @@
-//! Staged rollouts of whole releases, and the ways around a stage that must not exist.
+//! Staged rollouts of whole releases.
 
 use std::time::Duration;
 
-use flotilla_api::rollout::StagedRollout;
-use flotilla_planner::rollout::{Command, steer};
-use flotilla_simulator::{Change, Flags, objects};
+use flotilla_planner::rollout::Command;
+use flotilla_simulator::{Change, objects};
 use serde_json::{Value, json};
 
-use crate::harness::*;
-
-const IMAGE: &str = "/spec/template/spec/containers/0/image";
-const RESTARTED: &str = "/spec/template/metadata/annotations/flotilla.dev~1configured-at";
-const UNITS: [&str; 2] = ["Template", "Release"];
-
-fn app(name: &str, image: &str) -> Value {
-    objects::deployment(name, 1, image, &json!({}))
-}
-
-fn reading(name: &str, config: &str) -> Value {
-    mounting(name, 1, &json!({"configMap": {"name": config}}))
-}
-
-/// `member1` is the canary, and the others need approval.
-fn careful(unit: &str) -> Value {
-    let canary = json!({"name": "canary", "clusterAffinity": {"clusterNames": ["member1"]}, "deadlineSeconds": 60});
-    let stages = [canary, json!({"name": "rest", "requiresApproval": true, "deadlineSeconds": 60})];
-    let selectors = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
-    object(
-        "RolloutPolicy",
-        "careful",
-        &json!({"spec": {"resourceSelectors": selectors, "unit": unit, "stages": stages, "onFailure": "Rollback"}}),
-    )
-}
-
-fn sending_to(placement: &Value) -> Value {
-    with(
-        &policy_of_kinds("all", &[&app("", "")], placement),
-        &json!({"spec": {"propagateDeps": true}}),
-    )
-}
-
-/// Runs `check` in several orders of events, once `objects` are rolled out to every member.
-fn rolled_out(units: &[&str], objects: &[&Value], check: impl Fn(&mut Scenario, &str)) {
-    for (unit, seed) in units.iter().flat_map(|unit| (0..4).map(move |seed| (unit, seed))) {
-        println!("======== {unit} {seed}");
-        let mut s = Scenario::with(seed, Flags::default());
-        s.apply(&[&careful(unit), &sending_to(&duplicated(&MEMBERS))]);
-        s.apply(objects);
-        s.approve_all();
-        assert_eq!(s.phases(), ["Complete"]);
-        check(&mut s, unit);
-    }
-}
-
-impl Scenario {
-    fn images(&self, name: &str) -> Value {
-        self.copies("Deployment", name, IMAGE)
-    }
-
-    fn values(&self, name: &str) -> Value {
-        self.copies("ConfigMap", name, "/data/key")
-    }
-
-    fn approve_all(&mut self) {
-        self.approve();
-        self.settle();
-    }
-
-    /// Those that any rollout is in.
-    fn phases(&self) -> Vec<String> {
-        let all = self.list::<Value>("StagedRollout");
-        let mut phases: Vec<_> =
-            all.iter().map(|it| it["status"]["phase"].as_str().unwrap().to_owned()).collect();
-        phases.dedup();
-        phases
-    }
-
-    /// The status of the only rollout.
-    fn rollout(&self) -> Value {
-        let [only] = &self.list::<Value>("StagedRollout")[..] else { panic!("there are several") };
-        only["status"].clone()
-    }
-
-    fn ask(&mut self, command: Command) {
-        let only: StagedRollout = self.list("StagedRollout").remove(0);
-        let spec = json!({"spec": steer(&only, command).unwrap()});
-        self.apply(&[&object("StagedRollout", only.metadata.name.as_ref().unwrap(), &spec)]);
-    }
-}
+use crate::{harness::*, staging::*};
 
 #[test]
 fn one_failing_service_keeps_the_whole_release_back() {
@@ -321,16 +240,6 @@ fn dropping_the_label_that_a_policy_selects_by_is_a_staged_change() {
         s.apply(&[&app("web", "3")]);
         assert_eq!(s.images("web"), json!(["3", "3", "3"]));
     });
-}
-
-fn renamed(policy: &Value, name: &str) -> Value {
-    with(policy, &json!({"metadata": {"name": name}}))
-}
-
-fn selecting_only(name: &str) -> Value {
-    let mut narrow = careful("Release");
-    narrow["spec"]["resourceSelectors"][0]["name"] = name.into();
-    narrow
 }
 
 #[test]
