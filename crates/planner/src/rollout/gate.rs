@@ -10,6 +10,8 @@ use flotilla_api::{
     work::{ResourceHealth, Work},
 };
 
+use flotilla_scheduler::pods_in;
+
 use super::{
     selection::{rollout_name, stage_of},
     staged::{id_of, mark_on},
@@ -29,6 +31,8 @@ pub(super) struct Site {
     pub(super) stage: usize,
     /// It is down, or the policy sends it nothing.
     pub(super) is_out_of_reach: bool,
+    /// Its copy is on its way out. It has no say, but the rollout remembers what it runs.
+    pub(super) is_leaving: bool,
     /// Why it does not pass the gate with the latest revision.
     pub(super) complaint: Option<String>,
     /// The complaint says nothing against the revision.
@@ -62,7 +66,9 @@ impl Site {
     /// Takes in the verdict on another template. One that is sent nothing here has no say.
     pub(super) fn join(&mut self, other: &Self) {
         let generation = self.generation.saturating_add(other.generation);
-        let weight = |it: &Self| (!it.is_out_of_reach, it.complaint.is_some(), !it.is_excused);
+        let weight = |it: &Self| {
+            (!it.is_leaving, !it.is_out_of_reach, it.complaint.is_some(), !it.is_excused)
+        };
         let frozen = self.frozen.take().or_else(|| other.frozen.clone());
         if weight(other) > weight(self) {
             self.clone_from(other);
@@ -91,8 +97,8 @@ impl Judge<'_> {
         // One that the revision removes has nothing to pass, but its clusters wait for their turn.
         let is_removed = matches!(entry, Some(None));
 
-        names
-            .extend(moves::leaving(binding).filter(|_| is_removed).map(|task| &*task.from_cluster));
+        let staying = names.clone();
+        names.extend(moves::leaving(binding).map(|task| &*task.from_cluster));
         names.sort_unstable();
         names.dedup();
         let id = id_of(binding.metadata.namespace.as_deref(), &rollout_name(binding));
@@ -156,8 +162,9 @@ impl Judge<'_> {
                     })
                 })
                 .or_else(|| {
-                    (needs_health && is_idle)
-                        .then(|| "the copy has no replicas to judge it by".to_owned())
+                    (needs_health
+                        && (is_idle || work.as_deref().is_some_and(|it| awaits_pods(it, binding))))
+                    .then(|| "the copy has no replicas to judge it by".to_owned())
                 });
             // A member's own autoscaler moves only the copy's generation.
             let scaled =
@@ -167,6 +174,7 @@ impl Judge<'_> {
                 name: name.to_owned(),
                 stage,
                 is_out_of_reach: cluster.is_down() || is_suspended_on(binding, name),
+                is_leaving: !is_removed && !staying.contains(&name),
                 is_excused: fault.is_none() && excuse.is_some(),
                 complaint: fault.or(excuse),
                 generation: sent.chain(scaled).fold(0, i64::saturating_add),
@@ -175,6 +183,18 @@ impl Judge<'_> {
         }
         sites
     }
+}
+
+/// Whether a workload that counts replicas is given none on any of its clusters.
+pub(super) fn has_no_share(binding: &Binding) -> bool {
+    let shares = &binding.spec.clusters;
+    !shares.is_empty() && shares.iter().all(|it| it.replicas == 0)
+}
+
+/// Whether a Work is still that of a workload at zero, which has been scaled up since.
+fn awaits_pods(work: &Work, binding: &Binding) -> bool {
+    let mut own = binding.spec.clusters.iter().filter(|it| it.name == cluster_of(work));
+    moves::pods_of(work) == 0 && own.any(|it| pods_in(&binding.spec, it) > 0)
 }
 
 /// Why a cluster does not have the Work that was made for revision `target` of the rollout `id`.

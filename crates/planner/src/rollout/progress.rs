@@ -14,13 +14,14 @@ use crate::moves::{later, seconds};
 const MOST_RELAPSES: i32 = 3;
 
 /// A rollout's status in the making. Once [aligned](Self::align), its `stages` match the policy's by
-/// index, and its `clusters` the sites.
+/// index, and its `clusters` begin with the sites.
 pub(super) struct Progress<'a> {
     status: StagedRolloutStatus,
     asked: &'a StagedRolloutSpec,
     rules: &'a RolloutPolicySpec,
     clock: Clock<'a>,
     recheck_at: Option<Timestamp>,
+    leaving: Vec<Site>,
 }
 
 impl<'a> Progress<'a> {
@@ -30,7 +31,7 @@ impl<'a> Progress<'a> {
         rules: &'a RolloutPolicySpec,
         clock: Clock<'a>,
     ) -> Self {
-        Self { status, asked, rules, clock, recheck_at: None }
+        Self { status, asked, rules, clock, recheck_at: None, leaving: Vec::new() }
     }
 
     pub(super) fn target(&self) -> i64 {
@@ -70,6 +71,7 @@ impl<'a> Progress<'a> {
 
     /// Gives the new status, and when the mere passing of time may change it.
     pub(super) fn run(mut self, mut sites: Vec<Site>) -> (StagedRolloutStatus, Option<Timestamp>) {
+        self.leaving = sites.extract_if(.., |it| it.is_leaving).collect();
         self.take_request(sites.iter().find_map(|it| it.frozen.as_deref()));
         self.align(&sites);
         for site in &mut sites {
@@ -142,10 +144,13 @@ impl<'a> Progress<'a> {
             })
         });
         status.stages = stages.collect();
-        let clusters = sites.iter().map(|site| {
+        let clusters = sites.iter().chain(&self.leaving).map(|site| {
             let stage = status.stages.get(site.stage).cloned().unwrap_or_default();
             let known = status.clusters.iter().find(|known| known.name == site.name);
             match known.filter(|known| known.revision == target || stage.revision != target) {
+                Some(known) if site.is_leaving => {
+                    sent(site.name.clone(), stage.name, known.revision)
+                }
                 Some(known) => ClusterProgress { stage: stage.name, ..known.clone() },
                 None => sent(site.name.clone(), stage.name, stage.revision),
             }

@@ -22,7 +22,7 @@ use k8s_openapi::{Resource, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
 use super::{
     Clock, Present, Step, capture,
-    gate::{Judge, Part, Site, lacks_policy},
+    gate::{Judge, Part, Site, has_no_share, lacks_policy},
     keeps_failure_back,
     running::Running,
     selection::{policy_for, policy_named, release_name, selects},
@@ -356,7 +356,7 @@ fn is_idle(revision: &Revision, parts: &Parts) -> bool {
     let mut are_idle = workloads
         .map(|(key, (_, binding))| {
             revision.entry(key).is_some_and(|it| it.template.replicas.is_some())
-                && binding.spec.replicas.unwrap_or_default() == 0
+                && (binding.spec.replicas.unwrap_or_default() == 0 || has_no_share(binding))
         })
         .peekable();
     are_idle.peek().is_some() && are_idle.all(|it| it)

@@ -97,7 +97,9 @@ pub fn advance(
             unselected: Vec::new(),
         });
     }
-    status.idle = capture::replicas(interpreter, template)? == Some(0);
+    // A quota may keep it at zero.
+    status.idle = capture::replicas(interpreter, template)?
+        .is_some_and(|it| it == 0 || gate::has_no_share(binding));
     let part = gate::Part { template, binding, is_idle: status.idle };
     Ok(step((rollout, status), (&rules, stored), present, clock, |number, target| {
         let judge =

@@ -85,7 +85,9 @@ fn a_release_with_no_replicas_passes_no_canary() {
         s.apply(&[&idle(BAD_IMAGE)]);
         s.approve_all();
         assert_contains(&message(s), "no replicas to judge it by");
+        let untouched = s.copies("Deployment", "web", "/metadata/generation")[1].as_i64().unwrap();
         s.apply(&[&app("web", BAD_IMAGE)]);
+        assert_eq!(s.copies("Deployment", "web", "/metadata/generation")[1], untouched + 1);
         assert_eq!(s.phases(), ["RolledBack"]);
         assert_eq!(s.images("web"), json!(["1", "1", "1"]));
     });
@@ -151,4 +153,16 @@ fn any_edit_that_comes_with_the_policy_is_staged() {
         s.approve_all();
         assert_eq!(marks(s), json!([null, "2", null]));
     });
+}
+
+#[test]
+fn a_copy_that_was_leaving_stays_if_the_workload_returns_to_it() {
+    for (unit, seed) in UNITS.into_iter().flat_map(|unit| (0..4).map(move |seed| (unit, seed))) {
+        let mut s = Scenario::with(seed, Flags::default());
+        s.apply(&[&careful(unit), &sending_to(&divided(&["member1"]))]);
+        s.apply(&[&app("web", "1")]);
+        s.apply(&[&sending_to(&divided(&["member2"]))]);
+        s.apply(&[&sending_to(&divided(&["member1"]))]);
+        assert_eq!((s.images("web"), s.deletions()), (json!(["1", null, null]), 0));
+    }
 }
