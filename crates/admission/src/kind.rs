@@ -2,7 +2,7 @@
 
 use flotilla_api::{
     autoscaling, cluster, config, multicluster, networking, policy, rebalancer, remedy, rollout,
-    work,
+    search, work,
 };
 use lifted::field::{Error, ErrorList, ErrorType, Path};
 use serde::de::DeserializeOwned;
@@ -37,6 +37,7 @@ pub(crate) const KINDS: &[Kind] = &[
     Kind::of::<remedy::Remedy>(),
     Kind::of::<rollout::RolloutPolicy>(),
     Kind::of::<rollout::StagedRollout>(),
+    Kind::of::<search::ResourceRegistry>(),
     Kind::of::<work::ClusterResourceBinding>(),
     Kind::of::<work::ResourceBinding>(),
     Kind::of::<work::Work>(),

@@ -12,6 +12,7 @@ mod installation;
 mod registration;
 mod session;
 mod token;
+mod tunnels;
 
 use std::time::Duration;
 
@@ -48,6 +49,8 @@ pub struct Options {
     pub lease_duration: Duration,
     /// Whether deletions on the cluster wait, as they should after the hub was restored.
     pub hold_deletions: bool,
+    /// Whether it opens no tunnel, even if the hub allows one.
+    pub refuse_tunnel: bool,
 }
 
 /// Serves the registered cluster that `member` names, until `stop` resolves. Of several agents, one

@@ -14,7 +14,9 @@ use flotilla_runtime::{
 };
 use tokio::task::JoinSet;
 
-use crate::{Error, Options, certificate, credentials::Vault, heartbeat, registration::identify};
+use crate::{
+    Error, Options, certificate, credentials::Vault, heartbeat, registration::identify, tunnels,
+};
 
 /// How many Works stay decoded.
 const RECENT_WORKS: usize = 128;
@@ -55,6 +57,7 @@ fn start(
     options: Options,
     metrics: &Metrics,
 ) -> JoinSet<()> {
+    let ends = [to_hub.client(), to_member.client()];
     if options.hold_deletions {
         to_member = to_member.without_deletes("the agent runs with --hold-deletions");
     }
@@ -96,6 +99,9 @@ fn start(
     let space =
         Selection { namespace: Some(names::execution_namespace(name)), ..Selection::default() };
     let mut tasks = JoinSet::new();
+    if !options.refuse_tunnel {
+        tasks.spawn(tunnels::keep_open(name, &caches.clusters, ends));
+    }
     tasks.spawn(follow(&caches.clusters, hub, own.clone()));
     tasks.spawn(follow(&caches.capacities, hub, own));
     tasks.spawn(follow(&caches.works, hub, space.clone()));

@@ -83,6 +83,11 @@ impl Cluster {
         self.id().is_some() && self.id() == other.id()
     }
 
+    /// Whether its agent may open a tunnel to the hub.
+    pub fn allows_tunnel(&self) -> bool {
+        self.metadata.annotation(keys::TUNNEL_ANNOTATION) == Some("true")
+    }
+
     /// Whether the cluster has been found unhealthy, or has fallen silent.
     pub fn is_down(&self) -> bool {
         self.readiness().is_some_and(|ready| !conditions::holds(ready))

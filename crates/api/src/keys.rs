@@ -52,6 +52,13 @@ pub const DEPENDED_BY_LABEL_PREFIX: &str = "resourcebinding.karmada.io/depended-
 pub const REVISION_LABEL: &str = "flotilla.dev/revision";
 /// On a binding: the RolloutPolicy whose release the template is part of.
 pub const RELEASE_ANNOTATION: &str = "flotilla.dev/release";
+/// On a member's object as the fleet endpoint shows it: its cluster.
+pub const CLUSTER_LABEL: &str = "flotilla.dev/cluster";
+/// `true` on a pull Cluster whose agent may open a tunnel to the hub.
+pub const TUNNEL_ANNOTATION: &str = "flotilla.dev/tunnel";
+/// On such a Cluster: the replica of the hub that last lacked a tunnel, a space, and when.
+pub const TUNNEL_REQUEST_ANNOTATION: &str = "flotilla.dev/tunnel-request";
+
 /// On a binding: that policy no longer selects the template, but a revision in use has it. The value is
 /// `Handover` if another policy stages it next, and otherwise `Unstaged`.
 pub const LEAVING_RELEASE_ANNOTATION: &str = "flotilla.dev/leaving-release";

@@ -35,6 +35,7 @@ pub mod rebalancer;
 pub mod remedy;
 mod resource;
 pub mod rollout;
+pub mod search;
 pub mod view;
 pub mod work;
 

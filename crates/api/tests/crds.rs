@@ -10,11 +10,12 @@ use std::{collections::BTreeSet, env, fs, path::Path};
 
 use serde_json::{Value, json};
 
-/// Karmada serves this kind from an aggregated server, so it has no CRD to compare with.
+/// Karmada serves these kinds from aggregated servers, so it has no CRDs to compare with.
 const CLUSTERS: &str = "clusters.cluster.karmada.io";
+const REGISTRIES: &str = "resourceregistries.search.karmada.io";
 
 fn has_original(name: &str) -> bool {
-    name != CLUSTERS && !name.ends_with(".flotilla.dev")
+    ![CLUSTERS, REGISTRIES].contains(&name) && !name.ends_with(".flotilla.dev")
 }
 
 fn our_crds() -> Vec<(String, Value)> {

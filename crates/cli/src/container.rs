@@ -1,42 +1,196 @@
-//! Naming a container on the command line, as kubectl does.
+//! Naming a container on the command line, as kubectl does, and finding the cluster that runs it.
 
-use anyhow::{Context, Result};
-use flotilla_api::Metadata;
-use flotilla_runtime::{Endpoint, ObjectKey};
-use k8s_openapi::api::core::v1::Pod;
-use kube::{Client, Resource, core::Request};
+use anyhow::{Context, Result, bail, ensure};
+use flotilla_api::{Metadata, keys};
+use flotilla_proxy::{ANY_CLUSTER, qualified, unqualified};
+use flotilla_runtime::{Catalog, Endpoint, ObjectKey, within};
+use http::header::WARNING;
+use k8s_openapi::{List, api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use kube::{
+    Client, Resource,
+    api::ListParams,
+    core::{Request, Selector, Status},
+};
+use serde_json::{Value, json};
 
-use crate::object::namespace_name;
+use crate::{
+    member::{DEADLINE, cluster_name, on, proxy},
+    object::namespace_name,
+    output::{count, note, one_line, warn},
+    target::Target,
+};
 
 const DEFAULT_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
 
 /// The arguments that name a container.
 #[derive(clap::Args)]
 pub struct ContainerName {
-    /// The pod, such as web-0 or pod/web-0
-    #[arg(value_parser = pod_name)]
-    pub pod: String,
+    /// A pod or what selects one, such as web-0, web-0@east or deploy/web
+    #[arg(value_name = "POD", value_parser = named)]
+    named: Named,
     /// The pod's namespace [default: that of the kubeconfig's context]
     #[arg(short, long, value_parser = namespace_name)]
     namespace: Option<String>,
     /// The container [default: the one that the pod marks as its default, or its first]
     #[arg(short, long, value_name = "NAME")]
     container: Option<String>,
+    /// The member cluster [default: whichever has the pod]
+    #[arg(long, value_name = "NAME", value_parser = cluster_name)]
+    cluster: Option<String>,
+    #[command(flatten)]
+    hub: Target,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Named {
+    /// `None` for a pod.
+    kind: Option<String>,
+    name: String,
+    cluster: Option<String>,
+}
+
+/// A container on a member.
+pub struct Container {
+    pub member: Client,
+    /// The pods of its namespace.
+    pub pods: Request,
+    pub pod: String,
+    pub name: String,
 }
 
 impl ContainerName {
-    /// The pods of its namespace, and the container's name.
-    pub async fn resolve(&self, member: &Client) -> Result<(Request, String)> {
-        let namespace = self.namespace.as_deref().unwrap_or(member.default_namespace());
-        let pods = Request::new(Pod::url_path(&(), Some(namespace)));
-        if let Some(container) = &self.container {
-            return Ok((pods, container.clone()));
-        }
-        let key = ObjectKey::namespaced(namespace, &self.pod);
-        let pod: Option<Pod> = Endpoint::of::<Pod>(member).get(&key).await?;
-        let pod = pod.with_context(|| format!("there is no pod {key}"))?;
-        Ok((pods, default_container(&pod).context("the pod has no container")?.to_owned()))
+    /// Runs `work` on the container.
+    pub async fn with<T>(&self, work: impl AsyncFnOnce(Container) -> Result<T>) -> Result<T> {
+        let Named { kind, name, cluster } = &self.named;
+        ensure!(
+            cluster.is_none() || self.cluster.is_none() || *cluster == self.cluster,
+            "the name and --cluster give different clusters"
+        );
+        let hub = proxy(&self.hub).await?;
+        let namespace = self.namespace.as_deref().unwrap_or(hub.default_namespace());
+        let key = ObjectKey::namespaced(namespace, name);
+        let (pod, cluster) = match (kind, cluster.as_ref().or(self.cluster.as_ref())) {
+            (None, Some(cluster)) => (name.clone(), cluster.clone()),
+            (None, None) => only_pod(&hub, &key).await?,
+            (Some(kind), cluster) => {
+                selected_pod(&hub, kind, &key, cluster.map(String::as_str)).await?
+            }
+        };
+        on(&hub, &cluster, async |member| {
+            let name = match &self.container {
+                Some(name) => name.clone(),
+                None => {
+                    default_container_of(&member, &ObjectKey::namespaced(namespace, &pod)).await?
+                }
+            };
+            work(Container {
+                member,
+                pods: Request::new(Pod::url_path(&(), Some(namespace))),
+                pod,
+                name,
+            })
+            .await
+        })
+        .await
     }
+}
+
+async fn only_pod(hub: &Client, key: &ObjectKey) -> Result<(String, String)> {
+    let anywhere = format!("metadata.name={}", qualified(&key.name, ANY_CLUSTER));
+    match &pods(hub, key, &ListParams::default().fields(&anywhere)).await?[..] {
+        [] => bail!("no cluster has a pod {key} that you can see"),
+        [(place, _)] => Ok(place.clone()),
+        several => {
+            let clusters: Vec<&str> = several.iter().map(|((_, cluster), _)| &**cluster).collect();
+            bail!("{} each have a pod {key}; choose one with --cluster", clusters.join(", "))
+        }
+    }
+}
+
+/// The readiest of the pods that a workload or a Service selects.
+async fn selected_pod(
+    hub: &Client,
+    kind: &str,
+    key: &ObjectKey,
+    cluster: Option<&str>,
+) -> Result<(String, String)> {
+    let title = format!("{kind}/{}", key.name);
+    let mut object = read(hub, kind, key).await?;
+    if let Some(cluster) = cluster.filter(|_| object.is_none()) {
+        object = on(hub, cluster, async |member| read(&member, kind, key).await).await?;
+    }
+    let object = object.with_context(|| {
+        format!("there is no {title} in {}", key.namespace.as_deref().unwrap_or_default())
+    })?;
+    let selector = selector_of(&object).with_context(|| format!("{title} selects no pods"))?;
+    let here = cluster.map(|it| format!(",{}={it}", keys::CLUSTER_LABEL)).unwrap_or_default();
+    let all = pods(hub, key, &ListParams::default().labels(&format!("{selector}{here}"))).await?;
+    let (place, _) = all
+        .iter()
+        .min_by_key(|(_, pod)| unfitness(pod))
+        .with_context(|| format!("{title} has no pod that you can see"))?;
+    if all.len() > 1 {
+        note(one_line(&format!(
+            "Found {}, and using {}.",
+            count(all.len(), "pod"),
+            qualified(&place.0, &place.1)
+        )));
+    }
+    Ok(place.clone())
+}
+
+async fn read(client: &Client, kind: &str, key: &ObjectKey) -> Result<Option<Value>> {
+    match Catalog::fetch_within(client, DEADLINE).await?.named(kind) {
+        Some(kind) => Ok(Endpoint::new(client.clone(), kind.resource.clone()).get(key).await?),
+        None => Ok(None),
+    }
+}
+
+/// A Service and a ReplicationController have only labels there.
+fn selector_of(object: &Value) -> Option<Selector> {
+    let own = &object["spec"]["selector"];
+    let is_whole = own["matchLabels"].is_object() || own["matchExpressions"].is_array();
+    let selector = serde_json::from_value::<LabelSelector>(if is_whole {
+        own.clone()
+    } else {
+        json!({"matchLabels": own})
+    });
+    Selector::try_from(selector.ok()?).ok().filter(|it| !it.selects_all())
+}
+
+fn unfitness(pod: &Pod) -> impl Ord + use<> {
+    let status = pod.status.clone().unwrap_or_default();
+    let is_ready =
+        status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
+    let phase = status.phase.unwrap_or_default();
+    (pod.metadata.is_deleting(), !is_ready, phase != "Running", phase == "Pending")
+}
+
+/// The members' pods in the namespace of `key`, each with its own name and its cluster.
+async fn pods(
+    hub: &Client,
+    key: &ObjectKey,
+    parameters: &ListParams,
+) -> Result<Vec<((String, String), Pod)>> {
+    let request = Request::new(Pod::url_path(&(), key.namespace.as_deref())).list(parameters)?;
+    let answer = within(DEADLINE, flotilla_proxy::fleet(hub).send(request.map(Into::into))).await?;
+    for warning in answer.headers().get_all(WARNING).iter().filter_map(|it| it.to_str().ok()) {
+        warn(one_line(warning.trim_start_matches("299 - ").trim_matches('"')));
+    }
+    let (is_success, body) =
+        (answer.status().is_success(), answer.into_body().collect_bytes().await?);
+    ensure!(is_success, "{}", one_line(&serde_json::from_slice::<Status>(&body)?.message));
+    let place = |pod: Pod| {
+        let (name, cluster) = unqualified(pod.metadata.name())?;
+        Some(((name.to_owned(), cluster.to_owned()), pod))
+    };
+    Ok(serde_json::from_slice::<List<Pod>>(&body)?.items.into_iter().filter_map(place).collect())
+}
+
+async fn default_container_of(member: &Client, key: &ObjectKey) -> Result<String> {
+    let pod: Option<Pod> = Endpoint::of::<Pod>(member).get(key).await?;
+    let pod = pod.with_context(|| format!("there is no pod {key}"))?;
+    Ok(default_container(&pod).context("the pod has no container")?.to_owned())
 }
 
 fn default_container(pod: &Pod) -> Option<&str> {
@@ -46,13 +200,17 @@ fn default_container(pod: &Pod) -> Option<&str> {
     Some(&marked.or(spec.containers.first())?.name)
 }
 
-fn pod_name(text: &str) -> Result<String, &'static str> {
-    let name = match text.split_once('/') {
-        Some(("po" | "pod" | "pods", name)) => name,
-        _ => text,
+fn named(text: &str) -> Result<Named, &'static str> {
+    let (kind, name) = match text.split_once('/') {
+        Some(("po" | "pod" | "pods", name)) => (None, name),
+        Some((kind, name)) => (Some(kind.to_owned()), name),
+        None => (None, text),
     };
-    let checked = lifted::names::dns_subdomain(name).map(|()| name.to_owned());
-    checked.map_err(|_| "expected a pod's name; `flotilla get pods` lists them")
+    let (name, cluster) = unqualified(name).map_or((name, None), |(name, it)| (name, Some(it)));
+    let invalid = "expected a pod's name or KIND/NAME; `flotilla get pods` lists the pods";
+    lifted::names::dns_subdomain(name).map_err(|_| invalid)?;
+    let cluster = cluster.map(cluster_name).transpose().map_err(|_| invalid)?;
+    Ok(Named { kind, name: name.to_owned(), cluster })
 }
 
 #[cfg(test)]
@@ -73,8 +231,20 @@ mod tests {
     }
 
     #[test]
-    fn only_a_pod_can_be_named() {
-        assert_eq!(pod_name("pod/web-0").unwrap(), "web-0");
-        assert!(["deployment/web", "..", "web?x", ""].iter().all(|text| pod_name(text).is_err()));
+    fn a_name_may_have_a_kind_and_a_cluster() {
+        let parts = |text| named(text).map(|it| json!([it.kind, it.name, it.cluster])).unwrap();
+        assert_eq!(parts("pod/web-0"), json!([null, "web-0", null]));
+        assert_eq!(parts("deployment/web@east"), json!(["deployment", "web", "east"]));
+        assert!(["..", "web?x", "", "web@", "deploy/"].iter().all(|text| named(text).is_err()));
+    }
+
+    #[test]
+    fn a_selector_that_would_take_every_pod_is_none() {
+        let of = |selector| {
+            selector_of(&json!({"spec": {"selector": selector}})).map(|it| it.to_string())
+        };
+        assert_eq!(of(json!({"matchLabels": {"app": "a"}})).unwrap(), "app=a");
+        assert_eq!(of(json!({"app": "a"})).unwrap(), "app=a");
+        assert_eq!([of(json!({})), of(Value::Null)], [None, None]);
     }
 }

@@ -23,12 +23,20 @@ pub struct Member {
 }
 
 impl Member {
-    /// Runs `work` with a client of the member. Its error may quote the member, and is made harmless.
+    /// See [`on`].
     pub async fn with<T>(&self, work: impl AsyncFnOnce(Client) -> Result<T>) -> Result<T> {
-        let hub = proxy(&self.hub).await?;
-        let outcome = work(flotilla_proxy::through(&hub, &self.cluster)).await;
-        outcome.map_err(|error| anyhow!(complaint(&self.cluster, &error)))
+        on(&proxy(&self.hub).await?, &self.cluster, work).await
     }
+}
+
+/// Runs `work` with a client of a member. Its error may quote the member, and is made harmless.
+pub async fn on<T>(
+    hub: &Client,
+    cluster: &str,
+    work: impl AsyncFnOnce(Client) -> Result<T>,
+) -> Result<T> {
+    let outcome = work(flotilla_proxy::in_fleet(hub, cluster)).await;
+    outcome.map_err(|error| anyhow!(complaint(cluster, &error)))
 }
 
 /// A client of the hub, once its proxy is known to answer.

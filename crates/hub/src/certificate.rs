@@ -21,7 +21,7 @@ const SERVING_LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 365);
 const AUTHORITY_LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 365 * 30);
 const CHECK_PERIOD: Duration = Duration::from_hours(1);
 
-/// Of the cluster proxy's Service, and of the role that lets the hub check callers' rights.
+/// Of the cluster proxy's Service, and of the role that lets the hub check callers' rights and speak for them.
 pub const PROXY_SERVICE: &str = "flotilla-proxy";
 
 /// What the API server expects in the hub's certificate, whatever address it dials.

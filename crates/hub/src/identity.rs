@@ -13,9 +13,13 @@ pub fn user() -> String {
 
 /// `config`, impersonating the hub's ServiceAccount. The account may impersonate itself, so there
 /// is no need to find out whose credentials `config` holds.
-pub fn assume(mut config: Config) -> Config {
+pub fn assume(config: Config) -> Config {
+    speaking_as(Some(user()), config)
+}
+
+pub(crate) fn speaking_as(user: Option<String>, mut config: Config) -> Config {
     let auth = &mut config.auth_info;
-    auth.impersonate = Some(user());
+    auth.impersonate = user;
     auth.impersonate_uid = None;
     auth.impersonate_groups = None;
     auth.impersonate_user_extra = None;

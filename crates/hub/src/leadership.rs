@@ -38,8 +38,8 @@ pub(crate) async fn lead(
     let settings = Settings::of_planner(&options.planner, options.scheduler_configuration.clone());
     let mut tasks = JoinSet::new();
     tasks.spawn(settings::publish(transport.client(), settings));
-    let metrics = replica.metrics.clone();
-    let hub = Arc::new(Hub::new(transport, fence, metrics, options, extenders, &mut tasks));
+    let shared = (replica.metrics.clone(), replica.directory.clone());
+    let hub = Arc::new(Hub::new(transport, fence, shared, options, extenders, &mut tasks));
     let _office = Office::take(replica, &hub);
     controllers::start(&hub, &mut tasks);
     hub.follow(&mut tasks);

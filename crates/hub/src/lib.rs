@@ -51,6 +51,7 @@ pub async fn run(
     Extenders::new(&options.planner.schedulers)?;
     let cannot_serve = |cause| Error::Serve(options.listen, cause);
     let listener = TcpListener::bind(options.listen).map_err(cannot_serve)?;
+    let impersonator = connect::client(identity::speaking_as(None, config.clone()))?;
     let config = identity::assume(config);
     let transport = connect::transport(config.clone())?;
     let client = transport.client();
@@ -61,7 +62,8 @@ pub async fn run(
     };
 
     let mut tasks = JoinSet::new();
-    let replica = Replica::start(&client, &options, &mut tasks);
+    let replica =
+        Replica::start(&client, impersonator, certificate.path_keys.clone(), &options, &mut tasks);
     let server = certificate.server();
     let keys = server::Keys {
         paths: certificate.path_keys.clone(),

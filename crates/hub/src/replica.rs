@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use flotilla_api::{cluster::Cluster, config::ResourceInterpreterCustomization};
-use flotilla_proxy::Proxy;
+use flotilla_proxy::{Member, Proxy};
 use flotilla_runtime::{
     Catalog, Endpoint, Metrics, Next, Priority, Queue, RequestError, Selection, Store,
 };
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use tokio::{task::JoinSet, time::Instant};
 
-use crate::{Options, metrics::Series, proxy::PushMembers, state::Hub};
+use crate::{Options, certificate::PathKeys, metrics::Series, proxy::Directory, state::Hub};
 
 /// The discovery queue's only key.
 const ALL: &str = "all";
@@ -29,27 +29,43 @@ pub(crate) struct Replica {
     pub(crate) series: Series,
     /// The controllers' state, during a term.
     pub(crate) leading: Mutex<Option<Arc<Hub>>>,
-    pub(crate) proxy: Arc<Proxy<PushMembers>>,
+    pub(crate) proxy: Arc<Proxy>,
+    pub(crate) directory: Arc<Directory>,
     clusters: Store<Cluster>,
     customizations: Store<ResourceInterpreterCustomization>,
-    catalog: Mutex<Option<Arc<Catalog>>>,
+    catalog: Arc<Mutex<Option<Arc<Catalog>>>>,
     kinds_settle_at: Mutex<Instant>,
     schedulers: Vec<String>,
 }
 
 impl Replica {
-    pub(crate) fn start(client: &Client, options: &Options, tasks: &mut JoinSet<()>) -> Arc<Self> {
+    /// `impersonator` has the hub's credentials, and speaks as nobody else until it is told to.
+    pub(crate) fn start(
+        client: &Client,
+        impersonator: Client,
+        keys: Arc<Mutex<PathKeys>>,
+        options: &Options,
+        tasks: &mut JoinSet<()>,
+    ) -> Arc<Self> {
         let metrics = Metrics::default();
         let customizations = Endpoint::of::<ResourceInterpreterCustomization>(client);
         let clusters = Store::of::<Cluster>(client);
+        let catalog = Arc::default();
+        let directory = Directory::new(client, &clusters, &catalog, keys);
         let replica = Arc::new(Self {
             series: Series::register(&metrics),
             metrics,
             leading: Mutex::default(),
-            proxy: Proxy::new(client, PushMembers::new(client, &clusters)),
+            proxy: Proxy::new(
+                client,
+                Member::new(impersonator),
+                directory.clone(),
+                directory.tunnels.clone(),
+            ),
+            directory,
             clusters,
             customizations: Store::new(customizations, Vec::new()),
-            catalog: Mutex::default(),
+            catalog,
             kinds_settle_at: Mutex::new(Instant::now()),
             schedulers: (options.planner.schedulers.iter())
                 .map(|(name, _)| name.to_owned())

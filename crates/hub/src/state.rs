@@ -19,7 +19,7 @@ use kube::Client;
 use parking_lot::RwLock;
 use tokio::{sync::Notify, task::JoinSet};
 
-use crate::{Options, extenders::Extenders, host::Host};
+use crate::{Options, extenders::Extenders, host::Host, proxy::Directory};
 
 /// The list of Works waits up to this for the lists that a first delivery needs.
 const LONGEST_HEAD_START: Duration = Duration::from_secs(5);
@@ -40,6 +40,8 @@ pub(crate) struct Hub {
     pub(crate) events: Recorder,
     /// The clients of the push members, by name, for controllers that read from them.
     pub(crate) members: RwLock<HashMap<String, Client>>,
+    /// Leads to pull members, through their tunnels.
+    pub(crate) directory: Arc<Directory>,
     pub(crate) interpreter: LiveInterpreter,
     pub(crate) host: Arc<Host>,
     pub(crate) propagation: Arc<Propagation>,
@@ -65,7 +67,7 @@ impl Hub {
     pub(crate) fn new(
         transport: Transport,
         fence: Fence,
-        metrics: Metrics,
+        (metrics, directory): (Metrics, Arc<Directory>),
         options: &Options,
         extenders: Extenders,
         tasks: &mut JoinSet<()>,
@@ -93,6 +95,7 @@ impl Hub {
             propagation,
             options: options.clone(),
             members: RwLock::default(),
+            directory,
             taint_policies: Store::of::<ClusterTaintPolicy>(&client),
             remedies: Store::of::<Remedy>(&client),
             endpoint_reports: Store::new(reports, vec![REPORTS_BY_SERVICE]),

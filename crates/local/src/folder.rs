@@ -9,6 +9,8 @@ use std::{
 
 use crate::Error;
 
+/// Names the kubeconfig of the fleet endpoint.
+pub const WHOLE_FLEET: &str = "fleet";
 const SUBFOLDERS: [&str; 5] = ["bin", "etcd", "logs", "pki", "run"];
 
 /// Where a fleet lives unless told otherwise: `flotilla/fleet` in the user's data folder.
@@ -134,7 +136,8 @@ impl Folder {
     /// Removes all that the fleet made, then the folder if that leaves it empty. Says if it did.
     pub fn purge(&self, clusters: impl Iterator<Item = String>) -> Result<bool, Error> {
         let subfolders = SUBFOLDERS.iter().map(|name| self.0.join(name));
-        let kubeconfigs = clusters.map(|cluster| self.kubeconfig(&cluster));
+        let kubeconfigs =
+            clusters.chain([WHOLE_FLEET.to_owned()]).map(|cluster| self.kubeconfig(&cluster));
         // The state goes last, so that an interrupted purge can be repeated.
         for path in subfolders.chain(kubeconfigs).chain([self.state()]) {
             remove(&path)?;

@@ -40,7 +40,7 @@ pub(crate) fn of_object(kind: Kind, object: &Value) -> Vec<String> {
     let mut faults = match kind {
         Kind::Cluster => of_cluster(object),
         Kind::Definition => of_definition(object),
-        Kind::Api => Vec::new(),
+        Kind::Api | Kind::Registry => Vec::new(),
         Kind::Mutating | Kind::Validating => (webhook_names(object))
             .filter(|name| !name.ends_with(".karmada.io"))
             .map(|name| {

@@ -1,7 +1,7 @@
 //! The objects that tie an API server to Karmada's programs.
 
 use flotilla_admin::install::migration::CLUSTER_API;
-use flotilla_api::{Metadata, cluster::Cluster};
+use flotilla_api::{Metadata, cluster::Cluster, search::ResourceRegistry};
 use flotilla_runtime::{Edit, Endpoint, ObjectKey};
 use k8s_openapi::{
     Resource,
@@ -23,6 +23,7 @@ const TELLTALE_WEBHOOK: &str = "propagationpolicy.karmada.io";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Cluster,
+    Registry,
     Definition,
     Api,
     Mutating,
@@ -30,13 +31,20 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Cluster, Self::Definition, Self::Api, Self::Mutating, Self::Validating];
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Cluster,
+        Self::Registry,
+        Self::Definition,
+        Self::Api,
+        Self::Mutating,
+        Self::Validating,
+    ];
     pub(crate) const WEBHOOKS: [Self; 2] = [Self::Mutating, Self::Validating];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Cluster => Cluster::KIND,
+            Self::Registry => ResourceRegistry::KIND,
             Self::Definition => CustomResourceDefinition::KIND,
             Self::Api => APIService::KIND,
             Self::Mutating => MutatingWebhookConfiguration::KIND,
@@ -47,6 +55,7 @@ impl Kind {
     pub(crate) fn endpoint(self, client: &Client) -> Endpoint {
         match self {
             Self::Cluster => Endpoint::of::<Cluster>(client),
+            Self::Registry => Endpoint::of::<ResourceRegistry>(client),
             Self::Definition => Endpoint::of::<CustomResourceDefinition>(client),
             Self::Api => Endpoint::of::<APIService>(client),
             Self::Mutating => Endpoint::of::<MutatingWebhookConfiguration>(client),
@@ -57,8 +66,13 @@ impl Kind {
     /// The objects of this kind that are Karmada's.
     pub(crate) async fn find(self, client: &Client) -> Result<Vec<Value>, Error> {
         let endpoint = self.endpoint(client);
-        let listed = endpoint.list::<Value>(None).await;
-        let mut objects = listed.map_err(Error::cannot(format!("list the {}s", self.name())))?;
+        let listed = match endpoint.list::<Value>(None).await {
+            // Karmada's search is optional.
+            Err(error) if self == Self::Registry && error.is_not_found() => Ok(Vec::new()),
+            listed => listed,
+        };
+        let mut objects =
+            listed.map_err(Error::cannot(format!("list the {}", endpoint.resource().plural)))?;
         let defined: Vec<String> = match self {
             Self::Definition => {
                 flotilla_api::crds().into_iter().filter_map(|it| it.metadata.name).collect()
@@ -82,19 +96,19 @@ impl Kind {
         Ok(())
     }
 
-    /// `defined` are the names of Flotilla's CRDs. Karmada has none for Cluster.
+    /// `defined` are the names of Flotilla's CRDs. Karmada has none for Cluster or ResourceRegistry.
     fn is_karmadas(self, object: &Value, defined: &[String]) -> bool {
         let (name, spec) = (name_of(object), &object["spec"]);
         let group = text(&spec["group"]);
         match self {
-            Self::Cluster => true,
+            Self::Cluster | Self::Registry => true,
             Self::Definition => {
-                !["flotilla.dev", Cluster::GROUP].contains(&group)
+                !["flotilla.dev", Cluster::GROUP, ResourceRegistry::GROUP].contains(&group)
                     && defined.iter().any(|ours| ours == name)
             }
             Self::Api => spec["service"]["name"].as_str().is_some_and(|service| {
                 let home = text(&spec["service"]["namespace"]);
-                [Cluster::GROUP, "search.karmada.io"].contains(&group)
+                [Cluster::GROUP, ResourceRegistry::GROUP].contains(&group)
                     || (group.ends_with("metrics.k8s.io")
                         && [service, home].iter().any(|name| name.contains("karmada"))
                         && service.ends_with("metrics-adapter"))

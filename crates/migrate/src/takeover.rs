@@ -107,6 +107,7 @@ async fn assess(client: &Client) -> Result<Report, Error> {
             match kind {
                 Kind::Cluster => report.clusters.push(name.to_owned()),
                 Kind::Definition => report.replaced.push(name.to_owned()),
+                Kind::Registry => {}
                 _ => report.removed.push(format!("{} {name}", kind.name())),
             }
         }
@@ -146,7 +147,8 @@ async fn switch(client: &Client, clusters: &[String], tell: &impl Fn(Step)) -> R
         if installation::passes_clusters_on(client).await? != Some(false) {
             return Err(Error::NotServed("the hub's API server"));
         }
-        saved::restore_clusters(client, clusters, open_to_agent).await
+        saved::restore_clusters(client, clusters, open_to_agent).await?;
+        saved::restore_all(client, Kind::Registry).await
     };
     let adapt_services = async || {
         leftovers::adapt(client).await?;

@@ -106,7 +106,7 @@ pub fn render(
         let Some((manifest, cluster)) = sent_to(name) else {
             if let Some(own) = own {
                 let is_outdated =
-                    !is_placed && is_outdated(interpreter, binding, snapshot, &overrides, &own)?;
+                    !is_placed && !is_remnant && is_outdated(interpreter, binding, snapshot, &overrides, &own)?;
                 let why = "no policy claims the template, so its changes are not sent";
                 let obstacle = is_outdated.then(|| Obstacle::Order(why.to_owned()));
                 works.push(WorkPlan::held(name, Some(own), obstacle));

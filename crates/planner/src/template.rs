@@ -39,7 +39,10 @@ impl GroupKind {
     pub fn can_propagate(&self) -> bool {
         let is_ours = ["karmada.io", "flotilla.dev"].iter().any(|domain| {
             let prefix = self.group.strip_suffix(domain);
-            matches!(prefix, Some("" | "apps." | "cluster." | "config." | "policy." | "work."))
+            matches!(
+                prefix,
+                Some("" | "apps." | "cluster." | "config." | "policy." | "search." | "work.")
+            )
         });
         let is_event = self.kind == "Event" && matches!(&*self.group, "" | "events.k8s.io");
         !is_ours && !is_event

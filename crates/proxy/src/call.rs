@@ -1,71 +1,89 @@
-//! What a request to the proxy asks of which member, and the right that it takes on the hub.
+//! A request on its way through the proxy, and the right that it takes on the hub.
 
-use http::{HeaderValue, Uri, request::Parts};
-use k8s_openapi::api::authorization::v1::ResourceAttributes;
-use lifted::request::RequestInfo;
+use bytes::Bytes;
+use http::{HeaderMap, Method, Uri, request::Parts};
+use hyper::upgrade::OnUpgrade;
+use lifted::request::{RequestInfo, Target};
 
-use crate::{GROUP, RESOURCE, SUBRESOURCE, VERSION, cluster_path, error::Error, headers};
+use crate::{SUBRESOURCE, error::Error, headers};
 
 /// A pod's subresources that open a session in it.
 const SESSIONS: [&str; 3] = ["attach", "exec", "portforward"];
 
+#[derive(Clone)]
 pub(crate) struct Call {
-    pub(crate) cluster: String,
-    /// The path and query on the member, encoded as they came.
+    pub(crate) method: Method,
+    /// The path and query, encoded as they came.
     pub(crate) uri: Uri,
-    /// The protocol that the caller wants to switch to.
-    pub(crate) upgrade: Option<HeaderValue>,
-    /// As the hub's API server sees the request: by its method alone.
-    on_hub: RequestInfo,
-    on_member: RequestInfo,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Bytes,
+    /// The caller's connection, if they want to switch protocols.
+    pub(crate) upgrade: Option<OnUpgrade>,
+    pub(crate) info: RequestInfo,
 }
 
 impl Call {
-    pub(crate) fn read(request: &Parts) -> Result<Self, Error> {
-        let (method, path) = (request.method.as_str(), request.uri.path());
-        let on_hub = RequestInfo::parse(method, path)?;
-        let target = on_hub.target.as_ref().ok_or(Error::NoSuchPath)?;
-        let cluster = target.name.clone().ok_or(Error::NoSuchPath)?;
-        let rest = path.strip_prefix(&cluster_path(&cluster));
-        let rest = rest.filter(|rest| rest.is_empty() || rest.starts_with('/'));
-        let rest = rest.ok_or(Error::NoSuchPath)?;
+    pub(crate) fn new(mut request: Parts, body: Bytes) -> Result<Self, Error> {
+        let (method, path) = (request.method, request.uri.path());
+        let info = RequestInfo::parse(method.as_str(), path)?;
         // A gateway that serves several clusters by path might resolve these, and reach another.
-        let mut segments = target.parts.iter().flat_map(|part| part.split(['\\', ';']));
-        if segments.any(|segment| matches!(segment, "." | "..")) {
+        let parts = info.target.iter().flat_map(|target| &target.parts);
+        if parts.flat_map(|part| part.split(['\\', ';'])).any(|it| matches!(it, "." | "..")) {
             return Err(Error::DotSegment);
         }
-        if on_hub.verb.is_empty() {
-            return Err(Error::Method(request.method.clone()));
+        if info.verb.is_empty() {
+            return Err(Error::Method(method));
         }
+        let upgrade = headers::upgrade(&request.headers).and(request.extensions.remove());
+        Ok(Self { method, uri: request.uri, headers: request.headers, body, upgrade, info })
+    }
 
-        let query = request.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-        let uri = format!("/{}{query}", rest.strip_prefix('/').unwrap_or(rest));
-        Ok(Self {
-            cluster,
-            on_member: RequestInfo::parse(method, &uri)?,
-            on_hub,
-            uri: uri.parse().map_err(|_| Error::NoSuchPath)?,
-            upgrade: headers::upgrade(&request.headers).cloned(),
-        })
+    /// The same request for another path.
+    pub(crate) fn at(&self, path: &str) -> Option<Self> {
+        let query = self.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let uri = format!("/{}{query}", path.strip_prefix('/').unwrap_or(path));
+        let info = RequestInfo::parse(self.method.as_str(), &uri).ok()?;
+        Some(Self { uri: uri.parse().ok()?, info, ..self.clone() })
+    }
+
+    /// The request for what follows `prefix`, if its path begins with those whole segments.
+    pub(crate) fn below(&self, prefix: &str) -> Option<Self> {
+        let rest = self.uri.path().strip_prefix(prefix)?;
+        self.at(Some(rest).filter(|rest| rest.is_empty() || rest.starts_with('/'))?)
+    }
+
+    /// The name that follows `collection` in the path. One with an escape is nobody's.
+    pub(crate) fn name_in(&self, collection: &str) -> Option<&str> {
+        let rest = self.uri.path().strip_prefix(collection)?.strip_prefix('/')?;
+        rest.split('/').next().filter(|name| !name.is_empty() && !name.contains('%'))
+    }
+
+    /// The name in `COLLECTION/NAME/proxy`, and the request for what follows that.
+    pub(crate) fn beyond(&self, collection: &str) -> Option<(String, Self)> {
+        let name = self.name_in(collection)?;
+        Some((name.to_owned(), self.below(&format!("{collection}/{name}/{SUBRESOURCE}"))?))
+    }
+
+    pub(crate) fn target(&self) -> Option<&Target> {
+        self.info.target.as_ref()
     }
 
     /// A WebSocket opens with a GET, but the right to read must never be enough for a shell.
-    pub(crate) fn verb(&self) -> &str {
+    pub(crate) fn verb(&self) -> &'static str {
         let is_session = SESSIONS.contains(&self.subresource())
-            || (self.upgrade.is_some() && !self.is_watch() && self.subresource() != "log");
-        if is_session { "create" } else { &self.on_hub.verb }
+            || (self.asks_for_upgrade() && !self.is_watch() && self.subresource() != "log");
+        match self.method {
+            _ if is_session => "create",
+            Method::POST => "create",
+            Method::PUT => "update",
+            Method::PATCH => "patch",
+            Method::DELETE => "delete",
+            _ => "get",
+        }
     }
 
-    pub(crate) fn right(&self) -> ResourceAttributes {
-        ResourceAttributes {
-            verb: Some(self.verb().to_owned()),
-            group: Some(GROUP.to_owned()),
-            version: Some(VERSION.to_owned()),
-            resource: Some(RESOURCE.to_owned()),
-            subresource: Some(SUBRESOURCE.to_owned()),
-            name: Some(self.cluster.clone()),
-            ..Default::default()
-        }
+    pub(crate) fn asks_for_upgrade(&self) -> bool {
+        headers::upgrade(&self.headers).is_some()
     }
 
     /// Whether the member may rightly take any time to answer.
@@ -78,13 +96,13 @@ impl Call {
         self.subresource() == "proxy"
     }
 
-    fn is_watch(&self) -> bool {
-        self.on_member.verb == "watch"
+    pub(crate) fn is_watch(&self) -> bool {
+        self.info.verb == "watch"
     }
 
-    fn subresource(&self) -> &str {
-        let target = self.on_member.target.as_ref();
-        target.and_then(|target| target.subresource.as_deref()).unwrap_or_default()
+    /// Empty if there is none.
+    pub(crate) fn subresource(&self) -> &str {
+        self.target().and_then(|target| target.subresource.as_deref()).unwrap_or_default()
     }
 }
 
@@ -95,7 +113,7 @@ mod tests {
     const POD: &str = "east/proxy/api/v1/namespaces/shop/pods/web";
 
     /// `method` may be followed by a protocol to upgrade to.
-    fn call(method: &str, tail: &str) -> Result<Call, Error> {
+    fn call(method: &str, tail: &str) -> Result<(String, Call), Error> {
         let (name, protocol) = method.split_once(' ').unzip();
         let mut request = http::Request::builder()
             .method(name.unwrap_or(method))
@@ -104,7 +122,12 @@ mod tests {
             request = request.header("connection", "keep-alive, Upgrade");
             request = request.header("upgrade", protocol);
         }
-        Call::read(&request.body(()).unwrap().into_parts().0)
+        enter(request.body(()).unwrap().into_parts().0)
+    }
+
+    fn enter(request: Parts) -> Result<(String, Call), Error> {
+        let clusters = crate::server::collection(crate::CLUSTERS);
+        Call::new(request, Bytes::new())?.beyond(&clusters).ok_or(Error::NoSuchPath)
     }
 
     #[test]
@@ -117,8 +140,8 @@ mod tests {
             ("east/proxy/%252e%252e/api", "/%252e%252e/api"),
             ("east/proxy//other.example/api", "//other.example/api"),
         ] {
-            let call = call("GET", tail).unwrap();
-            assert_eq!((&*call.cluster, &*call.uri.to_string()), ("east", uri));
+            let (cluster, call) = call("GET", tail).unwrap();
+            assert_eq!((&*cluster, &*call.uri.to_string()), ("east", uri));
             assert_eq!(call.uri.authority(), None);
         }
     }
@@ -150,7 +173,7 @@ mod tests {
     fn a_right_in_one_of_the_hubs_namespaces_opens_nothing() {
         let path = crate::api_path() + "/namespaces/shop/clusters/east/proxy/api";
         let (request, ()) = http::Request::get(path).body(()).unwrap().into_parts();
-        assert_eq!(Call::read(&request).err().unwrap().code(), 404);
+        assert_eq!(enter(request).err().unwrap().code(), 404);
     }
 
     #[test]
@@ -166,14 +189,14 @@ mod tests {
             ("PATCH", POD.to_owned(), "patch"),
             ("DELETE", "east/proxy/api/v1/pods".to_owned(), "delete"),
         ] {
-            let right = call(method, &tail).unwrap().right();
-            assert_eq!((right.verb.unwrap(), right.name.unwrap()), (verb.into(), "east".into()));
+            let (cluster, call) = call(method, &tail).unwrap();
+            assert_eq!((call.verb(), &*cluster), (verb, "east"));
         }
     }
 
     #[test]
     fn only_streams_may_take_any_time() {
-        let is_long = |tail: &str| call("GET", tail).unwrap().is_long_running();
+        let is_long = |tail: &str| call("GET", tail).unwrap().1.is_long_running();
         assert!(is_long("east/proxy/api/v1/pods?watch=true") && is_long(&format!("{POD}/log")));
         assert!(!is_long("east/proxy/api/v1/pods") && !is_long(POD));
     }

@@ -7,8 +7,9 @@ use axum::{Json, Router, response::IntoResponse, routing::get};
 use http::header::CONTENT_TYPE;
 use serde_json::json;
 
-use crate::{GROUP, RESOURCE, SUBRESOURCE, VERSION, api_path};
+use crate::{CLUSTERS, FLEETS, GROUP, SUBRESOURCE, TUNNELS, VERSION, api_path};
 
+const RESOURCES: [&str; 3] = [CLUSTERS, FLEETS, TUNNELS];
 const KIND: &str = "ClusterProxyOptions";
 const VERBS: [&str; 5] = ["create", "delete", "get", "patch", "update"];
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -26,12 +27,15 @@ pub(crate) fn routes() -> Router {
 /// The API server would derive this from [`resources`], but with a null that some clients refuse.
 async fn groups() -> impl IntoResponse {
     let kind = json!({"group": GROUP, "version": VERSION, "kind": KIND});
-    let resource = json!({
-        "resource": RESOURCE, "scope": "Cluster", "singularResource": "", "verbs": [],
-        "responseKind": {"group": "", "version": "", "kind": ""},
-        "subresources": [{"subresource": SUBRESOURCE, "responseKind": kind, "verbs": VERBS}],
-    });
-    let version = json!({"version": VERSION, "freshness": "Current", "resources": [resource]});
+    let resource = |name| {
+        json!({
+            "resource": name, "scope": "Cluster", "singularResource": "", "verbs": [],
+            "responseKind": {"group": "", "version": "", "kind": ""},
+            "subresources": [{"subresource": SUBRESOURCE, "responseKind": kind, "verbs": VERBS}],
+        })
+    };
+    let version =
+        json!({"version": VERSION, "freshness": "Current", "resources": RESOURCES.map(resource)});
     let list = json!({
         "apiVersion": "apidiscovery.k8s.io/v2", "kind": "APIGroupDiscoveryList", "metadata": {},
         "items": [{"metadata": {"name": GROUP}, "versions": [version]}],
@@ -40,11 +44,14 @@ async fn groups() -> impl IntoResponse {
 }
 
 async fn resources() -> impl IntoResponse {
+    let resource = |name| {
+        json!({
+            "name": format!("{name}/{SUBRESOURCE}"), "singularName": "", "namespaced": false,
+            "kind": KIND, "verbs": VERBS,
+        })
+    };
     Json(json!({
         "apiVersion": "v1", "kind": "APIResourceList", "groupVersion": format!("{GROUP}/{VERSION}"),
-        "resources": [{
-            "name": format!("{RESOURCE}/{SUBRESOURCE}"), "singularName": "", "namespaced": false,
-            "kind": KIND, "verbs": VERBS,
-        }],
+        "resources": RESOURCES.map(resource),
     }))
 }

@@ -75,9 +75,16 @@ pub(crate) fn ask_for_discovery(request: &HeaderMap) -> bool {
     words(request, ACCEPT.as_str()).any(|kind| kind.contains("g=apidiscovery.k8s.io"))
 }
 
+/// Adds a warning for each text.
+pub(crate) fn warn(headers: &mut HeaderMap, texts: &[String]) {
+    for value in texts.iter().filter_map(|text| warning(text).remove(WARNING)) {
+        headers.append(WARNING, value);
+    }
+}
+
 /// A warning as API servers give it.
 pub(crate) fn warning(text: &impl ToString) -> HeaderMap {
-    let value = HeaderValue::try_from(format!("299 - {:?}", text.to_string()));
+    let value = HeaderValue::try_from(format!("299 - {:?}", format!("{:.1000}", text.to_string())));
     value.into_iter().map(|value| (WARNING, value)).collect()
 }
 

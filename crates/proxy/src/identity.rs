@@ -6,6 +6,7 @@
 
 use flotilla_runtime::aggregation::Caller;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::error::Error;
 
@@ -39,13 +40,34 @@ pub(crate) fn impersonation(caller: &Caller) -> Result<HeaderMap, Error> {
     Ok(headers)
 }
 
+/// The headers that make the hub's own API server take a request for the caller's.
+pub(crate) fn unchanged(caller: &Caller) -> Result<HeaderMap, Error> {
+    let mut headers = HeaderMap::new();
+    headers.insert(USER, header(&caller.user)?);
+    for group in &caller.groups {
+        headers.append(GROUP, header(group)?);
+    }
+    for (key, values) in &caller.extra {
+        let name = format!("impersonate-extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC));
+        let name = HeaderName::try_from(name).map_err(|_| Error::UnsendableName(key.clone()))?;
+        for value in values {
+            let sent = HeaderValue::from_bytes(value.as_bytes());
+            headers.append(&name, sent.map_err(|_| Error::UnsendableName(key.clone()))?);
+        }
+    }
+    Ok(headers)
+}
+
 fn on_member(name: &str) -> Result<HeaderValue, Error> {
     // A name that has the prefix already gets it again, so that no two callers become one.
     let prefix = if name.starts_with("system:") || name.starts_with(PREFIX) { PREFIX } else { "" };
-    // The member trims a header, and without a user it would see the hub's own account.
+    header(&format!("{prefix}{name}"))
+}
+
+fn header(name: &str) -> Result<HeaderValue, Error> {
+    // A server trims a header, and without a user it would see the hub's own account.
     let survives = !name.is_empty() && name.trim() == name;
-    let header =
-        HeaderValue::from_bytes(format!("{prefix}{name}").as_bytes()).ok().filter(|_| survives);
+    let header = HeaderValue::from_bytes(name.as_bytes()).ok().filter(|_| survives);
     header.ok_or_else(|| Error::UnsendableName(name.to_owned()))
 }
 

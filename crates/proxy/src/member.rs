@@ -1,4 +1,4 @@
-//! Passing one request to a member, and its answer back.
+//! Asking one API server, for the caller or for the hub itself.
 
 use std::time::Duration;
 
@@ -6,21 +6,31 @@ use axum::{body::Body, response::Response};
 use bytes::Bytes;
 use flotilla_runtime::{RequestError, within};
 use http::{
-    HeaderMap, Request, StatusCode,
-    header::{CONTENT_TYPE, LOCATION},
-    request::Parts,
+    HeaderMap, HeaderValue, Request, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE, LOCATION},
 };
+use http_body_util::{BodyExt, Limited};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use kube::Client;
+use kube::{Client, core::Status};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
+use tokio::{
+    sync::OnceCell,
+    time::{sleep, timeout},
+};
 
 use crate::{call::Call, error::MemberFault, headers, identity};
 
 /// An API server gives up after a minute, and its own verdict should arrive first.
 const DEADLINE: Duration = Duration::from_secs(65);
 const PROBE_DEADLINE: Duration = Duration::from_secs(10);
+
+/// While an answer is awaited, the server is asked this often whether it is still there.
+const PULSE_PERIOD: Duration = Duration::from_millis(500);
+const PULSE_DEADLINE: Duration = Duration::from_secs(2);
+/// No page of a list comes near this.
+const LARGEST_ANSWER: usize = 256 << 20;
 
 /// One member, as the hub's own account reaches it.
 pub struct Member {
@@ -34,22 +44,22 @@ impl Member {
         Self { client, impersonates: OnceCell::new() }
     }
 
+    /// A client with the hub's own rights there.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Passes a call on with the headers of an `identity`, and its answer back.
     pub(crate) async fn relay(
         &self,
         call: &Call,
-        impersonation: HeaderMap,
-        mut request: Parts,
-        body: Bytes,
+        identity: &HeaderMap,
     ) -> Result<Response, MemberFault> {
-        // Not `get_or_try_init`, whose callers would each wait out the others' failures in turn.
-        if !self.impersonates.initialized() {
-            self.check_impersonation().await?;
-            let _ = self.impersonates.set(());
-        }
-        let mut onward = Request::new(body.into());
-        (*onward.method_mut(), *onward.uri_mut()) = (request.method, call.uri.clone());
-        *onward.headers_mut() = headers::to_member(&request.headers);
-        onward.headers_mut().extend(impersonation);
+        self.expect_to_honour(identity).await?;
+        let mut onward = Request::new(call.body.clone().into());
+        (*onward.method_mut(), *onward.uri_mut()) = (call.method.clone(), call.uri.clone());
+        *onward.headers_mut() = headers::to_member(&call.headers);
+        onward.headers_mut().extend(identity.clone());
 
         let answer = self.client.send(onward);
         let mut answer = if call.is_long_running() {
@@ -59,7 +69,7 @@ impl Member {
         };
         match answer.status() {
             StatusCode::SWITCHING_PROTOCOLS => {
-                let caller = call.upgrade.as_ref().and(request.extensions.remove::<OnUpgrade>());
+                let caller = call.upgrade.clone();
                 tokio::spawn(splice(
                     caller.ok_or(MemberFault::Upgrade)?,
                     hyper::upgrade::on(&mut answer),
@@ -82,6 +92,63 @@ impl Member {
         Ok(response)
     }
 
+    /// Begins a read, and gives the body of its answer.
+    pub(crate) async fn open(
+        &self,
+        uri: &str,
+        accept: &'static str,
+        identity: &HeaderMap,
+    ) -> Result<Body, MemberFault> {
+        self.expect_to_honour(identity).await?;
+        let mut request = Request::new(Bytes::new().into());
+        *request.uri_mut() = uri.parse().map_err(|_| MemberFault::Garbled)?;
+        *request.headers_mut() = identity.clone();
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
+        let answer = self.client.send(request).await.map_err(RequestError::from)?;
+        let (code, body) = (answer.status(), Body::new(answer.into_body()));
+        if code.is_success() {
+            return Ok(body);
+        }
+        if code == StatusCode::UNAUTHORIZED {
+            return Err(MemberFault::Credentials);
+        }
+        let plain = || Status::failure(code.canonical_reason().unwrap_or_default(), "");
+        let status: Status = decode(body).await.unwrap_or_else(|_| plain());
+        Err(MemberFault::Refusal(Box::new(status.with_code(code.as_u16()))))
+    }
+
+    /// Reads JSON. A server that is slow is waited for, but not one that has fallen silent.
+    pub(crate) async fn read<T: DeserializeOwned>(
+        &self,
+        uri: &str,
+        accept: &'static str,
+        identity: &HeaderMap,
+    ) -> Result<T, MemberFault> {
+        let answer = async { decode(self.open(uri, accept, identity).await?).await };
+        tokio::select! {
+            answer = timeout(DEADLINE, answer) => answer.map_err(|_| RequestError::TimedOut(DEADLINE))?,
+            () = self.silence() => Err(MemberFault::Silent),
+        }
+    }
+
+    async fn silence(&self) {
+        loop {
+            sleep(PULSE_PERIOD).await;
+            if timeout(PULSE_DEADLINE, self.client.apiserver_version()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn expect_to_honour(&self, identity: &HeaderMap) -> Result<(), MemberFault> {
+        // Not `get_or_try_init`, whose callers would each wait out the others' failures in turn.
+        if !identity.is_empty() && !self.impersonates.initialized() {
+            self.check_impersonation().await?;
+            let _ = self.impersonates.set(());
+        }
+        Ok(())
+    }
+
     /// Behind a gateway that drops the headers, every caller would have the hub's own rights.
     async fn check_impersonation(&self) -> Result<(), MemberFault> {
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
@@ -102,8 +169,14 @@ impl Member {
     }
 }
 
+pub(crate) async fn decode<T: DeserializeOwned>(body: Body) -> Result<T, MemberFault> {
+    let whole = Limited::new(body, LARGEST_ANSWER).collect().await;
+    let bytes = whole.map_err(|_| MemberFault::Garbled)?.to_bytes();
+    serde_json::from_slice(&bytes).map_err(|_| MemberFault::Garbled)
+}
+
 /// Carries a session's bytes, whatever its protocol, until either side hangs up.
-async fn splice(caller: OnUpgrade, member: OnUpgrade) {
+pub(crate) async fn splice(caller: OnUpgrade, member: OnUpgrade) {
     if let Ok((caller, member)) = tokio::try_join!(caller, member) {
         let (mut caller, mut member) = (TokioIo::new(caller), TokioIo::new(member));
         if let Err(error) = tokio::io::copy_bidirectional(&mut caller, &mut member).await {
@@ -123,10 +196,9 @@ mod tests {
         };
         let client = Client::new(tower::service_fn(answer), "default");
         let member = Member { client, impersonates: OnceCell::new_with(Some(())) };
-        let request = Request::get(crate::cluster_path("east") + path).body(()).unwrap();
-        let (request, ()) = request.into_parts();
-        let call = Call::read(&request).unwrap();
-        let response = member.relay(&call, HeaderMap::new(), request, Bytes::new()).await?;
+        let (request, ()) = Request::get(path).body(()).unwrap().into_parts();
+        let response =
+            member.relay(&Call::new(request, Bytes::new()).unwrap(), &HeaderMap::new()).await?;
         Ok(response.status().as_u16())
     }
 

@@ -1,4 +1,4 @@
-//! The aggregated API: who is calling, whether they may, and which member they mean.
+//! The aggregated API: who is calling, and which of its three resources they mean.
 
 use std::sync::Arc;
 
@@ -17,31 +17,40 @@ use kube::Client;
 use tokio::sync::Notify;
 
 use crate::{
-    Member, Unreachable, api_path, call::Call, discovery, error::Error, headers, identity,
+    CLUSTERS, FLEETS, GROUP, Member, Members, TUNNELS, api_path, call::Call, discovery,
+    error::Error, fleet, headers, tunnel::Tunnels, visit::Visit,
 };
 
 /// An API server's own limit.
 const BODY_LIMIT_MIB: usize = 3;
 
-/// The clusters that a [`Proxy`] leads to.
-pub trait Members: Send + Sync + 'static {
-    /// The member of this name, with its current credentials.
-    fn find(&self, name: &str) -> impl Future<Output = Result<Arc<Member>, Unreachable>> + Send;
-}
-
 /// The cluster proxy of one hub replica.
-pub struct Proxy<M> {
-    hub: Client,
-    members: M,
+pub struct Proxy {
+    pub(crate) reviewer: Client,
+    pub(crate) hub: Arc<Member>,
+    pub(crate) members: Arc<dyn Members>,
+    tunnels: Arc<Tunnels>,
     callers: FrontProxy,
     first_call: Notify,
 }
 
-impl<M: Members> Proxy<M> {
-    /// `hub` must have the right to create SubjectAccessReviews.
-    pub fn new(hub: &Client, members: M) -> Arc<Self> {
-        let callers = FrontProxy::new(hub);
-        Arc::new(Self { hub: hub.clone(), members, callers, first_call: Notify::new() })
+impl Proxy {
+    /// `reviewer` must have the right to create SubjectAccessReviews on the hub's API server, and
+    /// `hub` to impersonate there.
+    pub fn new(
+        reviewer: &Client,
+        hub: Member,
+        members: Arc<dyn Members>,
+        tunnels: Arc<Tunnels>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            reviewer: reviewer.clone(),
+            hub: Arc::new(hub),
+            members,
+            tunnels,
+            callers: FrontProxy::new(reviewer),
+            first_call: Notify::new(),
+        })
     }
 
     /// Must run for as long as the routes are served. A proxy that nobody calls watches nothing.
@@ -66,28 +75,41 @@ impl<M: Members> Proxy<M> {
             Err(refusal) => return refusal.into_response(),
         };
         let is_discovery = headers::ask_for_discovery(&request.headers);
-        match proxy.pass_on(caller, request, body).await {
+        match Box::pin(proxy.answer(caller, request, body)).await {
             // kubectl begins with discovery, where it shows warnings but not a Status's message.
             Err(error) if is_discovery => (headers::warning(&error), error).into_response(),
             outcome => outcome.into_response(),
         }
     }
 
-    async fn pass_on(&self, caller: Caller, request: Parts, body: Body) -> Result<Response, Error> {
-        let call = Call::read(&request)?;
-        let impersonation = identity::impersonation(&caller)?;
-        // The API server has checked too, but it cannot tell a session from a read.
-        if !caller.may(&self.hub, &call.right()).await.map_err(Error::Undecided)? {
-            let verb = call.verb().to_owned();
-            return Err(Error::Forbidden { user: caller.user, verb, cluster: call.cluster });
+    async fn answer(
+        self: Arc<Self>,
+        caller: Caller,
+        request: Parts,
+        body: Body,
+    ) -> Result<Response, Error> {
+        let call = Call::new(request, read(body).await?)?;
+        if let Some((cluster, _)) = call.beyond(&collection(TUNNELS)) {
+            if !self.members.admits_tunnel(&cluster, &caller.user) {
+                return Err(Error::NoTunnel(cluster));
+            }
+            return self.tunnels.accept(cluster, caller.user, &call);
         }
-        let member = self.members.find(&call.cluster).await?;
-        let answer = member.relay(&call, impersonation, request, read(body).await?).await;
-        answer.map_err(|fault| Error::Member(call.cluster, fault))
+        let visit = Visit::new(self, caller)?;
+        if let Some((cluster, call)) = call.beyond(&collection(CLUSTERS)) {
+            return visit.pass_on(&cluster, &call, &[GROUP]).await;
+        }
+        let (_, call) = call.beyond(&collection(FLEETS)).ok_or(Error::NoSuchPath)?;
+        fleet::serve(visit, call).await
     }
 }
 
-async fn read(body: Body) -> Result<Bytes, Error> {
+/// The path of one of this API's resources.
+pub(crate) fn collection(resource: &str) -> String {
+    format!("{}/{resource}", api_path())
+}
+
+pub(crate) async fn read(body: Body) -> Result<Bytes, Error> {
     match Limited::new(body, BODY_LIMIT_MIB << 20).collect().await {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(Error::TooLarge(BODY_LIMIT_MIB)),

@@ -33,6 +33,17 @@ impl Selector {
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.requirements.iter().all(|requirement| Requirement::from(requirement).holds(labels))
     }
+
+    /// The requirements about one label, and the others.
+    pub fn partition(self, key: &str) -> (Self, Self) {
+        let (own, others): (Vec<_>, Vec<_>) =
+            parts(&self.text).zip(self.requirements).partition(|(_, it)| it.key == key);
+        let join = |pairs: Vec<(&str, NodeSelectorRequirement)>| {
+            let (texts, requirements): (Vec<_>, _) = pairs.into_iter().unzip();
+            Self { text: texts.join(","), requirements }
+        };
+        (join(own), join(others))
+    }
 }
 
 impl fmt::Display for Selector {
@@ -45,18 +56,22 @@ impl FromStr for Selector {
     type Err = SelectorError;
 
     fn from_str(text: &str) -> Result<Self, SelectorError> {
-        let (text, mut is_in_set) = (text.trim(), false);
-        let ends_requirement = |letter: char| {
-            is_in_set = letter == '(' || (is_in_set && letter != ')');
-            letter == ',' && !is_in_set
-        };
-        let parts = text.split(ends_requirement).filter(|_| !text.is_empty()).map(str::trim);
-        let requirements = parts.map(|part| {
+        let text = text.trim();
+        let requirements = parts(text).map(|part| {
             let fail = |cause| SelectorError { requirement: format!("{part:.80}"), cause };
             requirement(part).map_err(fail)
         });
         Ok(Self { requirements: requirements.collect::<Result<_, _>>()?, text: text.to_owned() })
     }
+}
+
+fn parts(text: &str) -> impl Iterator<Item = &str> {
+    let mut is_in_set = false;
+    let ends_requirement = move |letter: char| {
+        is_in_set = letter == '(' || (is_in_set && letter != ')');
+        letter == ',' && !is_in_set
+    };
+    text.split(ends_requirement).filter(|_| !text.is_empty()).map(str::trim)
 }
 
 fn requirement(text: &str) -> Result<NodeSelectorRequirement, String> {

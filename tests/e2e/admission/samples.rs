@@ -61,6 +61,13 @@ fn policies() -> Vec<Sample> {
             "spec.taints[0].key",
         ),
         sample(
+            "search",
+            "ResourceRegistry",
+            &json!({"targetCluster": {}, "resourceSelectors": [{"apiVersion": "v1", "kind": "Pod"}]}),
+            json!({"resourceSelectors": [{"apiVersion": "v1", "kind": ""}]}),
+            "spec.resourceSelectors[0].kind",
+        ),
+        sample(
             "remedy",
             "Remedy",
             &json!({"actions": ["TrafficControl"]}),

@@ -18,12 +18,13 @@ use k8s_openapi::{
 };
 use kube::{Client, Resource};
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Error, HubUrl, binding, put, stored_bundle};
 use crate::membership::account::{metadata, remove_if_present};
 
+const FLEET_ROLE: &str = "flotilla-fleet";
 const POLL: Duration = Duration::from_millis(100);
 
 fn api_key() -> ObjectKey {
@@ -59,9 +60,15 @@ pub(super) async fn check(client: &Client, url: &HubUrl) -> Result<(), Error> {
 pub async fn turn_on(client: &Client, url: &HubUrl) -> Result<(), Error> {
     let authority = stored_bundle(client).await?.ok_or(Error::NotInstalled)?.authority.certificate;
     let reviews = json!({"apiGroups": ["authorization.k8s.io"], "resources": ["subjectaccessreviews"], "verbs": ["create"]});
-    let role = json!({"metadata": metadata(None, NAME), "rules": [reviews]});
+    // The fleet endpoint reads and writes templates in its caller's name.
+    let names = json!({"apiGroups": [""], "resources": ["users", "groups", "serviceaccounts"], "verbs": ["impersonate"]});
+    let extras = json!({"apiGroups": ["authentication.k8s.io"], "resources": ["*"], "verbs": ["impersonate"]});
+    let role = json!({"metadata": metadata(None, NAME), "rules": [reviews, names, extras]});
     put::<ClusterRole>(client, role.clone()).await?;
     put::<ClusterRoleBinding>(client, binding("ClusterRole", &role["metadata"])).await?;
+    let (entry, everybody) = fleet_entry();
+    put::<ClusterRole>(client, entry).await?;
+    put::<ClusterRoleBinding>(client, everybody).await?;
     let service = json!({
         "metadata": metadata(Some(HUB_NAMESPACE), NAME),
         "spec": {"type": "ExternalName", "externalName": external_name(url)},
@@ -81,8 +88,23 @@ pub async fn turn_on(client: &Client, url: &HubUrl) -> Result<(), Error> {
 pub(super) async fn turn_off(client: &Client) -> Result<(), Error> {
     remove::<APIService>(client, api_key()).await?;
     remove::<Service>(client, ObjectKey::namespaced(HUB_NAMESPACE, NAME)).await?;
-    remove::<ClusterRoleBinding>(client, ObjectKey::global(NAME)).await?;
-    remove::<ClusterRole>(client, ObjectKey::global(NAME)).await
+    for name in [FLEET_ROLE, NAME] {
+        remove::<ClusterRoleBinding>(client, ObjectKey::global(name)).await?;
+        remove::<ClusterRole>(client, ObjectKey::global(name)).await?;
+    }
+    Ok(())
+}
+
+/// A role and its binding that let every user call the fleet endpoint, which checks each request itself.
+fn fleet_entry() -> (Value, Value) {
+    let (metadata, rbac) = (metadata(None, FLEET_ROLE), "rbac.authorization.k8s.io");
+    let verbs = ["get", "create", "update", "patch", "delete"];
+    let rule = json!({"apiGroups": [GROUP], "resources": ["fleets/proxy"], "verbs": verbs});
+    let everybody = json!({"apiGroup": rbac, "kind": "Group", "name": "system:authenticated"});
+    (
+        json!({"metadata": metadata, "rules": [rule]}),
+        json!({"metadata": metadata, "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": FLEET_ROLE}, "subjects": [everybody]}),
+    )
 }
 
 async fn remove<K: Resource<DynamicType = ()>>(

@@ -57,6 +57,7 @@ pub(super) fn for_users() -> [Value; 3] {
         json!({"apiGroups": ["autoscaling.karmada.io", "networking.karmada.io"], "resources": ["*"], "verbs": read}),
         json!({"apiGroups": ["multicluster.x-k8s.io"], "resources": ["serviceexports", "serviceimports"], "verbs": read}),
         json!({"apiGroups": ["work.karmada.io"], "resources": ["resourcebindings"], "verbs": read}),
+        json!({"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": read}),
         json!({"apiGroups": ["flotilla.dev"], "resources": ["rolloutpolicies", "stagedrollouts"], "verbs": read}),
     ];
     let of_commands = [

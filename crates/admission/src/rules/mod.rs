@@ -15,6 +15,7 @@ pub(crate) mod placement;
 mod propagation;
 mod quota;
 mod rebalancer;
+mod registry;
 mod remedy;
 mod resource_models;
 mod rollout;

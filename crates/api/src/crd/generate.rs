@@ -31,6 +31,7 @@ use crate::{
     rebalancer::WorkloadRebalancer,
     remedy::Remedy,
     rollout::{RolloutPolicy, StagedRollout},
+    search::ResourceRegistry,
     view::FleetView,
     work::{ClusterResourceBinding, ResourceBinding, Work},
 };
@@ -130,6 +131,7 @@ fn generate() -> Vec<CustomResourceDefinition> {
         define::<ResourceInterpreterWebhookConfiguration>(&[], category, &[]),
         define::<WorkloadRebalancer>(&[], &[], &[]),
         define::<Remedy>(&[], category, &[]),
+        define::<ResourceRegistry>(&[], &[], &[]),
         define::<ClusterCapacity>(&[], &[], &[]),
         define::<RolloutPolicy>(
             &[],

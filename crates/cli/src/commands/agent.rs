@@ -18,6 +18,9 @@ pub struct Arguments {
     /// Delete nothing on this cluster, as is wise after restoring a backup of the hub
     #[arg(long)]
     hold_deletions: bool,
+    /// Open no tunnel to the hub, even if the Cluster there allows one
+    #[arg(long)]
+    refuse_tunnel: bool,
     #[command(flatten)]
     probing: ProbingFlags,
 }
@@ -28,6 +31,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         probing: arguments.probing.probing(),
         lease_duration: arguments.lease_duration,
         hold_deletions: arguments.hold_deletions,
+        refuse_tunnel: arguments.refuse_tunnel,
     };
     Ok(flotilla_agent::run(arguments.member.config().await?, options, stopped).await?)
 }

@@ -1,4 +1,4 @@
-//! `flotilla kubeconfig`: a kubeconfig that reaches a member through the hub.
+//! `flotilla kubeconfig`: a kubeconfig that reaches a member, or the whole fleet, through the hub.
 
 use anyhow::{Context, Result, bail};
 use flotilla_runtime::within;
@@ -11,12 +11,15 @@ use crate::{
     target::Target,
 };
 
-/// Print a kubeconfig that reaches a member through the hub. It holds your credentials for the hub
+/// Print a kubeconfig that reaches a member, or the whole fleet as one cluster, through the hub. It holds your credentials for the hub
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The member cluster
-    #[arg(value_parser = cluster_name)]
-    name: String,
+    #[arg(value_parser = cluster_name, required_unless_present = "fleet")]
+    name: Option<String>,
+    /// The hub's templates and policies, together with what runs on the members
+    #[arg(long, conflicts_with = "name")]
+    fleet: bool,
     #[command(flatten)]
     hub: Target,
     #[command(flatten)]
@@ -24,10 +27,26 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let name = &arguments.name;
-    let member = flotilla_proxy::through(&proxy(&arguments.hub).await?, name);
+    let hub = proxy(&arguments.hub).await?;
+    let file = if let Some(name) = &arguments.name {
+            check_member(&hub, name).await?;
+            redirected(arguments.hub.file()?, name, &flotilla_proxy::cluster_path(name))? } else {
+            let version = within(DEADLINE, flotilla_proxy::fleet(&hub).apiserver_version()).await;
+            version
+                .context("the hub does not serve the fleet; upgrade it, and run `flotilla init`")?;
+            for_fleet(arguments.hub.file()?)? };
+    arguments.output.answer(&file, serde_saphyr::to_string(&file)?.trim_end())
+}
+
+/// The current context of `hub`, pointed at the fleet endpoint.
+pub(super) fn for_fleet(hub: Kubeconfig) -> Result<Kubeconfig> {
+    redirected(hub, "fleet", &flotilla_proxy::fleet_path())
+}
+
+async fn check_member(hub: &kube::Client, name: &str) -> Result<()> {
+    let member = flotilla_proxy::through(hub, name);
     if let Err(error) = within(DEADLINE, member.apiserver_version()).await {
-        // An outage passes and rights can be granted, but an unknown or a pull cluster is a mistake.
+        // An outage passes and rights can be granted, but an unknown cluster, or one with no tunnel, is a mistake.
         let is_mistake = error.status().is_some_and(|status| matches!(status.code, 400 | 404));
         let complaint = complaint(name, &error.into());
         if is_mistake {
@@ -35,21 +54,26 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         }
         warn(complaint);
     }
-    let file = redirected(arguments.hub.file()?, name);
-    let mut file = file.context("the kubeconfig's context names no server")?;
-    anchor_paths(&mut file).context("cannot find the current folder")?;
-    arguments.output.answer(&file, serde_saphyr::to_string(&file)?.trim_end())
+    Ok(())
 }
 
-/// Only the current context of `hub`, renamed and pointed at the member.
-fn redirected(hub: Kubeconfig, name: &str) -> Option<Kubeconfig> {
+fn redirected(hub: Kubeconfig, name: &str, path: &str) -> Result<Kubeconfig> {
+    let mut file =
+        only_context(hub, name, path).context("the kubeconfig's context names no server")?;
+    anchor_paths(&mut file).context("cannot find the current folder")?;
+    Ok(file)
+}
+
+/// Only the current context of `hub`, renamed and pointed at a path of its server.
+fn only_context(hub: Kubeconfig, name: &str, path: &str) -> Option<Kubeconfig> {
     let current = hub.current_context?;
     let mut context = hub.contexts.into_iter().find(|context| context.name == current)?;
     let chosen = context.context.as_mut()?;
     let user = hub.auth_infos.into_iter().find(|user| Some(&user.name) == chosen.user.as_ref());
     let mut cluster = hub.clusters.into_iter().find(|cluster| cluster.name == chosen.cluster)?;
     let server = cluster.cluster.as_mut()?.server.as_mut()?;
-    *server = format!("{}{}", server.trim_end_matches('/'), flotilla_proxy::cluster_path(name));
+    let root = server.trim_end_matches('/').trim_end_matches(&flotilla_proxy::fleet_path());
+    *server = format!("{root}{path}");
     for field in [&mut chosen.cluster, &mut cluster.name, &mut context.name] {
         name.clone_into(field);
     }
@@ -110,7 +134,12 @@ mod tests {
             "clusters": [{"name": "east", "cluster": {"server": server, "tls-server-name": "hq"}}],
             "users": [{"name": "ann", "user": {"token": "b"}}],
         });
-        assert_eq!(json!(redirected(file.unwrap(), "east")), expected);
+        assert_eq!(
+            json!(
+                redirected(file.unwrap(), "east", &flotilla_proxy::cluster_path("east")).unwrap()
+            ),
+            expected
+        );
     }
 
     #[test]

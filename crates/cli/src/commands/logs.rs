@@ -11,7 +11,10 @@ use flotilla_runtime::RequestError;
 use futures::{AsyncBufRead, AsyncBufReadExt};
 use kube::api::LogParams;
 
-use crate::{container::ContainerName, duration, member::Member};
+use crate::{
+    container::{Container, ContainerName},
+    duration,
+};
 
 /// Print the logs of a container on a member
 #[derive(clap::Args)]
@@ -34,16 +37,13 @@ pub struct Arguments {
     /// Begin each line with its time
     #[arg(long)]
     timestamps: bool,
-    #[command(flatten)]
-    member: Member,
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let print = async |member: kube::Client| {
-        let (pods, container) = arguments.container.resolve(&member).await?;
+    let print = async |Container { member, pods, pod, name }| {
         let seconds = |since: Duration| since.as_millis().div_ceil(1000).try_into().ok();
         let parameters = LogParams {
-            container: Some(container),
+            container: Some(name),
             follow: arguments.follow,
             previous: arguments.previous,
             tail_lines: arguments.tail.filter(|count| *count >= 0),
@@ -51,10 +51,10 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             timestamps: arguments.timestamps,
             ..LogParams::default()
         };
-        let logs = member.request_stream(pods.logs(&arguments.container.pod, &parameters)?);
+        let logs = member.request_stream(pods.logs(&pod, &parameters)?);
         copy(logs.await.map_err(RequestError::from)?).await
     };
-    arguments.member.with(print).await
+    arguments.container.with(print).await
 }
 
 /// Prints bytes as they come, until they end or nobody is reading.

@@ -151,6 +151,8 @@ async fn federate(fleet: &Fleet, arguments: &Arguments) -> Result<()> {
     proxy::turn_on(&hub, &url).await?;
     let served = proxy::served(&hub, PATIENCE).await;
     served.with_context(|| format!("the hub's log is {}", fleet.log(HUB).display()))?;
+    let whole = super::kubeconfig::for_fleet(connect::file(Some(&kubeconfig))?)?;
+    fleet.write_fleet_kubeconfig(&serde_saphyr::to_string(&whole)?)?;
     describe(fleet, arguments);
 
     if arguments.demo {
@@ -222,6 +224,7 @@ fn describe(fleet: &Fleet, arguments: &Arguments) {
     }
     if members > 0 {
         say("Each member's kubeconfig is next to the hub's, such as member1.kubeconfig.");
+        say("With fleet.kubeconfig, kubectl also sees the members' pods, logs and nodes.");
     }
 }
 

@@ -140,6 +140,11 @@ impl Fleet {
         self.folder.kubeconfig(HUB)
     }
 
+    /// Saves the kubeconfig of the fleet endpoint beside the hub's.
+    pub fn write_fleet_kubeconfig(&self, text: &str) -> Result<(), Error> {
+        crate::folder::write_private(&self.folder.kubeconfig(crate::folder::WHOLE_FLEET), text)
+    }
+
     /// The member clusters, in order.
     pub fn members(&self) -> &[Member] {
         &self.members

@@ -222,8 +222,11 @@ impl<'a> Progress<'a> {
             {
                 // Nothing waits for it now, but a cluster that comes later will.
                 let unpassed = self.status.stages.split_off(index);
+                let leaving = self.status.clusters.split_off(sites.len());
                 self.complete(target);
                 self.status.stages.extend(unpassed);
+                self.status.clusters.extend(leaving);
+                self.align(sites);
                 if sites.is_empty() {
                     self.status.message = format!("Revision {target} has no cluster to go to.");
                 }

@@ -116,12 +116,13 @@ fn staging(
         status.stages.iter().find(|it| it.name == name && it.revision == status.revision)
     };
     let is_tried = |name: &str| passed(name).is_some_and(|it| !it.skipped);
-    let stages = policy.spec.stages.iter().filter(|it| !is_tried(&it.name)).map(|stage| Stage {
-        name: stage.name.clone(),
-        clusters: clusters(&stage.name),
-        requires_approval: stage.requires_approval,
-        soak_seconds: stage.soak_seconds.unwrap_or_default(),
-    });
+    let stages =
+        policy.spec.stages.iter().filter(|it| passed(&it.name).is_none()).map(|stage| Stage {
+            name: stage.name.clone(),
+            clusters: clusters(&stage.name),
+            requires_approval: stage.requires_approval,
+            soak_seconds: stage.soak_seconds.unwrap_or_default(),
+        });
     let mut stages: Vec<Stage> = stages.collect();
     // A stage with no cluster is skipped, but its approval guards those that follow.
     stages

@@ -103,17 +103,21 @@ impl IntoResponse for Unauthenticated {
 
 /// An error as API servers give it, which kubectl shows.
 pub fn failure(code: StatusCode, message: &str) -> Response {
+    (code, Json(status(code, message))).into_response()
+}
+
+/// The body of a [`failure`].
+pub fn status(code: StatusCode, message: &str) -> serde_json::Value {
     let reason = match code {
         StatusCode::PAYLOAD_TOO_LARGE => "RequestEntityTooLarge".to_owned(),
         StatusCode::INTERNAL_SERVER_ERROR => "InternalError".to_owned(),
         StatusCode::GATEWAY_TIMEOUT => "Timeout".to_owned(),
         _ => code.canonical_reason().unwrap_or_default().replace(' ', ""),
     };
-    let status = json!({
+    json!({
         "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
         "code": code.as_u16(), "reason": reason, "message": message,
-    });
-    (code, Json(status)).into_response()
+    })
 }
 
 /// Recognises one API server's requests. Clones share everything.

@@ -156,6 +156,20 @@ fn any_edit_that_comes_with_the_policy_is_staged() {
 }
 
 #[test]
+fn a_cluster_that_is_being_left_passes_no_stage_meanwhile() {
+    rolled_out(&UNITS, &[&app("web", "1")], |s, _| {
+        s.apply(&[&sending_to(&divided(&["member2"]))]);
+        s.apply(&[&app("web", BAD_IMAGE)]);
+
+        for cluster in ["member1", "member2"] {
+            s.change(&flotilla_simulator::Change::Apply(sending_to(&divided(&[cluster]))));
+            s.wait(std::time::Duration::from_secs(1)).unwrap();
+        }
+        assert_eq!(s.images("web")[1], "1");
+    });
+}
+
+#[test]
 fn a_copy_that_was_leaving_stays_if_the_workload_returns_to_it() {
     for (unit, seed) in UNITS.into_iter().flat_map(|unit| (0..4).map(move |seed| (unit, seed))) {
         let mut s = Scenario::with(seed, Flags::default());

@@ -14,8 +14,8 @@ use kube::api::AttachParams;
 
 use self::terminal::RawMode;
 use crate::{
-    container::ContainerName,
-    member::{DEADLINE, Member},
+    container::{Container, ContainerName},
+    member::DEADLINE,
     output::warn,
 };
 
@@ -30,8 +30,7 @@ pub struct Arguments {
     /// Give the command a terminal
     #[arg(short, long, requires = "stdin")]
     tty: bool,
-    #[command(flatten)]
-    member: Member,
+
     /// The command and its arguments
     #[arg(last = true, required = true)]
     command: Vec<String>,
@@ -42,15 +41,11 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     if arguments.tty && !tty {
         warn("standard input is not a terminal, so the command gets none");
     }
-    let execute = async |member: kube::Client| {
-        let (pods, container) = arguments.container.resolve(&member).await?;
+    let execute = async |Container { member, pods, pod, name }| {
         // A terminal has one output.
-        let streams = AttachParams::default()
-            .container(container)
-            .stdin(arguments.stdin)
-            .stderr(!tty)
-            .tty(tty);
-        let request = pods.exec(&arguments.container.pod, &arguments.command, &streams)?;
+        let streams =
+            AttachParams::default().container(name).stdin(arguments.stdin).stderr(!tty).tty(tty);
+        let request = pods.exec(&pod, &arguments.command, &streams)?;
         let connection = within(DEADLINE, member.connect(request)).await?;
         // Caught, so that the terminal is restored.
         let stopped = flotilla_runtime::shutdown_signal()?;
@@ -60,5 +55,5 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
             () = stopped => bail!("interrupted; the command may still be running"),
         }
     };
-    arguments.member.with(execute).await
+    arguments.container.with(execute).await
 }

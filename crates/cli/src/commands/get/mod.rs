@@ -1,12 +1,14 @@
-//! `flotilla get`: lists a kind on every member at once.
+//! `flotilla get`: lists objects on every member at once.
 
 mod query;
 mod sheet;
+mod watch;
 
 use std::{collections::BTreeMap, pin::pin, time::Duration};
 
-use anyhow::{Result, bail, ensure};
-use flotilla_api::{Metadata, cluster::ClusterSyncMode};
+use anyhow::{Context, Result, bail, ensure};
+use flotilla_api::keys;
+use flotilla_proxy::{in_fleet, visible_members};
 use futures::{Stream, StreamExt};
 use kube::Client;
 use serde_json::{Value, json};
@@ -23,8 +25,6 @@ use crate::{
     target::Target,
 };
 
-/// Says where an object in JSON or YAML was read.
-const CLUSTER_ANNOTATION: &str = "flotilla.dev/cluster";
 /// Each takes two connections at first, and many systems allow a process 256 files.
 const MOST_AT_ONCE: usize = 100;
 /// Answers within this time are sorted and aligned together. Later ones are printed as they come.
@@ -35,10 +35,12 @@ const GATHERING: Duration = Duration::from_secs(2);
 /// A member that fails is reported, the others are listed, and the exit status is 1.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Such as pods, deploy, deployments.apps or pod/web
-    kind: String,
-    /// Only objects of this name
-    name: Option<String>,
+    /// Kinds and then any names, such as `deploy,svc web`, or objects, such as `pod/web-0 svc/web`
+    #[arg(required = true, value_name = "KIND[/NAME]")]
+    words: Vec<String>,
+    /// Go on to print each change, to one kind
+    #[arg(short, long)]
+    watch: bool,
     /// The objects' namespace [default: that of the kubeconfig's context]
     #[arg(short, long, value_parser = namespace_name)]
     namespace: Option<String>,
@@ -48,7 +50,7 @@ pub struct Arguments {
     /// Only objects with these labels, such as app=web
     #[arg(short = 'l', long)]
     selector: Option<String>,
-    /// Only this member; may be repeated [default: every push member]
+    /// Only this member; may be repeated [default: every member that you can see]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = cluster_name)]
     cluster: Vec<String>,
     /// The form of the answer [default: a table]
@@ -95,54 +97,89 @@ impl Tally {
         self.found += answer.entries.len();
         Some((cluster, answer))
     }
+
+    fn judge(&self, query: &Query, asked: usize) -> Result<()> {
+        let Self { failed, serving, found } = *self;
+        ensure!(failed == 0, "{failed} of {} could not be read", count(asked, "cluster"));
+        ensure!(serving > 0, "no cluster that was asked serves the kind {:?}", query.kind);
+        match &query.name {
+            Some(name) if found == 0 => {
+                bail!("no cluster that was asked has {}/{name}", query.kind)
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let query = Query::of(&arguments)?;
+    let queries = Query::all_of(&arguments)?;
     let hub = proxy(&arguments.hub).await?;
-    let clusters = members(&hub, arguments.cluster).await?;
-    let ask = async |cluster: &String| {
-        (cluster.clone(), query.ask(&flotilla_proxy::through(&hub, cluster)).await)
-    };
-    let mut tally = Tally::default();
-    let answers = (futures::stream::iter(&clusters).map(ask).buffer_unordered(MOST_AT_ONCE))
-        .filter_map(|(cluster, outcome)| std::future::ready(tally.take(cluster, outcome)));
-    match arguments.output {
-        Some(Output::Json) => say(serde_json::to_string_pretty(&list(answers.collect().await))?),
-        Some(Output::Yaml) => {
-            say(serde_saphyr::to_string(&list(answers.collect().await))?.trim_end());
-        }
-        Some(Output::Name) => names(&answers.collect().await).for_each(say),
-        wide => {
-            let sheet = Sheet::new(wide.is_some(), arguments.all_namespaces);
-            tabulate(answers, sheet, say).await;
+    let clusters = members(&hub, &arguments).await?;
+    if let Some(query) = queries.first().filter(|_| arguments.watch) {
+        return watch::run(&hub, &clusters, query, &arguments).await;
+    }
+    let (mut tallies, mut items, mut is_after_table) = (Vec::new(), Vec::new(), false);
+    for query in &queries {
+        let ask =
+            async |cluster: &String| (cluster.clone(), query.ask(&in_fleet(&hub, cluster)).await);
+        let tally = tallies.push_mut(Tally::default());
+        let answers = (futures::stream::iter(&clusters).map(ask).buffer_unordered(MOST_AT_ONCE))
+            .filter_map(|(cluster, outcome)| std::future::ready(tally.take(cluster, outcome)));
+        match arguments.output {
+            Some(Output::Json | Output::Yaml) => items.extend(objects(answers.collect().await)),
+            Some(Output::Name) => names(&answers.collect().await).for_each(say),
+            wide => {
+                let mut gap = is_after_table.then_some("\n");
+                let print = |lines| {
+                    say(format_args!("{}{lines}", gap.take().unwrap_or_default()));
+                    is_after_table = true;
+                };
+                tabulate(answers, Sheet::new(wide.is_some(), arguments.all_namespaces), print)
+                    .await;
+            }
         }
     }
+    print_data(
+        arguments.output,
+        &json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": items}),
+    )?;
+    for (query, tally) in queries.iter().zip(&tallies) {
+        tally.judge(query, clusters.len())?;
+    }
+    if tallies.iter().all(|it| it.found == 0) {
+        note("Nothing was found.");
+    }
+    Ok(())
+}
 
-    let Tally { failed, serving, found } = tally;
-    ensure!(failed == 0, "{failed} of {} could not be read", count(clusters.len(), "cluster"));
-    match &query.name {
-        _ if serving == 0 => bail!("no cluster that was asked serves the kind {:?}", query.kind),
-        Some(name) if found == 0 => bail!("no cluster that was asked has {}/{name}", query.kind),
-        None if found == 0 => note("Nothing was found."),
+/// Prints it if the output is JSON or YAML.
+fn print_data(output: Option<Output>, data: &Value) -> Result<()> {
+    match output {
+        Some(Output::Json) => say(serde_json::to_string_pretty(data)?),
+        Some(Output::Yaml) => say(serde_saphyr::to_string(data)?.trim_end()),
         _ => {}
     }
     Ok(())
 }
 
-/// Those that were named, which takes no right to list Clusters, or else every push member.
-async fn members(hub: &Client, mut named: Vec<String>) -> Result<Vec<String>> {
+/// Those that were named, or else all that the caller can see.
+async fn members(hub: &Client, arguments: &Arguments) -> Result<Vec<String>> {
+    let mut named = arguments.cluster.clone();
     if named.is_empty() {
-        for cluster in super::status::clusters(hub).await? {
-            let name = cluster.metadata.name();
-            if cluster.spec.sync_mode == ClusterSyncMode::Pull {
-                warn(format_args!("{name} is left out: the proxy cannot reach a pull member"));
+        let namespace = arguments.namespace.as_deref().unwrap_or(hub.default_namespace());
+        let visible = visible_members(hub, Some(namespace).filter(|_| !arguments.all_namespaces));
+        for member in visible.await.context("cannot find the members")? {
+            if member.is_closed {
+                warn(format_args!(
+                    "{} is left out: it is a pull member with no tunnel",
+                    member.name
+                ));
             } else {
-                named.push(name.to_owned());
+                named.push(member.name);
             }
         }
     }
-    ensure!(!named.is_empty(), "no push member has joined");
+    ensure!(!named.is_empty(), "there is no member that you can read");
     named.sort();
     named.dedup();
     Ok(named)
@@ -175,16 +212,17 @@ fn short_name(object: &Value) -> String {
     one_line(&format!("{kind}{}/{}", group.unwrap_or_default(), text("/metadata/name")))
 }
 
-fn list(answers: BTreeMap<String, Answer>) -> Value {
+/// Each names its cluster in an annotation.
+fn objects(answers: BTreeMap<String, Answer>) -> Vec<Value> {
     let mut items = Vec::new();
     for (cluster, answer) in answers {
-        let marked = json!({"metadata": {"managedFields": null, "annotations": {CLUSTER_ANNOTATION: cluster}}});
+        let marked = json!({"metadata": {"managedFields": null, "annotations": {keys::CLUSTER_LABEL: cluster}}});
         for mut entry in answer.entries {
             json_patch::merge(&mut entry.object, &marked);
             items.push(entry.object);
         }
     }
-    json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": items})
+    items
 }
 
 #[cfg(test)]

@@ -42,6 +42,15 @@ impl Sheet {
         (!new.is_empty()).then(|| new.join("\n"))
     }
 
+    /// Forgets the rows that have been printed, all but their widths.
+    pub(super) fn compact(&mut self) {
+        let widest = |column: usize| {
+            let cells = self.rows.iter().filter_map(|row| row.get(column));
+            cells.max_by_key(|it| it.chars().count()).cloned().unwrap_or_default()
+        };
+        self.rows = vec![(0..self.header.len()).map(widest).collect()];
+    }
+
     fn add_rows(&mut self, cluster: &str, answer: &Answer) {
         for entry in &answer.entries {
             let mut cells = vec![("CLUSTER".to_owned(), cluster.to_owned())];
@@ -95,6 +104,7 @@ pub(super) mod tests {
         Answer {
             columns: from_value(columns.iter().map(column).collect()).unwrap(),
             entries: from_value(rows.iter().map(entry).collect()).unwrap(),
+            ..Answer::default()
         }
     }
 

@@ -3,6 +3,7 @@
 use flotilla_api::{Metadata, cluster::ClusterSyncMode, names};
 use flotilla_autoscaler::load::{Answer, Metric, Survey};
 use flotilla_planner::{Binding, Stored, binding_id};
+use flotilla_proxy::{Members, Unreachable};
 use flotilla_runtime::{ObjectKey, RequestError, with_causes};
 use futures::future::join_all;
 use k8s_openapi::api::autoscaling::v2::MetricSpec;
@@ -21,8 +22,8 @@ use crate::state::Hub;
 enum Silence {
     #[error("it is not ready")]
     NotReady,
-    #[error("the hub cannot reach a cluster in pull mode")]
-    Pull,
+    #[error(transparent)]
+    Pull(Unreachable),
     #[error("the hub is not connected to it")]
     Unconnected,
     #[error("it has no copy yet")]
@@ -70,7 +71,8 @@ impl Inquiry<'_> {
         let cluster = self.hub.clusters.get(&ObjectKey::global(name));
         let cluster = cluster.filter(|cluster| cluster.is_ready()).ok_or(Silence::NotReady)?;
         if cluster.spec.sync_mode == ClusterSyncMode::Pull {
-            return Err(Silence::Pull);
+            let member = self.hub.directory.find(name).await.map_err(Silence::Pull)?;
+            return Ok(member.client().clone());
         }
         // A new leader connects to its members while it makes its first passes.
         let connected = async {

@@ -133,6 +133,8 @@ fn roles(cluster: &str, services: &BTreeSet<String>) -> [(ObjectKey, Value); 3] 
         json!({"apiGroups": ["cluster.karmada.io"], "resources": ["clusters"], "resourceNames": own, "verbs": READ}),
         json!({"apiGroups": ["cluster.karmada.io"], "resources": ["clusters/status"], "resourceNames": own, "verbs": ["get", "patch"]}),
         json!({"apiGroups": ["flotilla.dev"], "resources": ["clustercapacities"], "resourceNames": own, "verbs": ["get", "list", "watch", "create", "patch"]}),
+        // The hub itself decides whether a tunnel is allowed.
+        json!({"apiGroups": [flotilla_proxy::GROUP], "resources": ["tunnels/proxy"], "resourceNames": own, "verbs": ["get"]}),
         json!({"apiGroups": ["config.karmada.io"], "resources": interpreters, "verbs": READ}),
         json!({"apiGroups": ["certificates.k8s.io"], "resources": ["certificatesigningrequests"], "verbs": ["create", "get"]}),
     ];

@@ -1,0 +1,181 @@
+//! A list's selectors, as each source has to be given them.
+
+use flotilla_api::keys::CLUSTER_LABEL;
+use lifted::selectors::Selector;
+use url::form_urlencoded;
+
+use super::{
+    json::Json,
+    names::{ANY_CLUSTER, unqualified},
+    rewrite::SUBJECTS,
+};
+use crate::{call::Call, error::Error};
+
+const NAME: &str = "metadata.name";
+/// The other fields whose values the fleet may qualify.
+const REFERENCES: [&str; 3] = ["spec.nodeName", "involvedObject.name", "regarding.name"];
+/// An Event about a copy gets its template's.
+const SUBJECT_UIDS: [&str; 2] = ["involvedObject.uid", "regarding.uid"];
+
+/// By either of these a Job selects its pods. Those of a copy are shown with the template's UID.
+pub(super) const JOB_LABELS: [&str; 2] = ["batch.kubernetes.io/controller-uid", "controller-uid"];
+
+/// The first value of a query's parameter, unless it is empty.
+pub(super) fn parameter(call: &Call, name: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(call.uri.query()?.as_bytes());
+    pairs
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into_owned())
+        .filter(|it| !it.is_empty())
+}
+
+pub(super) fn flag(call: &Call, name: &str) -> bool {
+    parameter(call, name).is_some_and(|it| it != "0" && !it.eq_ignore_ascii_case("false"))
+}
+
+pub(super) fn number(call: &Call, name: &str) -> Result<Option<u64>, Error> {
+    let parsed = parameter(call, name).map(|it| it.parse::<i64>()).transpose();
+    let parsed = parsed.map_err(|_| Error::Invalid(format!("{name} must be a whole number")))?;
+    Ok(parsed.and_then(|it| u64::try_from(it).ok()).filter(|it| *it > 0))
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Selection {
+    pub(super) labels: String,
+    /// What is asked of [`JOB_LABELS`], which can be told only once an object has been rewritten.
+    jobs: Vec<Selector>,
+    /// What is asked of [`CLUSTER_LABEL`], which no member's object really has.
+    clusters: Option<Selector>,
+    /// As they came.
+    fields: Vec<String>,
+    is_qualified: bool,
+}
+
+impl Selection {
+    /// `is_qualified` if the client sees [qualified](super::names) names.
+    pub(super) fn new(labels: String, fields: &str, is_qualified: bool) -> Result<Self, Error> {
+        let fields = fields.split(',').filter(|it| !it.is_empty()).map(str::to_owned).collect();
+        let mut selection = Self { labels, fields, is_qualified, ..Self::default() };
+        for key in [CLUSTER_LABEL].into_iter().chain(JOB_LABELS) {
+            if is_qualified && selection.labels.contains(key) {
+                let whole = selection.labels.parse::<Selector>();
+                let (own, rest) =
+                    whole.map_err(|it| Error::Invalid(it.to_string()))?.partition(key);
+                selection.labels = rest.to_string();
+                if key == CLUSTER_LABEL {
+                    selection.clusters = Some(own);
+                } else {
+                    selection.jobs.push(own);
+                }
+            }
+        }
+        Ok(selection)
+    }
+
+    pub(super) fn narrow_to(&mut self, name: &str) {
+        let escaped = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        self.fields.push(format!("{NAME}={escaped}"));
+    }
+
+    /// Whether it names an object of the hub.
+    pub(super) fn is_for_hub(&self) -> bool {
+        let is_plain_name =
+            |(field, sign, value)| (field, sign) == (NAME, "=") && unqualified(value).is_none();
+        self.is_qualified && self.clusters.is_none() && self.terms().any(is_plain_name)
+    }
+
+    /// Whether an object, as the fleet shows it, meets what its source could not be asked for.
+    pub(super) fn admits(&self, object: &mut Json) -> bool {
+        let mut terms = self.terms().filter(|_| self.is_qualified);
+        let is_about_another = terms.any(|(field, sign, uid)| {
+            SUBJECT_UIDS.contains(&field)
+                && sign == "="
+                && SUBJECTS
+                    .iter()
+                    .all(|it| object.get::<String>(&[it, "uid"]).is_none_or(|it| it != uid))
+        });
+        !is_about_another
+            && self
+                .jobs
+                .iter()
+                .all(|it| it.matches(&object.get(&["metadata", "labels"]).unwrap_or_default()))
+    }
+
+    /// The field selector for a member or the hub, unless nothing there can match.
+    pub(super) fn fields_on(&self, cluster: Option<&str>) -> Option<String> {
+        let labels =
+            cluster.map(|it| (CLUSTER_LABEL.to_owned(), it.to_owned())).into_iter().collect();
+        if self.clusters.as_ref().is_some_and(|it| !it.matches(&labels)) {
+            return None;
+        }
+        let mut kept = Vec::new();
+        for text in &self.fields {
+            let Some((field, sign, value)) = term(text).filter(|_| self.is_qualified) else {
+                kept.push(text.clone());
+                continue;
+            };
+            let named = unqualified(value).filter(|_| field == NAME || REFERENCES.contains(&field));
+            let is_elsewhere = match (named, cluster) {
+                (Some((name, at)), Some(cluster)) if at == cluster || at == ANY_CLUSTER => {
+                    kept.push(format!("{field}{sign}{name}"));
+                    continue;
+                }
+                (Some(_), _) => true,
+                (None, Some(_)) if SUBJECT_UIDS.contains(&field) && sign == "=" => continue,
+                (None, cluster) => field == NAME && cluster.is_some(),
+            };
+            match (is_elsewhere, sign) {
+                (true, "=") => return None,
+                (true, _) => {}
+                (false, _) => kept.push(text.clone()),
+            }
+        }
+        Some(kept.join(","))
+    }
+
+    fn terms(&self) -> impl Iterator<Item = (&str, &'static str, &str)> {
+        self.fields.iter().filter_map(|it| term(it))
+    }
+}
+
+fn term(text: &str) -> Option<(&str, &'static str, &str)> {
+    let (field, value) = text.split_once('=')?;
+    Some(match field.strip_suffix('!') {
+        Some(field) => (field, "!=", value),
+        None => (field, "=", value.strip_prefix('=').unwrap_or(value)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For the hub, `east` and `west`. A source that is not asked has `-`.
+    fn asked(labels: &str, fields: &str) -> [String; 3] {
+        let selection = Selection::new(labels.to_owned(), fields, true).unwrap();
+        [None, Some("east"), Some("west")].map(|it| selection.fields_on(it).unwrap_or("-".into()))
+    }
+
+    #[test]
+    fn a_qualified_name_is_asked_only_of_its_cluster() {
+        assert_eq!(asked("", "metadata.name==a@east"), ["-", "metadata.name=a", "-"]);
+        assert_eq!(asked("", "metadata.name=a@*"), ["-", "metadata.name=a", "metadata.name=a"]);
+        assert_eq!(asked("", "metadata.name=a"), ["metadata.name=a", "-", "-"]);
+        assert_eq!(
+            asked("", "spec.nodeName!=n@east,x=a@b"),
+            ["x=a@b", "spec.nodeName!=n,x=a@b", "x=a@b"]
+        );
+        assert_eq!(
+            asked("", "involvedObject.uid=1,broken"),
+            ["involvedObject.uid=1,broken", "broken", "broken"]
+        );
+    }
+
+    #[test]
+    fn the_cluster_label_chooses_sources() {
+        let labels = "app in (a, b),flotilla.dev/cluster in (west, north)";
+        assert_eq!(asked(labels, ""), ["-", "-", ""]);
+        assert_eq!(asked("!flotilla.dev/cluster", ""), ["", "-", "-"]);
+        assert_eq!(Selection::new(labels.to_owned(), "", true).unwrap().labels, "app in (a, b)");
+    }
+}

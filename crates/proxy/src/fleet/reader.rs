@@ -1,0 +1,280 @@
+//! Reading one source for one inquiry.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use http::HeaderMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use serde::Deserialize;
+use serde_json::Value;
+use url::form_urlencoded::Serializer;
+
+use super::{
+    cursor::Position,
+    inquiry::{Inquiry, Source, View},
+    json::Json,
+    lineage::{Ancestry, Descent, Lineage, Reference},
+    printer::{Form, Item},
+    rewrite::{Rewriter, SOURCE_ANNOTATION, SUBJECTS, parse_reference},
+};
+use crate::{
+    Member,
+    error::{Error, MemberFault},
+    visit::HUB,
+};
+
+/// Where a page begins.
+#[derive(Clone, Copy)]
+pub(super) enum Start<'a> {
+    Now,
+    /// At the first object, as it was at this version.
+    Version(&'a str),
+    Continuing(&'a str),
+}
+
+/// Some of a list, as the caller may see it.
+pub(super) struct Page {
+    pub(super) items: Vec<Item>,
+    pub(super) columns: Arc<[Value]>,
+    pub(super) position: Position,
+    /// The source's own continue token, if there is more.
+    pub(super) next: Option<String>,
+}
+
+/// A list or a Table.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Listing {
+    #[serde(default)]
+    pub(super) metadata: ListMeta,
+    items: Option<Vec<Json>>,
+    column_definitions: Option<Vec<Value>>,
+    rows: Option<Vec<Row>>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    cells: Vec<Value>,
+    object: Json,
+}
+
+pub(super) struct Reader {
+    inquiry: Arc<Inquiry>,
+    pub(super) source: Source,
+    pub(super) lineage: Lineage,
+    is_lent: bool,
+    /// The member has yet to say whether the caller has rights of their own.
+    may_fall_back: bool,
+    member: Option<Arc<Member>>,
+    /// A watch has them only in its first event.
+    columns: Arc<[Value]>,
+}
+
+impl Reader {
+    /// One that continues from a `position` reads with the same rights as before.
+    pub(super) fn new(
+        inquiry: Arc<Inquiry>,
+        source: Source,
+        position: Option<&Position>,
+    ) -> Result<Self, Error> {
+        let is_lent = position.map_or(!source.is_own, |it| it.is_lent);
+        if !(if is_lent { source.is_lent } else { source.is_own }) {
+            return Err(Error::Expired("your rights have changed"));
+        }
+        Ok(Self {
+            lineage: Lineage::within(inquiry.target.namespace.clone()),
+            may_fall_back: position.is_none() && source.is_lent,
+            inquiry,
+            source,
+            is_lent,
+            member: None,
+            columns: Arc::default(),
+        })
+    }
+
+    pub(super) fn is_lent(&self) -> bool {
+        self.is_lent
+    }
+
+    pub(super) fn blame(&self, fault: MemberFault) -> Error {
+        Error::Member(self.source.name().unwrap_or(HUB).to_owned(), fault)
+    }
+
+    pub(super) async fn page(&mut self, size: usize, start: Start<'_>) -> Result<Page, Error> {
+        let limit = size.to_string();
+        let mut parameters = vec![("limit", &*limit)];
+        parameters.extend_from_slice(&match start {
+            Start::Now | Start::Version("") => Vec::new(),
+            Start::Version(version) => {
+                vec![("resourceVersion", version), ("resourceVersionMatch", "Exact")]
+            }
+            Start::Continuing(token) => vec![("continue", token)],
+        });
+        let (member, uri, accept) =
+            (self.member().await?, self.uri(&parameters), self.inquiry.form.accept());
+        let mut answer = member.read::<Listing>(&uri, accept, &self.identity()).await;
+        if self.may_fall_back
+            && !self.is_lent
+            && answer.as_ref().is_err_and(|it| it.code() == Some(403))
+        {
+            self.is_lent = true;
+            answer = member.read(&uri, accept, &self.identity()).await;
+        }
+        let mut listing = answer.map_err(|fault| self.blame(fault))?;
+        self.may_fall_back = false;
+        self.lineage.is_bulk = true;
+        let ListMeta { resource_version, continue_, .. } = std::mem::take(&mut listing.metadata);
+        let mut items = Vec::new();
+        for mut item in self.items_of(listing) {
+            if self.show(&mut item).await?.0 == Descent::Placed {
+                items.push(item);
+            }
+        }
+        let position =
+            Position { version: resource_version.unwrap_or_default(), is_lent: self.is_lent };
+        Ok(Page {
+            items,
+            columns: self.columns.clone(),
+            position,
+            next: continue_.filter(|it| !it.is_empty()),
+        })
+    }
+
+    /// Each watch uses the member's credentials or its tunnel as they are then.
+    pub(super) async fn watch(&mut self, version: &str) -> Result<Body, Error> {
+        (self.member, self.lineage.is_bulk) = (None, false);
+        let uri = self.uri(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", version),
+        ]);
+        let opened =
+            self.member().await?.open(&uri, self.inquiry.form.accept(), &self.identity()).await;
+        opened.map_err(|fault| self.blame(fault))
+    }
+
+    /// Lets the next read find the member anew.
+    pub(super) fn disconnect(&mut self) {
+        self.member = None;
+    }
+
+    /// The object in a watch's event, or in the answer about one object.
+    pub(super) fn item_of(&mut self, mut answer: Json) -> Option<Item> {
+        if self.inquiry.form.is_table() && answer.get::<String>(&["kind"])? == "Table" {
+            return self.items_of(answer.get(&[])?).pop();
+        }
+        Some(self.item(answer, Vec::new()))
+    }
+
+    /// Makes an item what the caller sees. Gives whether they may see it, and its UID.
+    pub(super) async fn show(&mut self, item: &mut Item) -> Result<(Descent, String), Error> {
+        let (inquiry, Some(cluster)) = (self.inquiry.clone(), item.cluster.clone()) else {
+            let is_wanted = self.inquiry.selection.admits(&mut item.object);
+            return Ok((if is_wanted { Descent::Placed } else { Descent::Foreign }, String::new()));
+        };
+        let own = item
+            .object
+            .get::<Ancestry>(&["metadata"])
+            .ok_or_else(|| self.blame(MemberFault::Garbled))?;
+        let (own, member) = (Arc::new(own), self.member().await?);
+        self.lineage.needs_all = self.is_lent;
+        let mut descent = Descent::Placed;
+        if self.is_lent {
+            descent = self.descent(&member, item, &own).await.map_err(|fault| self.blame(fault))?;
+        }
+        let is_hidden = match &inquiry.view {
+            View::Member(_) => false,
+            View::Registered(registration) => {
+                item.object.set(&["metadata", "annotations", SOURCE_ANNOTATION], &cluster);
+                let spaces = registration.clusters.get(&*cluster).zip(own.namespace.as_ref());
+                spaces.is_some_and(|(all, own)| !all.contains("") && !all.contains(own))
+            }
+            View::Fleet => {
+                let (lineage, kind) = (&mut self.lineage, &*inquiry.kind);
+                let mut rewriter = Rewriter { member: &member, lineage, cluster: &cluster, kind };
+                rewriter.show(item, &own).await.map_err(|fault| self.blame(fault))?;
+                // Its template stands for a copy, unless that is the pod itself.
+                (own.origin.is_some() && kind != "Pod")
+                    || !inquiry.selection.admits(&mut item.object)
+            }
+        };
+        Ok((if is_hidden { Descent::Foreign } else { descent }, own.uid.clone()))
+    }
+
+    /// An Event or a measurement belongs to whatever it is about.
+    async fn descent(
+        &mut self,
+        member: &Member,
+        item: &mut Item,
+        own: &Arc<Ancestry>,
+    ) -> Result<Descent, MemberFault> {
+        let subject = match &*self.inquiry.kind {
+            "Event" => {
+                SUBJECTS.iter().find_map(|field| parse_reference(&item.object.get(&[field])?))
+            }
+            "PodMetrics" => Some(Reference {
+                api_version: "v1".to_owned(),
+                kind: "Pod".to_owned(),
+                name: own.name.clone(),
+                uid: String::new(),
+            }),
+            _ => return self.lineage.descent(member, own.clone()).await,
+        };
+        let Some(subject) = subject else {
+            return Ok(Descent::Foreign);
+        };
+        match self.lineage.find(member, own.namespace.as_deref(), &subject).await? {
+            Some(subject) => self.lineage.descent(member, subject).await,
+            None => Ok(Descent::Unknown),
+        }
+    }
+
+    fn items_of(&mut self, Listing { items, column_definitions, rows, .. }: Listing) -> Vec<Item> {
+        if let Some(columns) = column_definitions.filter(|it| !it.is_empty()) {
+            self.columns = columns.into();
+        }
+        let rows = rows.into_iter().flatten().map(|row| (row.object, row.cells));
+        let all = items.into_iter().flatten().map(|it| (it, Vec::new())).chain(rows);
+        all.map(|(object, cells)| self.item(object, cells)).collect()
+    }
+
+    fn item(&self, object: Json, cells: Vec<Value>) -> Item {
+        Item {
+            object,
+            cells,
+            columns: self.columns.clone(),
+            cluster: self.source.name().map(Arc::from),
+        }
+    }
+
+    async fn member(&mut self) -> Result<Arc<Member>, Error> {
+        let proxy = &self.inquiry.visit.proxy;
+        let member = match (self.member.take(), self.source.name()) {
+            (Some(member), _) => member,
+            (None, Some(name)) => proxy.members.find(name).await?,
+            (None, None) => proxy.hub.clone(),
+        };
+        Ok(self.member.insert(member).clone())
+    }
+
+    fn identity(&self) -> HeaderMap {
+        match self.source.cluster {
+            _ if self.is_lent => HeaderMap::new(),
+            Some(_) => self.inquiry.visit.on_member.clone(),
+            None => self.inquiry.visit.on_hub.clone(),
+        }
+    }
+
+    fn uri(&self, parameters: &[(&str, &str)]) -> String {
+        let Inquiry { selection, form, kind, .. } = &*self.inquiry;
+        let fields = selection.fields_on(self.source.name()).unwrap_or_default();
+        let needs_objects =
+            *form == Form::Table { has_objects: true } || (form.is_table() && kind == "Event");
+        let query = Serializer::new(String::new())
+            .extend_pairs([("labelSelector", &selection.labels), ("fieldSelector", &fields)])
+            .extend_pairs(needs_objects.then_some(("includeObject", "Object")))
+            .extend_pairs(parameters)
+            .finish();
+        format!("{}?{query}", self.inquiry.path(None))
+    }
+}
