@@ -5,6 +5,7 @@
 
 mod access;
 mod containers;
+mod fleet;
 mod reach;
 mod reads;
 
