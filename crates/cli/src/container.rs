@@ -59,8 +59,12 @@ pub struct Container {
 }
 
 impl ContainerName {
-    /// Runs `work` on the container.
-    pub async fn with<T>(&self, work: impl AsyncFnOnce(Container) -> Result<T>) -> Result<T> {
+    /// Runs `work` on the container. If it `must_be_sure`, every cluster has to say whether it has the pod.
+    pub async fn with<T>(
+        &self,
+        must_be_sure: bool,
+        work: impl AsyncFnOnce(Container) -> Result<T>,
+    ) -> Result<T> {
         let Named { kind, name, cluster } = &self.named;
         ensure!(
             cluster.is_none() || self.cluster.is_none() || *cluster == self.cluster,
@@ -71,7 +75,7 @@ impl ContainerName {
         let key = ObjectKey::namespaced(namespace, name);
         let (pod, cluster) = match (kind, cluster.as_ref().or(self.cluster.as_ref())) {
             (None, Some(cluster)) => (name.clone(), cluster.clone()),
-            (None, None) => only_pod(&hub, &key).await?,
+            (None, None) => only_pod(&hub, &key, must_be_sure).await?,
             (Some(kind), cluster) => {
                 selected_pod(&hub, kind, &key, cluster.map(String::as_str)).await?
             }
@@ -95,10 +99,14 @@ impl ContainerName {
     }
 }
 
-async fn only_pod(hub: &Client, key: &ObjectKey) -> Result<(String, String)> {
+async fn only_pod(hub: &Client, key: &ObjectKey, must_be_sure: bool) -> Result<(String, String)> {
     let anywhere = format!("metadata.name={}", qualified(&key.name, ANY_CLUSTER));
-    match &pods(hub, key, &ListParams::default().fields(&anywhere)).await?[..] {
+    let (found, is_whole) = pods(hub, key, &ListParams::default().fields(&anywhere)).await?;
+    match &found[..] {
         [] => bail!("no cluster has a pod {key} that you can see"),
+        [_] if must_be_sure && !is_whole => {
+            bail!("a cluster that was left out may have a pod {key} too; choose one with --cluster")
+        }
         [(place, _)] => Ok(place.clone()),
         several => {
             let clusters: Vec<&str> = several.iter().map(|((_, cluster), _)| &**cluster).collect();
@@ -124,7 +132,8 @@ async fn selected_pod(
     })?;
     let selector = selector_of(&object).with_context(|| format!("{title} selects no pods"))?;
     let here = cluster.map(|it| format!(",{}={it}", keys::CLUSTER_LABEL)).unwrap_or_default();
-    let all = pods(hub, key, &ListParams::default().labels(&format!("{selector}{here}"))).await?;
+    let (all, _) =
+        pods(hub, key, &ListParams::default().labels(&format!("{selector}{here}"))).await?;
     let (place, _) = all
         .iter()
         .min_by_key(|(_, pod)| unfitness(pod))
@@ -166,17 +175,19 @@ fn unfitness(pod: &Pod) -> impl Ord + use<> {
     (pod.metadata.is_deleting(), !is_ready, phase != "Running", phase == "Pending")
 }
 
-/// The members' pods in the namespace of `key`, each with its own name and its cluster.
+/// The members' pods in the namespace of `key`, each with its own name and its cluster, and whether
+/// every member has answered.
 async fn pods(
     hub: &Client,
     key: &ObjectKey,
     parameters: &ListParams,
-) -> Result<Vec<((String, String), Pod)>> {
+) -> Result<(Vec<((String, String), Pod)>, bool)> {
     let request = Request::new(Pod::url_path(&(), key.namespace.as_deref())).list(parameters)?;
     let answer = within(DEADLINE, flotilla_proxy::fleet(hub).send(request.map(Into::into))).await?;
     for warning in answer.headers().get_all(WARNING).iter().filter_map(|it| it.to_str().ok()) {
         warn(one_line(warning.trim_start_matches("299 - ").trim_matches('"')));
     }
+    let is_whole = !answer.headers().contains_key(WARNING);
     let (is_success, body) =
         (answer.status().is_success(), answer.into_body().collect_bytes().await?);
     ensure!(is_success, "{}", one_line(&serde_json::from_slice::<Status>(&body)?.message));
@@ -184,7 +195,10 @@ async fn pods(
         let (name, cluster) = unqualified(pod.metadata.name())?;
         Some(((name.to_owned(), cluster.to_owned()), pod))
     };
-    Ok(serde_json::from_slice::<List<Pod>>(&body)?.items.into_iter().filter_map(place).collect())
+    Ok((
+        serde_json::from_slice::<List<Pod>>(&body)?.items.into_iter().filter_map(place).collect(),
+        is_whole,
+    ))
 }
 
 async fn default_container_of(member: &Client, key: &ObjectKey) -> Result<String> {

@@ -105,8 +105,9 @@ pub fn render(
         }
         let Some((manifest, cluster)) = sent_to(name) else {
             if let Some(own) = own {
-                let is_outdated =
-                    !is_placed && !is_remnant && is_outdated(interpreter, binding, snapshot, &overrides, &own)?;
+                let is_outdated = !is_placed
+                    && !is_remnant
+                    && is_outdated(interpreter, binding, snapshot, &overrides, &own)?;
                 let why = "no policy claims the template, so its changes are not sent";
                 let obstacle = is_outdated.then(|| Obstacle::Order(why.to_owned()));
                 works.push(WorkPlan::held(name, Some(own), obstacle));

@@ -62,7 +62,7 @@ impl Rig {
     }
 
     /// For a test that changes the fleet itself.
- pub fn start() -> Self {
+    pub fn start() -> Self {
         let turn = Box::new(Scenario::pause_others());
         let dir = tempfile::Builder::new().prefix("flotilla cri ").tempdir().unwrap().keep();
         let (cleanup, scratch, host_before) =

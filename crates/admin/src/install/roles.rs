@@ -57,7 +57,9 @@ pub(super) fn for_users() -> [Value; 3] {
         json!({"apiGroups": ["autoscaling.karmada.io", "networking.karmada.io"], "resources": ["*"], "verbs": read}),
         json!({"apiGroups": ["multicluster.x-k8s.io"], "resources": ["serviceexports", "serviceimports"], "verbs": read}),
         json!({"apiGroups": ["work.karmada.io"], "resources": ["resourcebindings"], "verbs": read}),
+        // What the fleet endpoint has of members. `view` itself has Events only in the core group.
         json!({"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": read}),
+        json!({"apiGroups": ["events.k8s.io"], "resources": ["events"], "verbs": read}),
         json!({"apiGroups": ["flotilla.dev"], "resources": ["rolloutpolicies", "stagedrollouts"], "verbs": read}),
     ];
     let of_commands = [

@@ -29,12 +29,13 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<()> {
     let hub = proxy(&arguments.hub).await?;
     let file = if let Some(name) = &arguments.name {
-            check_member(&hub, name).await?;
-            redirected(arguments.hub.file()?, name, &flotilla_proxy::cluster_path(name))? } else {
-            let version = within(DEADLINE, flotilla_proxy::fleet(&hub).apiserver_version()).await;
-            version
-                .context("the hub does not serve the fleet; upgrade it, and run `flotilla init`")?;
-            for_fleet(arguments.hub.file()?)? };
+        check_member(&hub, name).await?;
+        redirected(arguments.hub.file()?, name, &flotilla_proxy::cluster_path(name))?
+    } else {
+        let version = within(DEADLINE, flotilla_proxy::fleet(&hub).apiserver_version()).await;
+        version.context("the hub does not serve the fleet; upgrade it, and run `flotilla init`")?;
+        for_fleet(arguments.hub.file()?)?
+    };
     arguments.output.answer(&file, serde_saphyr::to_string(&file)?.trim_end())
 }
 

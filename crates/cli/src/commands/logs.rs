@@ -54,7 +54,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         let logs = member.request_stream(pods.logs(&pod, &parameters)?);
         copy(logs.await.map_err(RequestError::from)?).await
     };
-    arguments.container.with(print).await
+    arguments.container.with(false, print).await
 }
 
 /// Prints bytes as they come, until they end or nobody is reading.

@@ -78,7 +78,7 @@ impl Follower {
                 {
                     break Error::Expired("a cluster can no longer be watched from that version");
                 }
-                Err(error) if self.version.is_some() && error.code() == 400 => break error,
+                Err(error @ Error::Member(..)) if error.code() == 400 => break error,
                 Err(_) => failures += 1,
                 Ok(()) => failures = 0,
             }

@@ -65,9 +65,19 @@ impl Inquiry {
         call: &Call,
     ) -> Result<Self, Error> {
         let target = call.target().ok_or(Error::NoSuchPath)?.clone();
+        // Rights are judged by the subresource, so no other reading of the path may be left to the member.
+        let deepest = if call.is_watch() { 2 } else { 3 };
+        let is_plain =
+            target.parts.len() <= deepest && target.parts.iter().all(|it| !it.is_empty());
+        if call.info.verb == "proxy" || !(is_plain || (call.goes_further() && !call.is_watch())) {
+            return Err(Error::Invalid(
+                "that is not the path of an object or of its subresource".to_owned(),
+            ));
+        }
         let [labels, fields] =
             ["labelSelector", "fieldSelector"].map(|it| parameter(call, it).unwrap_or_default());
-        let mut selection = Selection::new(labels, &fields, matches!(view, View::Fleet))?;
+        let mut selection =
+            Selection::new(labels, &fields, matches!(view, View::Fleet).then_some(kind))?;
         if let Some(name) = &target.name {
             selection.narrow_to(name);
         }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use axum::response::Response;
-use http::Method;
+use http::{Method, header::USER_AGENT};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 
 use super::{
@@ -33,6 +33,12 @@ pub(super) async fn serve(visit: &Arc<Visit>, call: &Call) -> Result<Option<Resp
         return Ok(None);
     };
     answer.map(Some)
+}
+
+/// karmadactl shows the hub and each member apart, so it would list a merged object twice.
+pub(super) fn asks_members_itself(call: &Call) -> bool {
+    let program = call.headers.get(USER_AGENT).and_then(|it| it.to_str().ok()?.split('/').next());
+    matches!(program, Some("karmadactl" | "kubectl-karmada"))
 }
 
 /// Gives a list, even for one name.

@@ -152,6 +152,19 @@ impl Lineage {
         Ok(Descent::Foreign)
     }
 
+    /// Likewise, for what an object in `namespace` refers to.
+    pub(super) async fn descent_of(
+        &mut self,
+        member: &Member,
+        namespace: Option<&str>,
+        reference: &Reference,
+    ) -> Result<Descent, MemberFault> {
+        match self.find(member, namespace, reference).await? {
+            Some(object) => self.descent(member, object).await,
+            None => Ok(Descent::Unknown),
+        }
+    }
+
     /// What an object in `namespace` refers to.
     pub(super) async fn find(
         &mut self,
@@ -229,7 +242,15 @@ impl Lineage {
         member: &Member,
         reference: &Reference,
     ) -> Result<Option<(String, bool)>, MemberFault> {
-        let Reference { api_version, kind, .. } = reference;
+        let Reference { api_version, kind, name, .. } = reference;
+        // Whoever writes an Event chooses these, and they become a path.
+        if api_version
+            .split('/')
+            .chain([&**name])
+            .any(|it| lifted::names::path_segment(it).is_err())
+        {
+            return Ok(None);
+        }
         // Nearly every owner is of these groups, whose plurals are regular.
         if ["apps/v1", "batch/v1"].contains(&&**api_version) {
             return Ok(Some((format!("{}s", kind.to_lowercase()), true)));

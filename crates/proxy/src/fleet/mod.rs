@@ -10,6 +10,7 @@
 mod cursor;
 mod discovery;
 mod follower;
+mod holders;
 mod inquiry;
 mod json;
 mod karmada;
@@ -61,7 +62,7 @@ pub(crate) async fn serve(visit: Arc<Visit>, mut call: Call) -> Result<Response,
     if let Some(answer) = karmada::serve(&visit, &call).await? {
         return Ok(answer);
     }
-    match call.target().and_then(kinds::merged) {
+    match call.target().and_then(kinds::merged).filter(|_| !karmada::asks_members_itself(&call)) {
         Some(kind) => merged(Inquiry::new(visit, View::Fleet, kind, &call)?, &call).await,
         None => discovery::ask_hub(&visit, &call).await,
     }

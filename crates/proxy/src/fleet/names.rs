@@ -17,6 +17,20 @@ pub fn unqualified(name: &str) -> Option<(&str, &str)> {
     name.rsplit_once('@')
 }
 
+/// k9s takes a node's name for a label's value, which may have no `@`. A hub has no nodes to be confused with.
+pub(super) fn separator(kind: &str) -> char {
+    if matches!(kind, "Node" | "NodeMetrics") { '.' } else { '@' }
+}
+
+/// Like [`qualified`], for any kind.
+pub(super) fn qualified_for(kind: &str, name: &str, cluster: &str) -> String {
+    format!("{name}{}{cluster}", separator(kind))
+}
+
+pub(super) fn unqualified_for<'a>(kind: &str, name: &'a str) -> Option<(&'a str, &'a str)> {
+    name.rsplit_once(separator(kind))
+}
+
 pub(super) fn api_version(target: &Target) -> String {
     match &*target.api_group {
         "" => target.api_version.clone(),

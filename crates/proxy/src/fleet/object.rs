@@ -7,19 +7,20 @@ use http::{
     HeaderMap, HeaderValue, Method, StatusCode,
     header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE},
 };
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::{
     cursor::Position,
+    holders::holders,
     inquiry::{Inquiry, Source, View},
     json::Json,
     lineage::Descent,
     list::obstacle,
-    names::{ANY_CLUSTER, qualified, unqualified},
-    printer::{Form, Printer},
+    names::{qualified, unqualified_for},
+    printer::Printer,
     protobuf,
-    query::Selection,
-    reader::{Reader, Start},
+    reader::Reader,
     rewrite,
 };
 use crate::{Listed, call::Call, client::escaped, error::Error, headers, member::decode};
@@ -51,18 +52,36 @@ pub(super) async fn serve(inquiry: Inquiry, call: &Call) -> Result<Response, Err
         (View::Member(cluster), None) => {
             return visit.pass_on(cluster, call, &[crate::GROUP]).await;
         }
+        (_, None)
+            if call.method == Method::DELETE
+                && !holders(&inquiry, call, None).await?.found.is_empty() =>
+        {
+            return Err(Error::Invalid("members' objects can be deleted only by name".to_owned()));
+        }
         (_, None) => return visit.ask_hub(call).await,
         (View::Member(cluster), Some(name)) => at(cluster, name),
-        (View::Registered(_), Some(name)) => at(
-            &only(name, holders(&inquiry, call, name).await?)?.ok_or_else(|| missing(&inquiry))?,
-            name,
-        ),
-        (View::Fleet, Some(name)) => match unqualified(name) {
+        (View::Registered(_), Some(name)) => holders(&inquiry, call, Some(name))
+            .await?
+            .only(name, call)?
+            .and_then(|it| at(&it, name)),
+        (View::Fleet, Some(name)) => match unqualified_for(&inquiry.kind, name) {
             Some((name, cluster)) => at(cluster, name),
-            // kubectl has read a Pod template, and now wants what runs.
+            // The client has read a Pod template, and now wants what runs. As for a Deployment, any will do.
             None if inquiry.kind == "Pod" && RUNNING.contains(&call.subresource()) => {
-                only(name, holders(&inquiry, call, name).await?)?
-                    .and_then(|cluster| at(&cluster, name))
+                let template = inquiry.path(Some(name));
+                match visit
+                    .proxy
+                    .hub
+                    .read::<IgnoredAny>(&template, "application/json", &visit.on_hub)
+                    .await
+                {
+                    Ok(_) => holders(&inquiry, call, Some(name))
+                        .await?
+                        .found
+                        .first()
+                        .and_then(|it| at(it, name)),
+                    Err(_) => None,
+                }
             }
             None => None,
         },
@@ -84,49 +103,13 @@ async fn ask_hub(inquiry: &Arc<Inquiry>, call: &Call, name: &str) -> Result<Resp
         && inquiry.kind == "Pod"
         && call.method == Method::GET
     {
-        let clusters = holders(inquiry, call, name).await.unwrap_or_default();
+        let clusters = holders(inquiry, call, Some(name)).await.unwrap_or_default().found;
         let names: Vec<String> = clusters.iter().map(|it| qualified(name, it)).collect();
         let hint = (!names.is_empty())
             .then(|| format!("a member's pod has its cluster in its name: {}", names.join(", ")));
         headers::warn(answer.headers_mut(), hint.as_slice());
     }
     Ok(answer)
-}
-
-/// The clusters on which the caller can see an object of this name.
-async fn holders(inquiry: &Inquiry, call: &Call, name: &str) -> Result<Vec<String>, Error> {
-    let (view, wanted) = match &inquiry.view {
-        View::Registered(registration) => (View::Registered(registration.clone()), name.to_owned()),
-        _ => (View::Fleet, qualified(name, ANY_CLUSTER)),
-    };
-    let all = Call { method: Method::GET, ..call.clone() }
-        .at(&inquiry.path(None))
-        .ok_or(Error::NoSuchPath)?;
-    let is_qualified = matches!(view, View::Fleet);
-    let mut search = Inquiry::new(inquiry.visit.clone(), view, &inquiry.kind, &all)?;
-    (search.selection, search.form) =
-        (Selection::new(String::new(), "", is_qualified)?, Form::Objects);
-    search.selection.narrow_to(&wanted);
-    let (sources, search) = (search.sources().await?, Arc::new(search));
-    let holder = async |source: Source| {
-        let cluster = source.name()?.to_owned();
-        obstacle(&search, &source).is_none().then_some(())?;
-        let page =
-            Reader::new(search.clone(), source, None).ok()?.page(2, Start::Now).await.ok()?;
-        (!page.items.is_empty()).then_some(cluster)
-    };
-    Ok(futures::future::join_all(sources.into_iter().map(holder))
-        .await
-        .into_iter()
-        .flatten()
-        .collect())
-}
-
-fn only(name: &str, mut clusters: Vec<String>) -> Result<Option<String>, Error> {
-    if clusters.len() > 1 {
-        return Err(Error::Ambiguous(clusters.iter().map(|it| qualified(name, it)).collect()));
-    }
-    Ok(clusters.pop())
 }
 
 fn missing(inquiry: &Inquiry) -> Error {
@@ -177,7 +160,7 @@ impl Located {
     }
 
     /// The object as the member has it. Nothing of it may reach the caller unchecked.
-    async fn live<T: serde::de::DeserializeOwned>(&self) -> Result<T, Error> {
+    async fn live<T: DeserializeOwned>(&self) -> Result<T, Error> {
         let member = self.inquiry.visit.proxy.members.find(&self.cluster.name).await?;
         match member
             .read(&self.inquiry.path(Some(&self.name)), "application/json", &HeaderMap::new())
@@ -227,7 +210,7 @@ impl Located {
         let Ok(mut sent) = serde_json::from_slice::<Value>(&call.body) else {
             return if is_whole { Err(Error::NotJson) } else { Ok(None) };
         };
-        rewrite::take_back(&mut sent, &self.cluster.name);
+        rewrite::take_back(&mut sent, &self.name, &self.cluster.name);
         if is_whole {
             rewrite::restore(&mut sent, &self.live().await?);
         }

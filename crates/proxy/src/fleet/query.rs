@@ -6,14 +6,14 @@ use url::form_urlencoded;
 
 use super::{
     json::Json,
-    names::{ANY_CLUSTER, unqualified},
+    names::{ANY_CLUSTER, separator, unqualified, unqualified_for},
     rewrite::SUBJECTS,
 };
 use crate::{call::Call, error::Error};
 
 const NAME: &str = "metadata.name";
 /// The other fields whose values the fleet may qualify.
-const REFERENCES: [&str; 3] = ["spec.nodeName", "involvedObject.name", "regarding.name"];
+const REFERENCES: [&str; 2] = ["involvedObject.name", "regarding.name"];
 /// An Event about a copy gets its template's.
 const SUBJECT_UIDS: [&str; 2] = ["involvedObject.uid", "regarding.uid"];
 
@@ -49,13 +49,16 @@ pub(super) struct Selection {
     /// As they came.
     fields: Vec<String>,
     is_qualified: bool,
+    is_of_nodes: bool,
 }
 
 impl Selection {
-    /// `is_qualified` if the client sees [qualified](super::names) names.
-    pub(super) fn new(labels: String, fields: &str, is_qualified: bool) -> Result<Self, Error> {
+    /// `kind` is given if the client sees [qualified](super::names) names.
+    pub(super) fn new(labels: String, fields: &str, kind: Option<&str>) -> Result<Self, Error> {
         let fields = fields.split(',').filter(|it| !it.is_empty()).map(str::to_owned).collect();
-        let mut selection = Self { labels, fields, is_qualified, ..Self::default() };
+        let (is_qualified, is_of_nodes) =
+            (kind.is_some(), kind.is_some_and(|it| separator(it) == separator("Node")));
+        let mut selection = Self { labels, fields, is_qualified, is_of_nodes, ..Self::default() };
         for key in [CLUSTER_LABEL].into_iter().chain(JOB_LABELS) {
             if is_qualified && selection.labels.contains(key) {
                 let whole = selection.labels.parse::<Selector>();
@@ -81,7 +84,10 @@ impl Selection {
     pub(super) fn is_for_hub(&self) -> bool {
         let is_plain_name =
             |(field, sign, value)| (field, sign) == (NAME, "=") && unqualified(value).is_none();
-        self.is_qualified && self.clusters.is_none() && self.terms().any(is_plain_name)
+        self.is_qualified
+            && !self.is_of_nodes
+            && self.clusters.is_none()
+            && self.terms().any(is_plain_name)
     }
 
     /// Whether an object, as the fleet shows it, meets what its source could not be asked for.
@@ -114,6 +120,12 @@ impl Selection {
                 kept.push(text.clone());
                 continue;
             };
+            if self.names_a_node(field) {
+                // A name of another cluster's node matches nothing here as it is.
+                let own = unqualified_for("Node", value).filter(|(_, at)| Some(*at) == cluster);
+                kept.push(format!("{field}{sign}{}", own.map_or(value, |(name, _)| name)));
+                continue;
+            }
             let named = unqualified(value).filter(|_| field == NAME || REFERENCES.contains(&field));
             let is_elsewhere = match (named, cluster) {
                 (Some((name, at)), Some(cluster)) if at == cluster || at == ANY_CLUSTER => {
@@ -131,6 +143,18 @@ impl Selection {
             }
         }
         Some(kept.join(","))
+    }
+
+    fn names_a_node(&self, field: &str) -> bool {
+        let is_about_nodes = || {
+            self.terms().any(|(field, sign, kind)| {
+                matches!(field, "involvedObject.kind" | "regarding.kind")
+                    && (sign, kind) == ("=", "Node")
+            })
+        };
+        field == "spec.nodeName"
+            || (field == NAME && self.is_of_nodes)
+            || (REFERENCES.contains(&field) && is_about_nodes())
     }
 
     fn terms(&self) -> impl Iterator<Item = (&str, &'static str, &str)> {
@@ -152,7 +176,7 @@ mod tests {
 
     /// For the hub, `east` and `west`. A source that is not asked has `-`.
     fn asked(labels: &str, fields: &str) -> [String; 3] {
-        let selection = Selection::new(labels.to_owned(), fields, true).unwrap();
+        let selection = Selection::new(labels.to_owned(), fields, Some("Pod")).unwrap();
         [None, Some("east"), Some("west")].map(|it| selection.fields_on(it).unwrap_or("-".into()))
     }
 
@@ -162,8 +186,12 @@ mod tests {
         assert_eq!(asked("", "metadata.name=a@*"), ["-", "metadata.name=a", "metadata.name=a"]);
         assert_eq!(asked("", "metadata.name=a"), ["metadata.name=a", "-", "-"]);
         assert_eq!(
-            asked("", "spec.nodeName!=n@east,x=a@b"),
-            ["x=a@b", "spec.nodeName!=n,x=a@b", "x=a@b"]
+            asked("", "metadata.name!=a@east,x=a@b"),
+            ["x=a@b", "metadata.name!=a,x=a@b", "x=a@b"]
+        );
+        assert_eq!(
+            asked("", "spec.nodeName=n.lan.east"),
+            ["spec.nodeName=n.lan.east", "spec.nodeName=n.lan", "spec.nodeName=n.lan.east"]
         );
         assert_eq!(
             asked("", "involvedObject.uid=1,broken"),
@@ -176,6 +204,9 @@ mod tests {
         let labels = "app in (a, b),flotilla.dev/cluster in (west, north)";
         assert_eq!(asked(labels, ""), ["-", "-", ""]);
         assert_eq!(asked("!flotilla.dev/cluster", ""), ["", "-", "-"]);
-        assert_eq!(Selection::new(labels.to_owned(), "", true).unwrap().labels, "app in (a, b)");
+        assert_eq!(
+            Selection::new(labels.to_owned(), "", Some("Pod")).unwrap().labels,
+            "app in (a, b)"
+        );
     }
 }

@@ -218,15 +218,49 @@ impl Reader {
                 name: own.name.clone(),
                 uid: String::new(),
             }),
-            _ => return self.lineage.descent(member, own.clone()).await,
+            kind => {
+                if kind == "EndpointSlice" {
+                    self.hide_foreign_endpoints(member, item, own).await?;
+                }
+                return self.lineage.descent(member, own.clone()).await;
+            }
         };
-        let Some(subject) = subject else {
-            return Ok(Descent::Foreign);
-        };
-        match self.lineage.find(member, own.namespace.as_deref(), &subject).await? {
-            Some(subject) => self.lineage.descent(member, subject).await,
-            None => Ok(Descent::Unknown),
+        match subject {
+            Some(subject) => {
+                self.lineage.descent_of(member, own.namespace.as_deref(), &subject).await
+            }
+            None => Ok(Descent::Foreign),
         }
+    }
+
+    /// A Service that was placed may select the member's own pods too.
+    async fn hide_foreign_endpoints(
+        &mut self,
+        member: &Member,
+        item: &mut Item,
+        own: &Ancestry,
+    ) -> Result<(), MemberFault> {
+        let (all, mut kept) =
+            (item.object.get::<Vec<Value>>(&["endpoints"]).unwrap_or_default(), Vec::new());
+        for endpoint in &all {
+            let descent = match parse_reference(&endpoint["targetRef"]) {
+                Some(pod) => {
+                    self.lineage.descent_of(member, own.namespace.as_deref(), &pod).await?
+                }
+                None => Descent::Placed,
+            };
+            kept.extend((descent == Descent::Placed).then_some(endpoint));
+        }
+        if let Some(cell) = item.cell("Endpoints").filter(|_| kept.len() < all.len()) {
+            *cell = kept
+                .iter()
+                .filter_map(|it| it["addresses"][0].as_str())
+                .collect::<Vec<_>>()
+                .join(",")
+                .into();
+        }
+        item.object.set(&["endpoints"], &kept);
+        Ok(())
     }
 
     fn items_of(&mut self, Listing { items, column_definitions, rows, .. }: Listing) -> Vec<Item> {
@@ -268,8 +302,8 @@ impl Reader {
     fn uri(&self, parameters: &[(&str, &str)]) -> String {
         let Inquiry { selection, form, kind, .. } = &*self.inquiry;
         let fields = selection.fields_on(self.source.name()).unwrap_or_default();
-        let needs_objects =
-            *form == Form::Table { has_objects: true } || (form.is_table() && kind == "Event");
+        let needs_objects = *form == Form::Table { has_objects: true }
+            || (form.is_table() && matches!(&**kind, "Event" | "EndpointSlice"));
         let query = Serializer::new(String::new())
             .extend_pairs([("labelSelector", &selection.labels), ("fieldSelector", &fields)])
             .extend_pairs(needs_objects.then_some(("includeObject", "Object")))

@@ -8,7 +8,7 @@ use super::{
     cursor::own_version,
     kinds::is_merged,
     lineage::{Ancestry, Lineage, Reference},
-    names::{qualified, unqualified},
+    names::{qualified_for, unqualified_for},
     printer::Item,
     query::JOB_LABELS,
 };
@@ -36,7 +36,7 @@ impl Rewriter<'_> {
         own: &Ancestry,
     ) -> Result<(), MemberFault> {
         let (cluster, object) = (self.cluster, &mut item.object);
-        object.set(&["metadata", "name"], &qualified(&own.name, cluster));
+        object.set(&["metadata", "name"], &qualified_for(self.kind, &own.name, cluster));
         object.set(&["metadata", "labels", CLUSTER_LABEL], &cluster);
 
         let mut owners: Vec<Value> = object.get(&OWNERS).unwrap_or_default();
@@ -61,16 +61,16 @@ impl Rewriter<'_> {
         match self.kind {
             "Pod" => {
                 if let Some(node) = object.get::<String>(&["spec", "nodeName"]) {
-                    object.set(&["spec", "nodeName"], &qualified(&node, cluster));
+                    object.set(&["spec", "nodeName"], &qualified_for("Node", &node, cluster));
                 }
-                qualify(item.cell("Node"), cluster);
+                qualify("Node", item.cell("Node"), cluster);
             }
             "ReplicaSet" => drop(object.remove(&["metadata", "annotations", REVISION_ANNOTATION])),
             "EndpointSlice" => {
                 let mut endpoints: Vec<Value> = object.get(&["endpoints"]).unwrap_or_default();
                 for endpoint in &mut endpoints {
-                    qualify(endpoint.pointer_mut("/targetRef/name"), cluster);
-                    qualify(endpoint.get_mut("nodeName"), cluster);
+                    qualify("Pod", endpoint.pointer_mut("/targetRef/name"), cluster);
+                    qualify("Node", endpoint.get_mut("nodeName"), cluster);
                 }
                 object.set(&["endpoints"], &endpoints);
             }
@@ -78,7 +78,13 @@ impl Rewriter<'_> {
                 for field in SUBJECTS {
                     if let Some(mut subject) = item.object.get::<Value>(&[field]) {
                         if self.redirect(&mut subject, own).await? {
-                            qualify(item.cell("Object"), cluster);
+                            qualify(
+                                subject["kind"].as_str().unwrap_or_default(),
+                                item.cell("Object"),
+                                cluster,
+                            );
+                        } else {
+                            name_cluster_in_message(item, cluster);
                         }
                         item.object.set(&[field], &subject);
                     }
@@ -86,7 +92,7 @@ impl Rewriter<'_> {
             }
             _ => {}
         }
-        qualify(item.cell("Name"), cluster);
+        qualify(self.kind, item.cell("Name"), cluster);
         Ok(())
     }
 
@@ -112,7 +118,7 @@ impl Rewriter<'_> {
             return Ok(false);
         }
         let is_merged = is_merged(&parsed.api_version, &parsed.kind);
-        qualify(reference.get_mut("name").filter(|_| is_merged), self.cluster);
+        qualify(&parsed.kind, reference.get_mut("name").filter(|_| is_merged), self.cluster);
         Ok(is_merged)
     }
 }
@@ -126,24 +132,38 @@ pub(super) fn parse_reference(reference: &Value) -> Option<Reference> {
     Some(parsed)
 }
 
-fn qualify(name: Option<&mut Value>, cluster: &str) {
+/// Otherwise nothing that kubectl prints would tell one copy's Event from another's.
+fn name_cluster_in_message(event: &mut Item, cluster: &str) {
+    for field in ["message", "note"] {
+        if let Some(text) = event.object.get::<String>(&[field]) {
+            event.object.set(&[field], &format!("{cluster}: {text}"));
+        }
+    }
+}
+
+fn qualify(kind: &str, name: Option<&mut Value>, cluster: &str) {
     if let Some(Value::String(name)) = name.filter(|it| *it != "<none>" && *it != "") {
-        *name = qualified(name, cluster);
+        *name = qualified_for(kind, name, cluster);
     }
 }
 
 /// Takes the fleet's marks off what a client sends to a member.
-pub(super) fn take_back(sent: &mut Value, cluster: &str) {
+pub(super) fn take_back(sent: &mut Value, name: &str, cluster: &str) {
     let Some(Value::Object(metadata)) = sent.get_mut("metadata") else {
         return;
     };
     if let Some(Value::String(version)) = metadata.get_mut("resourceVersion") {
         *version = own_version(version).to_owned();
     }
+    metadata.entry("name").and_modify(|it| *it = name.into());
     for (field, key) in [("labels", CLUSTER_LABEL), ("annotations", SOURCE_ANNOTATION)] {
         metadata.get_mut(field).and_then(Value::as_object_mut).map(|it| it.remove(key));
     }
-    unqualify(sent, cluster);
+    unqualify("Node", sent.pointer_mut("/spec/nodeName"), cluster);
+    for endpoint in sent.get_mut("endpoints").and_then(Value::as_array_mut).into_iter().flatten() {
+        unqualify("Pod", endpoint.pointer_mut("/targetRef/name"), cluster);
+        unqualify("Node", endpoint.get_mut("nodeName"), cluster);
+    }
 }
 
 /// Gives a whole object the fields of the `live` one that the fleet does not show as they are. With a
@@ -161,27 +181,19 @@ pub(super) fn restore(sent: &mut Value, live: &Value) {
             marks.insert(key.to_owned(), real.clone());
         }
     }
-    for field in SUBJECTS {
-        if let Some(subject) = live.get(field) {
-            sent[field] = subject.clone();
+    for field in SUBJECTS.into_iter().chain(["message", "note"]) {
+        if let Some(real) = live.get(field) {
+            sent[field] = real.clone();
         }
     }
 }
 
-fn unqualify(value: &mut Value, cluster: &str) {
-    match value {
-        Value::Array(all) => all.iter_mut().for_each(|it| unqualify(it, cluster)),
-        Value::Object(fields) => {
-            for (field, value) in fields {
-                match value {
-                    Value::String(name) if field == "name" || field == "nodeName" => {
-                        let plain = unqualified(name).filter(|(_, at)| *at == cluster);
-                        name.truncate(plain.map_or(name.len(), |(plain, _)| plain.len()));
-                    }
-                    _ => unqualify(value, cluster),
-                }
-            }
-        }
-        _ => {}
+fn unqualify(kind: &str, name: Option<&mut Value>, cluster: &str) {
+    let Some(value) = name else {
+        return;
+    };
+    let parts = value.as_str().and_then(|name| unqualified_for(kind, name));
+    if let Some((plain, _)) = parts.filter(|(_, at)| *at == cluster) {
+        *value = plain.into();
     }
 }

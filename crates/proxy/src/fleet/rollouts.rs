@@ -15,9 +15,11 @@ use super::{
 };
 use crate::{call::Call, error::Error, visit::HUB};
 
+const KUBECTL_COMMAND: &str = "kubectl-command";
+
 /// kubectl would take one cluster's old pods, with that cluster's overrides, and make them the template.
 pub(super) fn refuse_history(inquiry: &Inquiry, call: &Call) -> Result<(), Error> {
-    let command = call.headers.get("kubectl-command").and_then(|it| it.to_str().ok());
+    let command = call.headers.get(KUBECTL_COMMAND).and_then(|it| it.to_str().ok());
     if matches!(inquiry.view, View::Fleet)
         && matches!(&*inquiry.kind, "ReplicaSet" | "ControllerRevision")
         && command.is_some_and(|it| it.ends_with("rollout undo") || it.ends_with("rollout history"))
@@ -36,8 +38,8 @@ pub(super) fn refuse_history(inquiry: &Inquiry, call: &Call) -> Result<(), Error
 /// sums each Deployment up.
 pub(super) async fn summaries(inquiry: &Inquiry, call: &Call) -> Result<Vec<Item>, Error> {
     let Inquiry { view, kind, form, selection, target, visit, .. } = inquiry;
-    let is_plain =
-        ["resourceVersion", "fieldSelector"].iter().all(|it| parameter(call, it).is_none());
+    let is_plain = !call.headers.contains_key(KUBECTL_COMMAND)
+        && ["resourceVersion", "fieldSelector"].iter().all(|it| parameter(call, it).is_none());
     let is_meant =
         matches!(view, View::Fleet) && kind == "ReplicaSet" && *form == Form::Objects && is_plain;
     let selector = selection

@@ -20,7 +20,7 @@ use super::{
     query::{flag, number, parameter},
     reader::Reader,
 };
-use crate::{Reach, call::Call, error::Error};
+use crate::{call::Call, error::Error};
 
 /// As with an API server, a watch ends by itself at some time.
 const LONGEST: Duration = Duration::from_hours(1);
@@ -41,7 +41,7 @@ struct Watch {
     channel: (Sender<News>, Receiver<News>),
     ends_at: Instant,
     reviews: Interval,
-    /// When the sources were last chosen, and which clusters could be reached then.
+    /// When the sources were last chosen, and which clusters had joined then.
     reviewed: (Instant, Vec<String>),
 }
 
@@ -52,7 +52,7 @@ pub(super) async fn serve(inquiry: Arc<Inquiry>, call: &Call) -> Result<Response
             "the fleet has no watch with sendInitialEvents, over a WebSocket, or of metrics";
         return Err(Error::Invalid(message.to_owned()));
     }
-    let (clusters, sources) = (reachable(&inquiry).await?, inquiry.sources().await?);
+    let (clusters, sources) = (joined(&inquiry).await?, inquiry.sources().await?);
     let warnings: Vec<String> =
         sources.iter().filter_map(|it| obstacle(&inquiry, it)).map(|it| left_out(&it)).collect();
     let version = parameter(call, "resourceVersion").filter(|it| it != "0");
@@ -97,9 +97,9 @@ fn start(version: &str, sources: &[Source]) -> Result<(bool, Cursor), Error> {
     }
 }
 
-async fn reachable(inquiry: &Inquiry) -> Result<Vec<String>, Error> {
+async fn joined(inquiry: &Inquiry) -> Result<Vec<String>, Error> {
     let clusters = inquiry.visit.members(None).await?.into_iter();
-    Ok(clusters.filter(|it| it.reach != Reach::Closed).map(|it| it.uid).collect())
+    Ok(clusters.map(|it| it.uid).collect())
 }
 
 fn line(change: &str, object: Json) -> Vec<u8> {
@@ -111,8 +111,7 @@ fn line(change: &str, object: Json) -> Vec<u8> {
 
 impl Watch {
     /// Starts to follow those that are new. The objects of one that has gone must leave the client too.
-    fn follow(&mut self, mut sources: Vec<Source>, is_from_list: bool) -> Result<(), Error> {
-        sources.retain(|it| it.cluster.as_ref().is_none_or(|it| it.reach != Reach::Closed));
+    fn follow(&mut self, sources: Vec<Source>, is_from_list: bool) -> Result<(), Error> {
         let keys: BTreeSet<String> = sources.iter().map(Source::key).collect();
         if !self.cursor.0.keys().chain(&self.followed).all(|key| keys.contains(key)) {
             return Err(Error::Expired("a cluster has left, or you may no longer see it"));
@@ -167,7 +166,7 @@ impl Watch {
     }
 
     async fn review(&mut self) -> Result<(), Error> {
-        let Ok(clusters) = reachable(&self.inquiry).await else {
+        let Ok(clusters) = joined(&self.inquiry).await else {
             return Ok(());
         };
         if clusters == self.reviewed.1 && self.reviewed.0.elapsed() < RIGHTS_PERIOD {

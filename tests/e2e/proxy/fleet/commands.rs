@@ -17,6 +17,10 @@ fn get_takes_several_kinds_and_watches() {
     assert_eq!(succeeds(&mut get(&s.hub, "deploy,cm web -o name")), named);
     assert_eq!(succeeds(&mut get(&shop.fleet, "deploy/web cm/web -o name")), named);
     assert_contains(&succeeds(&mut get(&s.hub, "deploy,cm")), "configmap/web");
+    assert_eq!(
+        succeeds(&mut get(&s.hub, "deploy web@member2 -o name")),
+        "member2 deployment.apps/web\n"
+    );
     assert_contains(&fails(&mut get(&s.hub, "deploy/web cm")), "KIND/NAME");
     assert_contains(&fails(&mut get(&s.hub, "deploy,cm --watch")), "one kind");
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Shop;
-use crate::harness::{Scenario, assert_contains, objects::*};
+use crate::harness::{RUNTIME, Scenario, assert_contains, objects::*};
 
 const SEARCH: &str = "/apis/search.karmada.io/v1alpha1/search/cache";
 const PROXYING: &str = "/apis/search.karmada.io/v1alpha1/proxying/karmada/proxy";
@@ -15,7 +15,10 @@ fn registered_kinds_are_searched_and_written_on_the_members() {
     let shop = Shop::open(&s);
     let found = |path: String| -> Vec<String> {
         let list = shop.read(None, &path).unwrap();
-        let name = |it: &Value| format!("{} {}", it["metadata"]["annotations"][SOURCE], it["metadata"]["name"]).replace('"', "");
+        let name = |it: &Value| {
+            format!("{} {}", it["metadata"]["annotations"][SOURCE], it["metadata"]["name"])
+                .replace('"', "")
+        };
         list["items"].as_array().unwrap().iter().map(name).collect()
     };
     s.members[0].apply(&[&deployment("own", 0)]);
@@ -35,15 +38,28 @@ fn registered_kinds_are_searched_and_written_on_the_members() {
     assert_contains(&ambiguous.unwrap_err(), "several clusters");
 
     let text = std::fs::read_to_string(&shop.fleet.kubeconfig).unwrap();
-    let (root, file) = (flotilla_proxy::fleet_path(), format!("{}.proxying", shop.fleet.kubeconfig));
+    let (root, file) =
+        (flotilla_proxy::fleet_path(), format!("{}.proxying", shop.fleet.kubeconfig));
     std::fs::write(&file, text.replace(&root, &format!("{root}{PROXYING}"))).unwrap();
     let proxying = shop.fleet.with_kubeconfig(file);
     let own: Value = proxying.kubectl("get deployment own -o json").parse().unwrap();
-    proxying.try_kubectl("replace -f -", &with(&own, json!({"spec": {"paused": true}})).to_string()).unwrap();
+    proxying
+        .try_kubectl("replace -f -", &with(&own, json!({"spec": {"paused": true}})).to_string())
+        .unwrap();
     let stored = s.members[0].get(DEPLOYMENTS, "own");
-    assert_eq!([&stored["spec"]["paused"], &stored["metadata"]["annotations"][SOURCE]], [&json!(true), &Value::Null]);
+    assert_eq!(
+        [&stored["spec"]["paused"], &stored["metadata"]["annotations"][SOURCE]],
+        [&json!(true), &Value::Null]
+    );
     s.hub.kubectl("delete resourceregistry fleet-search");
 
-    let member = "/apis/cluster.karmada.io/v1alpha1/clusters/member3/proxy/apis/apps/v1/NS/deployments";
+    let member =
+        "/apis/cluster.karmada.io/v1alpha1/clusters/member3/proxy/apis/apps/v1/NS/deployments";
     assert_eq!(found(member.to_owned()), ["null unregistered"]);
+    let request = shop
+        .request(None, "/api/v1/NS/pods")
+        .header("user-agent", "karmadactl/v1.19.0")
+        .body(Vec::new());
+    let own: Value = RUNTIME.block_on(s.hub.client().request(request.unwrap())).unwrap();
+    assert_eq!(own["items"], json!([]));
 }

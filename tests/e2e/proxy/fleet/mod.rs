@@ -23,7 +23,10 @@ struct Shop<'a> {
 impl<'a> Shop<'a> {
     fn open(s: &'a Scenario) -> Self {
         let proxy = ProxyOn::new(s);
-        s.hub.apply(&[&policy_for("web", evenly_on(&["member1", "member2"])), &deployment("web", 2)]);
+        s.hub.apply(&[
+            &policy_for("web", evenly_on(&["member1", "member2"])),
+            &deployment("web", 2),
+        ]);
         s.hub.kubectl("rollout status deployment/web --timeout=90s");
         Self { s, fleet: through(&s.hub, "--fleet"), _on: proxy }
     }
@@ -48,7 +51,8 @@ impl<'a> Shop<'a> {
 
 /// The same cluster, for `ann`.
 fn as_ann(cluster: &Cluster) -> Cluster {
-    let mut file: Value = serde_saphyr::from_str(&std::fs::read_to_string(&cluster.kubeconfig).unwrap()).unwrap();
+    let mut file: Value =
+        serde_saphyr::from_str(&std::fs::read_to_string(&cluster.kubeconfig).unwrap()).unwrap();
     file["users"][0]["user"]["as"] = "ann".into();
     let path = format!("{}.ann", cluster.kubeconfig);
     std::fs::write(&path, file.to_string()).unwrap();
@@ -70,7 +74,8 @@ fn names(cluster: &Cluster, words: &str) -> Vec<String> {
 }
 
 fn clusters_of(names: &[String]) -> Vec<&str> {
-    let mut clusters: Vec<_> = names.iter().map(|it| it.split_once('@').map_or("hub", |it| it.1)).collect();
+    let mut clusters: Vec<_> =
+        names.iter().map(|it| it.split_once('@').map_or("hub", |it| it.1)).collect();
     clusters.sort_unstable();
     clusters
 }

@@ -8,7 +8,9 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use super::{Shop, bare_pod, clusters_of, employ_ann, names};
-use crate::harness::{Fault, Flow, RUNTIME, Requests, Scenario, assert_contains, eventually, objects::*};
+use crate::harness::{
+    Fault, Flow, RUNTIME, Requests, Scenario, assert_contains, eventually, objects::*,
+};
 
 /// Keeps a set of pods' names as client-go does: it lists again, with its last version, after any error.
 struct Informer {
@@ -29,10 +31,14 @@ struct State {
 impl Informer {
     fn start(shop: &Shop<'_>, user: Option<&'static str>) -> Self {
         let (client, state) = (shop.s.hub.client(), Arc::<Mutex<State>>::default());
-        let (path, shared) = (shop.request(None, "/api/v1/NS/pods").uri_ref().unwrap().to_string(), state.clone());
+        let (path, shared) =
+            (shop.request(None, "/api/v1/NS/pods").uri_ref().unwrap().to_string(), state.clone());
         let request = move |query: &str, version: &str| {
             let request = http::Request::get(format!("{path}?{query}&resourceVersion={version}"));
-            user.into_iter().fold(request, |it, user| it.header("impersonate-user", user)).body(Vec::new()).unwrap()
+            user.into_iter()
+                .fold(request, |it, user| it.header("impersonate-user", user))
+                .body(Vec::new())
+                .unwrap()
         };
         let mut task = JoinSet::new();
         let inform = async move {
@@ -59,11 +65,13 @@ async fn inform(
     let text = |object: &Value, field| object["metadata"][field].as_str().unwrap().to_owned();
     let version = || state.lock().version.clone();
     let list: Value = client.request(request("", &version())).await?;
-    let names: BTreeSet<String> = list["items"].as_array().unwrap().iter().map(|it| text(it, "name")).collect();
+    let names: BTreeSet<String> =
+        list["items"].as_array().unwrap().iter().map(|it| text(it, "name")).collect();
     {
         let state = &mut *state.lock();
         state.deleted.extend(state.names.difference(&names).cloned());
-        (state.names, state.version, state.lists) = (names, text(&list, "resourceVersion"), state.lists + 1);
+        (state.names, state.version, state.lists) =
+            (names, text(&list, "resourceVersion"), state.lists + 1);
     }
     loop {
         // Short, so that it resumes many times.
@@ -96,7 +104,8 @@ fn an_informer_stays_right_through_a_members_outage_and_the_hubs_restart() {
         eventually(true, || {
             let mut all = names(&shop.fleet, "pods");
             all.sort();
-            let placed: Vec<_> = all.iter().filter(|it| !it.starts_with("payroll")).cloned().collect();
+            let placed: Vec<_> =
+                all.iter().filter(|it| !it.starts_with("payroll")).cloned().collect();
             informers.each_ref().map(Informer::names) == [all, placed]
         });
     };
@@ -120,7 +129,9 @@ fn an_informer_stays_right_through_a_members_outage_and_the_hubs_restart() {
 
     s.fleet.start_hub(&[]);
     for informer in &informers {
-        eventually(true, || informer.state.lock().errors.iter().any(|it| it.contains("would look deleted")));
+        eventually(true, || {
+            informer.state.lock().errors.iter().any(|it| it.contains("would look deleted"))
+        });
     }
     drop(outage);
     eventually(true, || late.names().contains(&"payroll-late@member2".to_owned()));

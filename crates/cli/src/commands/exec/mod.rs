@@ -55,5 +55,5 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
             () = stopped => bail!("interrupted; the command may still be running"),
         }
     };
-    arguments.container.with(execute).await
+    arguments.container.with(true, execute).await
 }

@@ -116,15 +116,16 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let hub = proxy(&arguments.hub).await?;
     let clusters = members(&hub, &arguments).await?;
     if let Some(query) = queries.first().filter(|_| arguments.watch) {
-        return watch::run(&hub, &clusters, query, &arguments).await;
+        return watch::run(&hub, query.among(&clusters), query, &arguments).await;
     }
     let (mut tallies, mut items, mut is_after_table) = (Vec::new(), Vec::new(), false);
     for query in &queries {
         let ask =
             async |cluster: &String| (cluster.clone(), query.ask(&in_fleet(&hub, cluster)).await);
         let tally = tallies.push_mut(Tally::default());
-        let answers = (futures::stream::iter(&clusters).map(ask).buffer_unordered(MOST_AT_ONCE))
-            .filter_map(|(cluster, outcome)| std::future::ready(tally.take(cluster, outcome)));
+        let answers =
+            (futures::stream::iter(query.among(&clusters)).map(ask).buffer_unordered(MOST_AT_ONCE))
+                .filter_map(|(cluster, outcome)| std::future::ready(tally.take(cluster, outcome)));
         match arguments.output {
             Some(Output::Json | Output::Yaml) => items.extend(objects(answers.collect().await)),
             Some(Output::Name) => names(&answers.collect().await).for_each(say),
@@ -144,7 +145,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         &json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": items}),
     )?;
     for (query, tally) in queries.iter().zip(&tallies) {
-        tally.judge(query, clusters.len())?;
+        tally.judge(query, query.among(&clusters).len())?;
     }
     if tallies.iter().all(|it| it.found == 0) {
         note("Nothing was found.");

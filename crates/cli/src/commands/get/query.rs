@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use flotilla_proxy::unqualified;
 use flotilla_runtime::{Catalog, Endpoint, RequestError, within};
 use http::{HeaderValue, header::ACCEPT};
 use kube::{
@@ -23,6 +24,8 @@ const PAGE_SIZE: u32 = 500;
 pub(super) struct Query {
     pub(super) kind: String,
     pub(super) name: Option<String>,
+    /// The one that follows an `@` in the name.
+    cluster: Option<String>,
     namespace: Option<String>,
     all_namespaces: bool,
     selector: Option<String>,
@@ -92,6 +95,8 @@ impl Query {
 
     fn of(kind: &str, name: Option<&str>, arguments: &Arguments) -> Result<Self> {
         ensure!(!kind.is_empty(), "a kind's name is missing");
+        let (name, cluster) =
+            name.and_then(unqualified).map_or((name, None), |(name, it)| (Some(name), Some(it)));
         if let Some(name) = name {
             let is_valid = !name.is_empty() && lifted::names::path_segment(name).is_ok();
             ensure!(is_valid, "{name:?} cannot be an object's name");
@@ -103,6 +108,7 @@ impl Query {
         Ok(Self {
             kind: kind.to_owned(),
             name: name.map(str::to_owned),
+            cluster: cluster.map(str::to_owned),
             namespace: arguments.namespace.clone(),
             all_namespaces: arguments.all_namespaces,
             selector: arguments.selector.clone(),
@@ -111,6 +117,11 @@ impl Query {
             is_watched: arguments.watch,
             timeout: arguments.timeout,
         })
+    }
+
+    /// Those that it is meant for.
+    pub(super) fn among<'a>(&'a self, clusters: &'a [String]) -> &'a [String] {
+        if self.cluster.is_some() { self.cluster.as_slice() } else { clusters }
     }
 
     /// `None` if the member does not serve the kind.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, pin::pin, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use flotilla_proxy::in_fleet;
 use flotilla_runtime::RequestError;
 use futures::{AsyncBufReadExt, FutureExt, StreamExt, TryStreamExt, future::join_all, stream};
@@ -32,6 +32,7 @@ struct Follower<'a> {
     changes: mpsc::Sender<(String, Answer)>,
     /// The columns and the version so far.
     last: Option<Answer>,
+    has_worked: bool,
 }
 
 /// Ends only if no member can be watched.
@@ -50,6 +51,7 @@ pub(super) async fn run(
             query,
             changes: changes.clone(),
             last: None,
+            has_worked: false,
         }
         .run()
     };
@@ -99,7 +101,8 @@ impl Follower<'_> {
             } else if !std::mem::replace(&mut is_reported, true) {
                 warn(complaint(self.cluster, &error));
             }
-            if matches!(code, Some(400..=405)) {
+            // A refusal may pass, as when a tunnel is allowed again.
+            if !self.has_worked && matches!(code, Some(400..=405)) {
                 return;
             }
             sleep(RETRY).await;
@@ -119,8 +122,12 @@ impl Follower<'_> {
             let version = self.last.as_ref().map_or("", |it| &it.version);
             let events = self.member.request_stream(self.query.watch(&collection, version)?).await;
             let mut lines = pin!(events.map_err(RequestError::from)?.lines());
-            *is_reported = false;
-            while let Some(line) = lines.try_next().await? {
+            (*is_reported, self.has_worked) = (false, true);
+            while let Some(line) = lines
+                .try_next()
+                .await
+                .map_err(|_| anyhow!("its watch through the hub broke off"))?
+            {
                 self.take(serde_json::from_str(&line)?, &collection).await?;
             }
             sleep(GATHERING).await;
