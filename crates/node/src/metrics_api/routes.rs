@@ -124,7 +124,13 @@ impl PathNames {
             None => (json!({"metadata": {}, "items": items}), format!("{kind}List")),
             Some(name) => match items.pop().filter(|item| item["metadata"]["name"] == **name) {
                 Some(item) => (item, kind.to_owned()),
-                None => return failure(StatusCode::NOT_FOUND, &format!("no {kind} for {name:?}")),
+                None => {
+                    let resource = kind.replace("Metrics", "s").to_lowercase();
+                    return failure(
+                        StatusCode::NOT_FOUND,
+                        &format!("{resource} {name:?} not found"),
+                    );
+                }
             },
         };
         (object["apiVersion"], object["kind"]) = (API_VERSION.into(), kind.into());
