@@ -1,7 +1,7 @@
 //! What a stopped Karmada leaves on its API servers.
 //!
 //! `stored.json` is what Karmada 1.19 stored for a divided Deployment with an override and a
-//! dependency, less its messages. The second member stands in for its aggregated API server.
+//! dependency, less its messages. The second member stands in for its aggregated API servers.
 
 use flotilla_local::Fleet;
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ use crate::harness::{Cluster, Proxy, eventually, objects::*};
 
 pub const MEMBERS: [&str; 2] = ["member1", "member2"];
 pub const WEBHOOKS: &str = "admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+pub const REGISTRIES: &str = "search.karmada.io/v1alpha1/resourceregistries";
 const NOWHERE: &str = "https://127.0.0.1:1";
 
 /// Gives the way to its Cluster API, which must outlive the test.
@@ -49,13 +50,17 @@ fn define_kinds(hub: &Cluster, stand_in: &Cluster) -> Proxy {
                 "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": {"url": NOWHERE}}});
         }
         match spec["group"].as_str().unwrap() {
-            "cluster.karmada.io" => stand_in.restore(DEFINITIONS, &definition),
+            "cluster.karmada.io" | "search.karmada.io" => {
+                stand_in.restore(DEFINITIONS, &definition)
+            }
             "policy.karmada.io" | "work.karmada.io" => hub.restore(DEFINITIONS, &definition),
             _ => continue,
         };
     }
     // The hub's API server passes its callers' names on, and no credentials.
-    stand_in.kubectl("create clusterrole clusters --verb=* --resource=*.cluster.karmada.io");
+    stand_in.kubectl(
+        "create clusterrole clusters --verb=* --resource=*.cluster.karmada.io,*.search.karmada.io",
+    );
     for role in ["clusters", "system:discovery"] {
         let subject = "--user=system:anonymous";
         stand_in.kubectl(&format!(
@@ -66,13 +71,20 @@ fn define_kinds(hub: &Cluster, stand_in: &Cluster) -> Proxy {
     let server = &server_of(&proxy.kubeconfig)["server"];
     let port: u16 = server.as_str().unwrap().rsplit(':').next().unwrap().parse().unwrap();
     hub.kubectl("create service externalname aggregated --external-name=localhost");
-    let spec = json!({"group": "cluster.karmada.io", "version": "v1alpha1", "insecureSkipTLSVerify": true,
-        "groupPriorityMinimum": 2000, "versionPriority": 10,
-        "service": {"namespace": "default", "name": "aggregated", "port": port}});
-    let api = json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
-        "metadata": {"name": "v1alpha1.cluster.karmada.io"}, "spec": spec});
-    hub.restore("apiregistration.k8s.io/v1/apiservices", &api);
-    eventually(true, || hub.try_kubectl("get clusters", "").is_ok());
+    for (group, plural) in
+        [("cluster.karmada.io", "clusters"), ("search.karmada.io", "resourceregistries")]
+    {
+        let spec = json!({"group": group, "version": "v1alpha1", "insecureSkipTLSVerify": true,
+            "groupPriorityMinimum": 2000, "versionPriority": 10,
+            "service": {"namespace": "default", "name": "aggregated", "port": port}});
+        let api = json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+            "metadata": {"name": format!("v1alpha1.{group}")}, "spec": spec});
+        hub.restore("apiregistration.k8s.io/v1/apiservices", &api);
+        eventually(true, || hub.try_kubectl(&format!("get {plural}"), "").is_ok());
+    }
+    let registry = json!({"apiVersion": "search.karmada.io/v1alpha1", "kind": "ResourceRegistry", "metadata": {"name": "pods"},
+        "spec": {"targetCluster": {}, "resourceSelectors": [{"apiVersion": "v1", "kind": "Pod"}]}});
+    hub.restore(REGISTRIES, &registry);
     proxy
 }
 

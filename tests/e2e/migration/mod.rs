@@ -61,6 +61,10 @@ fn a_takeover_survives_crashes_changes_no_copy_and_can_be_reverted() {
     }
     assert_contains(&fails(&mut command(&["init", &url])), "a migration is under way");
     succeeds(&mut migrate());
+    assert_eq!(
+        hub.get_global(karmada::REGISTRIES, "pods")["spec"]["resourceSelectors"][0]["kind"],
+        "Pod"
+    );
     assert_clusters_own_their_credentials(&hub);
 
     let mut flotilla_hub =

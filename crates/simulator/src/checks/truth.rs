@@ -69,7 +69,9 @@ pub(super) fn is_verified(
             .all(|it| count(&template, it) == replicas(&template));
     // In a move of divided replicas, those that have yet to leave stand in for those that have yet to start.
     let placed: i64 = binding.spec.clusters.iter().map(|share| i64::from(share.replicas)).sum();
-    let is_covered = placed == replicas(&template) && up_to_date >= placed;
+    // With no policy, the shares may be older than a template that now wants none.
+    let is_covered =
+        replicas(&template) == 0 || (placed == replicas(&template) && up_to_date >= placed);
     require(!is_rolled_out || fewest >= 0 || is_covered, || {
         format!("green means verified: {key} looks rolled out, and a cluster lacks replicas")
     })
