@@ -122,16 +122,17 @@ impl PathNames {
         };
         let (mut object, kind) = match &self.name {
             None => (json!({"metadata": {}, "items": items}), format!("{kind}List")),
-            Some(name) => match items.pop().filter(|item| item["metadata"]["name"] == **name) {
-                Some(item) => (item, kind.to_owned()),
-                None => {
+            Some(name) => {
+                let Some(item) = items.pop().filter(|item| item["metadata"]["name"] == **name)
+                else {
                     let resource = kind.replace("Metrics", "s").to_lowercase();
                     return failure(
                         StatusCode::NOT_FOUND,
                         &format!("{resource} {name:?} not found"),
                     );
-                }
-            },
+                };
+                (item, kind.to_owned())
+            }
         };
         (object["apiVersion"], object["kind"]) = (API_VERSION.into(), kind.into());
         Json(object).into_response()
