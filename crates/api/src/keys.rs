@@ -269,6 +269,8 @@ pub const SCHEDULED_CONDITION: &str = "Scheduled";
 pub const FULLY_APPLIED_CONDITION: &str = "FullyApplied";
 /// False on the binding of a Job that has failed, and otherwise absent.
 pub const SUCCESSFUL_CONDITION: &str = "flotilla.dev/Successful";
+/// False on a Work and its binding while a known [cause](crate::cause) keeps pods from running, and otherwise absent.
+pub const RUNNING_CONDITION: &str = "flotilla.dev/Running";
 /// False on a binding whose template's status cannot be aggregated, and otherwise absent.
 pub const STATUS_AGGREGATED_CONDITION: &str = "flotilla.dev/StatusAggregated";
 /// False on a binding whose template refers to what its policy may not send, and otherwise absent.
@@ -314,6 +316,8 @@ pub const QUOTA_EXCEEDED_REASON: &str = "QuotaExceeded";
 pub const PLAN_FAILED_REASON: &str = "PlanFailed";
 /// On the `Applied` condition of a deleted Work whose objects are taking their time to go.
 pub const DELETION_PENDING_REASON: &str = "DeletionPending";
+/// On the `StatusCurrent` condition of a binding with a copy on a cluster that is down.
+pub const CLUSTER_NOT_READY_REASON: &str = "ClusterNotReady";
 /// On the conditions that report drift.
 pub const DRIFTED_REASON: &str = "Drifted";
 /// On the eviction task of a share that made way for a higher priority.

@@ -28,7 +28,7 @@ impl Staleness {
         if let Some(outage) = outage {
             let since = outage.last_transition_time.0;
             let line = format!("{cluster}: not Ready since {since}, so its figures are older");
-            return Some(Self { reason: "ClusterNotReady", line });
+            return Some(Self { reason: keys::CLUSTER_NOT_READY_REASON, line });
         }
         let reported = &work.status.as_ref()?.conditions;
         let unread = conditions::find(reported, keys::STATUS_READ_CONDITION)?;
