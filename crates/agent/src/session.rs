@@ -74,11 +74,13 @@ fn start(
     };
     let interpreter = LiveInterpreter::with_definitions_from(hub, &member);
     let leftovers = Store::of::<Leftover>(hub);
+    let monitor = Monitor::new(name, to_member.clone(), caches.clone(), options.probing);
     let executor = Executor::new(
         name,
-        to_member.clone(),
+        to_member,
         caches.works.clone(),
         leftovers.clone(),
+        monitor.pods(),
         interpreter.clone(),
         &throttle,
     );
@@ -88,7 +90,6 @@ fn start(
     let collector = Collector::new(name, member, reports.clone());
     let listener = collector.clone();
     reports.subscribe(move |change| listener.notice(change));
-    let monitor = Monitor::new(name, to_member, caches.clone(), options.probing);
     let listeners = (executor.clone(), monitor.clone());
     caches.works.subscribe(move |change| {
         listeners.0.notice(change);

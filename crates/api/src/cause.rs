@@ -3,13 +3,17 @@
 //! Neither a Work nor a binding has a field for it, so both carry it in the condition
 //! [`RUNNING_CONDITION`](keys::RUNNING_CONDITION), as text that people and this module can read.
 
-use std::fmt::{self, Write};
+use std::{
+    collections::BTreeSet,
+    fmt::{self, Write},
+};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
+use serde::Serialize;
 
 use crate::{
     conditions, keys,
-    work::{ResourceBinding, Work},
+    work::{ResourceBinding, ResourceBindingStatus, Work},
 };
 
 /// Holds the scheduler's reasons for a cluster of many kinds of node.
@@ -18,7 +22,7 @@ const DETAIL_BYTES: usize = 400;
 const BINDING_BYTES: usize = 16 * 1024;
 
 /// What keeps pods from running. Of several that affect as many pods, the least is reported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub enum CauseKind {
     /// The cluster refuses to create them: Pod Security, a quota or a webhook does.
     CreateRefused,
@@ -73,13 +77,41 @@ impl CauseKind {
         }
     }
 
+    /// What a person can do about it, as a sentence.
+    pub const fn remedy(self) -> &'static str {
+        match self {
+            Self::CreateRefused => {
+                "Change the pod template, or the rule on the cluster that refuses it."
+            }
+            Self::UnboundClaim => {
+                "Propagate the claim, and check that the cluster has its storage class or a volume for it."
+            }
+            Self::Unschedulable => {
+                "Lower the pods' requests, loosen their node rules, or add nodes."
+            }
+            Self::MissingConfig => {
+                "Create it on the hub, and set propagateDeps in the policy or select it there."
+            }
+            Self::ImagePull => {
+                "Check the image's name and tag, and that the cluster can reach and log in to its registry."
+            }
+            Self::StartFailed => "Check the container's command, mounts and security context.",
+            Self::OutOfMemory => "Raise the container's memory limit, or have it use less.",
+            Self::CrashLoop => "See why with `flotilla logs --previous KIND/NAME`.",
+            Self::PodFailed => "See why with `flotilla logs KIND/NAME`.",
+            Self::DeadlineExceeded => {
+                "Check the pods' logs and readiness probes, or allow more time."
+            }
+        }
+    }
+
     fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
     }
 }
 
 /// The leading reason why one copy's pods do not run. It displays as one sentence.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Cause {
     /// Its kind.
     pub kind: CauseKind,
@@ -125,7 +157,18 @@ impl Cause {
 
     /// The cause on each of a binding's clusters that has one.
     pub fn by_cluster(binding: &ResourceBinding) -> Vec<(&str, Self)> {
-        let message = binding.condition(keys::RUNNING_CONDITION).map(|it| &*it.message);
+        binding.status.as_ref().map(Self::in_status).unwrap_or_default()
+    }
+
+    /// The first cause of each kind that `new` has and `old` lacks, with its cluster.
+    pub fn news<'a>(old: &ResourceBinding, new: &'a ResourceBindingStatus) -> Vec<(&'a str, Self)> {
+        let mut known: BTreeSet<_> = Self::by_cluster(old).iter().map(|(_, it)| it.kind).collect();
+        Self::in_status(new).into_iter().filter(|(_, cause)| known.insert(cause.kind)).collect()
+    }
+
+    fn in_status(status: &ResourceBindingStatus) -> Vec<(&str, Self)> {
+        let stored = conditions::find(&status.conditions, keys::RUNNING_CONDITION);
+        let message = stored.map(|it| &*it.message);
         let lines = message.unwrap_or_default().lines().filter_map(|line| {
             let (kind, rest) = line.split_once(" on ")?;
             let (kind, (clusters, detail)) = (CauseKind::named(kind)?, rest.split_once(": ")?);
@@ -198,7 +241,7 @@ fn split_count(counted: &str) -> (&str, u32) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::work::{ResourceBindingStatus, WorkStatus};
+    use crate::work::WorkStatus;
 
     fn binding(causes: &[(&str, Cause)]) -> ResourceBinding {
         let mut status = ResourceBindingStatus::default();

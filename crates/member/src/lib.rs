@@ -7,12 +7,15 @@
 
 mod collector;
 pub mod copy;
+mod diagnosis;
 mod executor;
 mod identity;
 mod monitor;
+mod pods;
 pub mod verdict;
 
 pub use collector::Collector;
 pub use executor::{AWAITED_WORKS, Executor, UNSETTLED_WORKS};
 pub use identity::cluster_id;
 pub use monitor::{HubCaches, Monitor, Probing};
+pub use pods::Pods;

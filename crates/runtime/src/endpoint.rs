@@ -17,7 +17,7 @@ use serde::{
 };
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{Edit, ObjectKey, Request, RequestError, Server, within};
+use crate::{Edit, ObjectKey, Request, RequestError, Selection, Server, within};
 
 /// The field manager of every write.
 pub const FIELD_MANAGER: &str = "flotilla";
@@ -77,29 +77,39 @@ impl Endpoint {
         namespace: Option<&str>,
         selector: Option<String>,
     ) -> Result<Vec<T>, RequestError> {
-        self.read_pages(namespace, selector, Builder::list).await
+        self.select(labelled(namespace, selector)).await
     }
 
-    /// Likewise, but the server sends only their metadata.
+    /// Likewise, but only those of a selection.
+    pub async fn select<T: DeserializeOwned>(
+        &self,
+        selection: Selection,
+    ) -> Result<Vec<T>, RequestError> {
+        self.read_pages(selection, Builder::list).await
+    }
+
+    /// Like [`list_labelled`](Self::list_labelled), but the server sends only their metadata.
     pub async fn list_metadata(
         &self,
         namespace: Option<&str>,
         selector: Option<String>,
     ) -> Result<Vec<ObjectMeta>, RequestError> {
         let listed: Vec<PartialObjectMeta> =
-            self.read_pages(namespace, selector, Builder::list_metadata).await?;
+            self.read_pages(labelled(namespace, selector), Builder::list_metadata).await?;
         Ok(listed.into_iter().map(|object| object.metadata).collect())
     }
 
     async fn read_pages<T: DeserializeOwned>(
         &self,
-        namespace: Option<&str>,
-        selector: Option<String>,
+        Selection { namespace, labels, fields }: Selection,
         page: fn(&Builder, &ListParams) -> Result<Prepared, kube::core::request::Error>,
     ) -> Result<Vec<T>, RequestError> {
-        let request = self.request(&ObjectKey::new(namespace, ""));
-        let mut parameters =
-            ListParams { label_selector: selector, ..ListParams::default().limit(500) };
+        let request = self.request(&ObjectKey::new(namespace.as_deref(), ""));
+        let mut parameters = ListParams {
+            label_selector: labels,
+            field_selector: fields,
+            ..ListParams::default().limit(500)
+        };
         let mut objects = Vec::new();
         loop {
             let answer = self.client.request_text(page(&request, &parameters)?);
@@ -292,6 +302,10 @@ impl Server for Endpoint {
             async move { within(deadline, self.client.request_text(self.prepare(request)?)).await },
         )
     }
+}
+
+fn labelled(namespace: Option<&str>, labels: Option<String>) -> Selection {
+    Selection { namespace: namespace.map(str::to_owned), labels, fields: None }
 }
 
 /// A request that is ready to be sent.

@@ -37,7 +37,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         "this cluster has nodes, so it would run every workload itself as well as send it to members. \
          A hub needs an API server without workload controllers; pass --allow-nodes to use this one anyway"
     );
-    super::check::heed(&flotilla_admin::check::before_init(&hub).await)?;
+    super::check::heed(&Box::pin(flotilla_admin::check::before_init(&hub)).await)?;
     let has_proxy = match arguments.cluster_proxy {
         Some(switch) => switch == Switch::On,
         None => proxy::is_on(&hub).await?,

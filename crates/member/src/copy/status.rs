@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::{
-    RawJson, conditions,
+    RawJson,
+    cause::Cause,
+    conditions,
     drift::{Difference, DriftReport},
     keys,
     work::{ManifestStatus, ResourceHealth, ResourceIdentifier, Work, WorkStatus},
@@ -31,6 +33,8 @@ pub struct Finding {
     pub(crate) drift: Option<Vec<Difference>>,
     /// The JSON pointers of the fields that the member did not keep.
     pub(crate) dropped: Vec<String>,
+    /// Why its pods do not run.
+    pub(crate) cause: Option<Cause>,
 }
 
 pub(crate) enum Presence {
@@ -72,10 +76,11 @@ fn version_of(object: &Value) -> String {
 }
 
 impl Finding {
-    /// Of a copy of `manifest` that has run and is gone, and whose `report` stands.
-    pub(crate) fn concluded(id: ObjectId, manifest: &Value, report: Report) -> Self {
+    /// Of a copy of `manifest` that has run and is gone, and whose `report` and cause stand.
+    pub(crate) fn concluded(work: &Work, id: ObjectId, manifest: &Value, report: Report) -> Self {
+        let cause = Cause::of(work).filter(|_| report.health != ResourceHealth::Healthy);
         let presence = Presence::Present { version: version_of(manifest), report };
-        Self { id, presence, error: None, drift: Some(Vec::new()), dropped: Vec::new() }
+        Self { presence, drift: Some(Vec::new()), cause, ..Self::unknown(id, None) }
     }
 
     /// Of an object that has not been compared with its manifest. `copy` is ours, if we have one.
@@ -86,12 +91,19 @@ impl Finding {
         error: Option<Error>,
     ) -> Self {
         let presence = copy.map_or(Presence::Absent, |copy| Presence::of(rules, &id, copy));
-        Self { id, presence, error, drift: None, dropped: Vec::new() }
+        Self { presence, ..Self::unknown(id, error) }
     }
 
     /// Of an object about which the member has said nothing.
     pub fn unknown(id: ObjectId, error: Option<Error>) -> Self {
-        Self { id, presence: Presence::Unknown, error, drift: None, dropped: Vec::new() }
+        Self {
+            id,
+            presence: Presence::Unknown,
+            error,
+            drift: None,
+            dropped: Vec::new(),
+            cause: None,
+        }
     }
 
     pub(crate) fn is_healthy(&self) -> bool {
@@ -169,6 +181,9 @@ pub fn of(work: &Work, findings: &[Finding], failures: u32, now: Timestamp) -> W
         if is_whole || drift::was_delivered(work) {
             DriftReport::new(differences.collect()).record(&mut conditions, generation, now);
         }
+    }
+    if let Some(first) = findings.first().filter(|it| !matches!(it.presence, Presence::Unknown)) {
+        Cause::record(first.cause.as_ref(), &mut conditions, generation, now);
     }
     let manifest_statuses = (0..)
         .zip(findings)
@@ -272,11 +287,7 @@ mod tests {
     fn applied() -> Work {
         let report = Report { status: None, health: ResourceHealth::Healthy };
         let presence = Presence::Present { version: "v1".into(), report };
-        after(
-            Work::default(),
-            Finding { id: id(), presence, error: None, drift: None, dropped: Vec::new() },
-            0,
-        )
+        after(Work::default(), Finding { presence, ..Finding::unknown(id(), None) }, 0)
     }
 
     fn unreachable() -> Finding {
@@ -303,20 +314,12 @@ mod tests {
     fn a_failed_script_shows_on_the_work_and_the_last_status_stands() {
         let report = Report { status: Some(json!({"ready": 2})), health: ResourceHealth::Healthy };
         let presence = Presence::Present { version: "v1".into(), report };
-        let work = after(
-            Work::default(),
-            Finding { id: id(), presence, error: None, drift: None, dropped: Vec::new() },
-            0,
-        );
+        let work = after(Work::default(), Finding { presence, ..Finding::unknown(id(), None) }, 0);
         let cause =
             flotilla_interpreter::Error::Field { path: "/status".into(), cause: "odd".into() };
         let fault = Error::Unread { object: id(), cause };
         let presence = Presence::Unread { version: "v1".into(), status: None, fault };
-        let work = after(
-            work,
-            Finding { id: id(), presence, error: None, drift: None, dropped: Vec::new() },
-            0,
-        );
+        let work = after(work, Finding { presence, ..Finding::unknown(id(), None) }, 0);
         assert!(work.is_applied());
         let status = work.status.unwrap();
         let unread = conditions::find(&status.conditions, keys::STATUS_READ_CONDITION).unwrap();
@@ -331,11 +334,9 @@ mod tests {
         let report_with = |error| {
             let drift = Some(vec![drift::deletion(&id())]);
             let finding = Finding {
-                id: id(),
                 presence: Presence::Absent,
-                error: Some(error),
                 drift,
-                dropped: Vec::new(),
+                ..Finding::unknown(id(), Some(error))
             };
             DriftReport::of(&after(Work::default(), finding, 0))
         };
@@ -346,11 +347,8 @@ mod tests {
     #[test]
     fn a_foreign_object_is_reported_at_once_and_its_status_never() {
         let finding = Finding {
-            id: id(),
             presence: Presence::Absent,
-            error: Some(Error::Foreign(id())),
-            drift: None,
-            dropped: Vec::new(),
+            ..Finding::unknown(id(), Some(Error::Foreign(id())))
         };
         let work = after(applied(), finding, 0);
         assert!(work.outcome().unwrap().message.contains("conflictResolution: Overwrite"));

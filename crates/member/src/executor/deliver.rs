@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::{
     Shared,
     drift::{OwnedCopy, Pruning},
+    examine::Examination,
     kinds::{ManagedStore, Watched},
     managed::Managed,
     write::{hand_over, write},
@@ -39,6 +40,7 @@ pub(super) struct Record {
     /// How it was when the watch saw it go, if it runs once and has not come back.
     last_state: Option<Box<Value>>,
     pruning: Pruning,
+    pub(super) examination: Option<Box<Examination>>,
     /// When its Work let go of it.
     pub(super) leaving_since: Option<Instant>,
 }
@@ -72,6 +74,7 @@ impl Record {
 }
 
 impl Shared {
+    /// Also gives the copy, if there is one.
     /// Fails only if another's object has the name, and the Works that might own it are not all known.
     pub(super) async fn deliver(
         &self,
@@ -79,12 +82,12 @@ impl Shared {
         mut delivery: Delivery<'_>,
         record: &mut Record,
         turn: Turn,
-    ) -> Result<Finding, NotKnownYet> {
+    ) -> Result<(Finding, Option<Value>), NotKnownYet> {
         record.leaving_since = None;
         let (watched, (seen, live)) =
             match self.look(&delivery.id, &delivery.manifest, record, turn).await {
                 Ok((watched, found)) => (watched, found.unzip()),
-                Err(error) => return Ok(Finding::unknown(delivery.id, Some(error))),
+                Err(error) => return Ok((Finding::unknown(delivery.id, Some(error)), None)),
             };
         let went = watched.take_last_state(&delivery.id.key);
         let went = went.filter(|it| delivery.owns(Some(it), &record.history));
@@ -94,7 +97,8 @@ impl Shared {
             let last = record.last_state.as_deref();
             let outcome = self.interpreter.run(|rules| delivery.outcome_of_absent(rules, last));
             if let Some(report) = outcome.await {
-                return Ok(Finding::concluded(delivery.id, &delivery.manifest, report));
+                let finding = Finding::concluded(work, delivery.id, &delivery.manifest, report);
+                return Ok((finding, None));
             }
         }
         let is_ours = delivery.owns(live.as_ref(), &record.history);
@@ -157,12 +161,8 @@ impl Shared {
         let error = error.or_else(|| delivery.shortfall(&record.history, Timestamp::now()));
         let found =
             self.interpreter.run(|it| Finding::new(it, id.clone(), copy.as_ref(), None)).await;
-        Ok(Finding {
-            error,
-            drift: differences,
-            dropped: delivery.dropped(&record.history),
-            ..found
-        })
+        let dropped = delivery.dropped(&record.history);
+        Ok((Finding { error, drift: differences, dropped, ..found }, copy))
     }
 
     /// Gathers the facts that may take a call, if they are needed.

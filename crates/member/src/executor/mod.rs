@@ -2,6 +2,7 @@
 
 mod deliver;
 mod drift;
+mod examine;
 mod fields;
 mod kinds;
 mod leftovers;
@@ -38,10 +39,15 @@ use kube::{Client, core::TypeMeta};
 use parking_lot::Mutex;
 
 pub use self::order::AWAITED_WORKS;
-use self::{kinds::Kinds, leftovers::Leftovers, memory::Memory, removals::Removals};
-use crate::copy::{
-    self, Delivery, Error, ObjectId, ownership,
-    status::{self, Finding},
+use self::{
+    examine::Examiner, kinds::Kinds, leftovers::Leftovers, memory::Memory, removals::Removals,
+};
+use crate::{
+    Pods,
+    copy::{
+        self, Delivery, Error, ObjectId, ownership,
+        status::{self, Finding},
+    },
 };
 
 const WORKERS: usize = 16;
@@ -70,6 +76,7 @@ struct Shared {
     namespace: String,
     works: Cache<Work>,
     kinds: Kinds,
+    examiner: Examiner,
     /// For lists of every kind. It is outside the throttle, which one overloaded kind would close.
     searcher: Client,
     leftovers: Arc<Leftovers>,
@@ -90,6 +97,7 @@ impl Executor {
         transport: Transport,
         works: Cache<Work>,
         leftovers: Store<Leftover>,
+        pods: Pods,
         interpreter: LiveInterpreter,
         hub: &Throttle,
     ) -> Self {
@@ -100,6 +108,7 @@ impl Executor {
         let (leftovers, space) = (Leftovers::new(leftovers, namespace.clone()), namespace.clone());
         Self(Arc::new(Shared {
             removals: Removals::new(&client, cluster),
+            examiner: Examiner::new(client.clone(), pods, queue.clone()),
             kinds: Kinds::new(client, space, queue.clone(), works.clone(), leftovers.clone()),
             searcher,
             leftovers,
@@ -160,6 +169,7 @@ impl Executor {
         };
         tokio::join!(
             keep_books,
+            shared.examiner.catch_up(),
             shared.removals.maintain(),
             shared.queue.run(metrics, WORKERS, reconcile)
         );
@@ -240,11 +250,17 @@ impl Shared {
         memory: &mut Memory,
         turn: Turn,
     ) -> Result<Next, Error> {
-        let mut findings = Vec::new();
+        let (mut findings, mut next) = (Vec::new(), Next::Idle);
         for manifest in work.manifests() {
             let delivery = Delivery::new(work, manifest.to_value());
             let record = memory.record(&delivery.id);
-            findings.push(self.deliver(work, delivery, record, turn).await?);
+            let (mut finding, copy) = self.deliver(work, delivery, record, turn).await?;
+            // A Work has room for one cause, and a binding's Work has one object.
+            if let Some(copy) = copy.filter(|_| findings.is_empty()) {
+                let (is_healthy, kept) = (finding.is_healthy(), &mut record.examination);
+                (finding.cause, next) = self.examiner.examine(work, &copy, is_healthy, kept).await;
+            }
+            findings.push(finding);
         }
         let mut dropped = memory.met_objects(work);
         dropped.retain(|id| findings.iter().all(|finding| finding.id != *id));
@@ -256,7 +272,6 @@ impl Shared {
         // A renamed copy keeps its old object until the new one is there, and as healthy.
         let is_incomplete = findings.iter().any(|finding| finding.error.is_some());
         let is_starting = !work.is_hand_written() && !findings.iter().all(Finding::is_healthy);
-        let mut next = Next::Idle;
         for id in dropped {
             if is_incomplete
                 || (is_starting && status::was_healthy(work, &id))

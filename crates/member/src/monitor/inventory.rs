@@ -8,7 +8,7 @@ use flotilla_api::{
 };
 use flotilla_runtime::{Endpoint, Selection, Store};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod, ResourceQuota};
+use k8s_openapi::api::core::v1::{Node, ResourceQuota};
 use kube::Client;
 use lifted::quantity::{Quantity, ResourceList, add_list, format_list};
 use serde::de::DeserializeOwned;
@@ -17,40 +17,46 @@ use super::{
     Changes,
     records::{Allowance, Demand, PODS, Supply},
 };
+use crate::Pods;
 
 pub(super) struct Inventory {
     pub(super) nodes: Store<Supply>,
-    pub(super) pods: Store<Demand>,
+    pub(super) pods: Pods,
     pub(super) quotas: Store<Allowance>,
 }
 
 impl Inventory {
     pub(super) fn new(client: &Client, changes: &Arc<Changes>) -> Self {
+        let (pods, stale) = (Pods::new(client), changes.clone());
+        pods.0.subscribe(move |change| {
+            if change.affects(|pod| &pod.demand) {
+                stale.notify();
+            }
+        });
         Self {
             nodes: notifying(Endpoint::of::<Node>(client), changes),
-            pods: notifying(Endpoint::of::<Pod>(client), changes),
+            pods,
             quotas: notifying(Endpoint::of::<ResourceQuota>(client), changes),
         }
     }
 
     /// Watches until dropped.
     pub(super) async fn follow(&self) {
-        let fields = Some("status.phase!=Succeeded,status.phase!=Failed".to_owned());
         tokio::join!(
             self.nodes.follow(Selection::default()),
-            self.pods.follow(Selection { fields, ..Selection::default() }),
+            self.pods.follow(),
             self.quotas.follow(Selection::default()),
         );
     }
 
     /// Waits until the first lists of nodes and pods have succeeded or failed.
     pub(super) async fn listed(&self) {
-        let _ = tokio::join!(self.nodes.listed(), self.pods.listed());
+        let _ = tokio::join!(self.nodes.listed(), self.pods.0.listed());
     }
 
     /// Waits until every list is whole.
     pub(super) async fn synced(&self) {
-        tokio::join!(self.nodes.synced(), self.pods.synced(), self.quotas.synced());
+        tokio::join!(self.nodes.synced(), self.pods.0.synced(), self.quotas.synced());
     }
 
     /// Does nothing until both lists are whole.
@@ -60,7 +66,7 @@ impl Inventory {
         models: &[ResourceModel],
         now: Timestamp,
     ) {
-        if !self.nodes.is_synced() || !self.pods.is_synced() {
+        if !self.nodes.is_synced() || !self.pods.0.is_synced() {
             return;
         }
         let nodes = self.nodes.list(None);
@@ -71,7 +77,7 @@ impl Inventory {
         };
         status.node_summary =
             Some(NodeSummary { total_num: count(|_| true), ready_num: count(|node| node.ready) });
-        status.resource_summary = Some(summarize(&nodes, &self.pods.list(None), models));
+        status.resource_summary = Some(summarize(&nodes, &self.pods.demands(), models));
         if count(|node| node.simulated).is_some() {
             let message = "Pods on some nodes are simulated: no container runs.";
             let condition =
@@ -90,8 +96,7 @@ where
     let (store, changes) = (Store::new(endpoint, Vec::new()), changes.clone());
     store.subscribe(move |change| {
         if change.old != change.new {
-            changes.summary.notify_one();
-            changes.capacity.notify_one();
+            changes.notify();
         }
     });
     store

@@ -19,7 +19,9 @@ use tokio::{
 };
 
 pub use self::health::Probing;
+pub(crate) use self::records::Demand;
 use self::{capacity::Holding, health::Health, inventory::Inventory};
+use crate::Pods;
 
 /// Changes to nodes and pods are gathered for this long, which bounds the rate of status writes.
 const GATHER: Duration = Duration::from_secs(1);
@@ -58,6 +60,14 @@ struct Changes {
     works: Mutex<HashSet<ObjectKey>>,
 }
 
+impl Changes {
+    /// For a change to the cluster's nodes, pods or quotas.
+    fn notify(&self) {
+        self.summary.notify_one();
+        self.capacity.notify_one();
+    }
+}
+
 impl Monitor {
     /// A monitor for the Cluster `name`, which `transport` reaches.
     pub fn new(name: &str, transport: Transport, hub: HubCaches, probing: Probing) -> Self {
@@ -65,6 +75,11 @@ impl Monitor {
         let inventory = Inventory::new(&transport.client(), &changes);
         let client = transport.apart().client();
         Self(Arc::new(Shared { name: name.to_owned(), client, hub, probing, inventory, changes }))
+    }
+
+    /// The cluster's pods, which it watches while it runs.
+    pub fn pods(&self) -> Pods {
+        self.0.inventory.pods.clone()
     }
 
     /// Tells it of a change to one of its cluster's Works.

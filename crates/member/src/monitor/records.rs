@@ -38,12 +38,12 @@ pub(super) struct Supply {
 /// An unfinished Pod.
 #[derive(Deserialize, PartialEq)]
 #[serde(from = "Pod")]
-pub(super) struct Demand {
+pub(crate) struct Demand {
     pub(super) node: Option<String>,
     pub(super) requests: ResourceList,
     /// Its CPU and memory when scoring.
     pub(super) nominal: [i64; 2],
-    pub(super) owner: WorkloadId,
+    pub(crate) owner: WorkloadId,
     pub(super) terminating: bool,
     pub(super) unschedulable_since: Option<Timestamp>,
 }

@@ -7,7 +7,9 @@ mod warnings;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Metadata, conditions, keys,
+    Metadata,
+    cause::Cause,
+    conditions, keys,
     rollout::{Phase, StagedRolloutStatus},
     work::{
         AggregatedStatusItem, GracefulEvictionTask, ResourceBindingStatus, ResourceHealth, Work,
@@ -86,13 +88,7 @@ impl Planner {
     ) -> Report {
         let stored = binding.status.clone().unwrap_or_default();
         let mut status = stored.clone();
-        let fit = if template.has_finished() {
-            "It has finished, so it stays where it ran."
-        } else if departures.iter().any(|it| it.delay == moves::Delay::AwaitingRebalance) {
-            "It keeps the clusters of an earlier placement."
-        } else {
-            "The clusters satisfy the placement."
-        };
+        let fit = scheduled::fit(template, departures);
         scheduled::record_scheduling(&mut status, binding, scheduling, fit, now);
         // A rebalance that would part a workload from its volumes stays due, and so does its explanation.
         if binding.is_reschedule_due()
@@ -113,7 +109,7 @@ impl Planner {
             staging.as_ref().is_some_and(|it| it.is_gathering(interpreter, template));
         let mut stages = Vec::new();
         let mut each = Vec::new();
-        let mut staleness = Vec::new();
+        let (mut staleness, mut causes) = (Vec::new(), Vec::new());
         let mut has_outage = false;
         status.aggregated_status.clear();
         for copy in copies(binding) {
@@ -141,6 +137,8 @@ impl Planner {
                 has_outage = true;
                 item.health = Some(ResourceHealth::Unknown);
             }
+            let present = work.filter(|work| outage.is_none() && !work.metadata.is_deleting());
+            causes.extend(present.and_then(Cause::of).map(|cause| (cluster, cause)));
             staleness.extend(work.and_then(|work| Staleness::of(work, outage)));
             let behind =
                 rollout.filter(|it| is_gathering || it.revision_on(cluster) != it.revision);
@@ -151,6 +149,7 @@ impl Planner {
             status.aggregated_status.push(item);
         }
         conditions::set(&mut status.conditions, fully_applied(&stages, binding, scheduling, now));
+        Cause::record_by_cluster(&causes, &mut status.conditions, now);
         record_departures(&mut status, departures, now);
         record_staleness(&mut status, &staleness, now);
         record_refusals(&mut status, binding, now);
@@ -164,6 +163,7 @@ impl Planner {
             .map(|condition| (condition.reason.as_str(), condition.message.as_str()));
         let can_wait = is_on_its_way(&stages)
             && unscheduled.is_none()
+            && Cause::news(binding, &status).is_empty()
             && !binding.is_reschedule_due()
             && status.scheduler_observing_affinity_name == stored.scheduler_observing_affinity_name;
         let rollout = rollout.filter(|_| !is_gathering);
@@ -274,6 +274,7 @@ pub fn stalled(binding: &Binding, cause: &str, now: Timestamp) -> ResourceBindin
     for copy in &mut status.aggregated_status {
         (copy.applied, copy.health) = (None, Some(ResourceHealth::Unknown));
     }
+    Cause::record_by_cluster(&[], &mut status.conditions, now);
     let message = format!("Every copy stays as it is until this is corrected: {cause}");
     let (type_, reason) = (keys::FULLY_APPLIED_CONDITION, keys::PLAN_FAILED_REASON);
     conditions::set(&mut status.conditions, conditions::new(type_, false, reason, &message, now));

@@ -6,11 +6,26 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::warnings::abridged;
-use crate::{Binding, Meanwhile, Refusal, Scheduling, brake::held_clusters};
+use crate::{
+    Binding, Meanwhile, Refusal, Scheduling, Template,
+    brake::held_clusters,
+    moves::{Delay, Departure},
+};
 
 const LAST_PLACEMENT_STAYS: &str = ". The last placement stays meanwhile";
 
-/// `fit` is the message for a binding that is placed.
+/// The message for a binding that is placed.
+pub(super) fn fit(template: &Template, departures: &[Departure]) -> &'static str {
+    if template.has_finished() {
+        "It has finished, so it stays where it ran."
+    } else if departures.iter().any(|it| it.delay == Delay::AwaitingRebalance) {
+        "It keeps the clusters of an earlier placement."
+    } else {
+        "The clusters satisfy the placement."
+    }
+}
+
+/// `fit` is what [`fit`] gives.
 pub(super) fn record_scheduling(
     status: &mut ResourceBindingStatus,
     binding: &Binding,

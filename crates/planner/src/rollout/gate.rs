@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use flotilla_api::{
     Metadata,
+    cause::Cause,
     cluster::Cluster,
     conditions,
     rollout::{HealthGate, Revision, RolloutPolicySpec},
@@ -150,7 +151,7 @@ impl Judge<'_> {
                         Some(format!("{what} {}", lack(work.as_deref(), &id, target)?))
                     })
                 })
-                .or_else(|| is_ill.then(|| format!("{title} is not healthy")))
+                .or_else(|| is_ill.then(|| illness(title, work.as_deref())))
                 .filter(|_| !is_held);
             let excuse = (is_held.then(|| "the hub's restore has yet to be approved".to_owned()))
                 .or_else(|| {
@@ -182,6 +183,13 @@ impl Judge<'_> {
             });
         }
         sites
+    }
+}
+
+fn illness(title: &str, work: Option<&Work>) -> String {
+    match work.and_then(Cause::of) {
+        Some(cause) => format!("{title} is not healthy: {cause}"),
+        None => format!("{title} is not healthy"),
     }
 }
 

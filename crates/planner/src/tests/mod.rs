@@ -25,7 +25,10 @@ mod works;
 use flotilla_api::capacity::{CapacityReport, WorkloadId};
 use flotilla_api::policy::FederatedResourceQuota;
 use flotilla_api::work::WorkStatus;
-use flotilla_api::{conditions, keys};
+use flotilla_api::{
+    cause::{Cause, CauseKind},
+    conditions, keys,
+};
 use flotilla_scheduler::{Answer, Ledger};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -346,7 +349,10 @@ impl Hub {
                 old.manifests() == desired.manifests() || template.has_finished_in(old)
             });
             let manifest_statuses = Vec::from_iter(unchanged.and_then(|old| old.copy().cloned()));
-            desired.status = Some(WorkStatus { conditions: vec![applied], manifest_statuses });
+            let mut conditions = vec![applied];
+            let cause = unchanged.and_then(|old| Cause::of(old));
+            Cause::record(cause.as_ref(), &mut conditions, None, Timestamp::UNIX_EPOCH);
+            desired.status = Some(WorkStatus { conditions, manifest_statuses });
             if self.refusing.contains(&cluster.as_str())
                 || (current.is_none() && desired.spec.suspend_dispatching == Some(true))
             {

@@ -89,3 +89,24 @@ fn a_binding_shows_only_the_counts_of_a_kind_that_viewers_may_not_read() {
     });
     assert_eq!(shown, [status, json!({"readyReplicas": 6})]);
 }
+
+#[test]
+fn a_cause_shows_on_the_binding_while_its_cluster_can_vouch_for_it() {
+    let mut hub = Hub::ready(&["a", "b"]);
+    hub.place(4, &evenly(&[]));
+    let well = hub.bindings[0].clone();
+    let cause = Cause::new(CauseKind::ImagePull, 2, "the image is wrong");
+    for work in hub.works.iter_mut().map(Arc::make_mut) {
+        Cause::record(Some(&cause), &mut work.status.as_mut().unwrap().conditions, None, hub.now);
+    }
+    hub.place(4, &evenly(&[]));
+    let (ill, status) = (&hub.bindings[0], hub.bindings[0].status.as_ref().unwrap());
+    assert_eq!(ill.problems()[0].sentence(), "On a, b (4 pods): The image is wrong.");
+    assert_eq!(Cause::news(&well, status), [("a", cause.clone())]);
+    assert_eq!(Cause::news(ill, status), []);
+    assert_eq!(Cause::news(&well, &stalled(ill, "", hub.now)), []);
+
+    hub.set_ready("a", false);
+    hub.place(4, &evenly(&[]));
+    assert_eq!(Cause::by_cluster(&hub.bindings[0]), [("b", cause)]);
+}

@@ -1,5 +1,7 @@
 //! The gist of an explanation, and what to do next.
 
+use std::collections::BTreeSet;
+
 use flotilla_api::{keys, rollout::Phase, work::ResourceHealth};
 use flotilla_planner::{Binding, Defeat};
 
@@ -166,10 +168,13 @@ fn about_copies(explanation: &Explanation) -> Vec<String> {
     let with = |state: CopyState, is_unhealthy: bool| {
         names(explanation.clusters.iter().filter(|view| {
             (view.copy.as_ref()).is_some_and(|it| {
-                it.state == state && (!is_unhealthy || it.health == ResourceHealth::Unhealthy)
+                let is_unexplained = it.health == ResourceHealth::Unhealthy && it.cause.is_none();
+                it.state == state && (!is_unhealthy || is_unexplained)
             })
         }))
     };
+    let causes = explanation.clusters.iter().filter_map(|view| view.copy.as_ref()?.cause.as_ref());
+    let remedies: BTreeSet<_> = causes.map(|cause| cause.kind).collect();
     let describe = format!("kubectl describe {}", words(object));
     [
         with(CopyState::Failed, false)
@@ -186,6 +191,7 @@ fn about_copies(explanation: &Explanation) -> Vec<String> {
     ]
     .into_iter()
     .flatten()
+    .chain(remedies.into_iter().map(|kind| kind.remedy().replace("KIND/NAME", &words(object))))
     .collect()
 }
 

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_api::{
+    cause::Cause,
     conditions, keys,
     rollout::StagedRolloutStatus,
     work::{AggregatedStatusItem, ResourceHealth, Work},
@@ -61,6 +62,7 @@ pub(super) fn clusters(
                 health: ResourceHealth::Unknown,
                 ready_replicas: None,
                 message,
+                cause: None,
             };
         }
     }
@@ -173,10 +175,15 @@ fn copy(
     });
     let item = latest.as_ref().or(item);
     let counted = item.filter(|_| binding.is_some_and(|it| it.spec.replicas.is_some()));
+    let recorded = || {
+        let mut causes = Cause::by_cluster(binding?).into_iter();
+        causes.find(|(cluster, _)| *cluster == view.name).map(|(_, cause)| cause)
+    };
     Some(CopyView {
         state,
         health: item.and_then(|item| item.health).unwrap_or_default(),
         ready_replicas: counted.map(|item| item.ready_replicas(view.replicas.unwrap_or_default())),
         message,
+        cause: work.map_or_else(recorded, Cause::of),
     })
 }

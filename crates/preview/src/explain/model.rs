@@ -1,6 +1,6 @@
 //! What an explanation holds. Its JSON is the output of `flotilla explain -o json`.
 
-use flotilla_api::{rollout::Phase, work::ResourceHealth};
+use flotilla_api::{cause::Cause, rollout::Phase, work::ResourceHealth};
 use serde::Serialize;
 
 use crate::Name;
@@ -114,6 +114,8 @@ pub struct CopyView {
     pub ready_replicas: Option<i64>,
     /// The error, or what it waits for.
     pub message: Option<String>,
+    /// Why its pods do not run, if that is known.
+    pub cause: Option<Cause>,
 }
 
 /// Where a copy stands with the latest manifest.

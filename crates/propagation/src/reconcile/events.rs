@@ -1,6 +1,6 @@
 //! The Events about a template.
 
-use flotilla_api::{Metadata, conditions, keys, work::ResourceBindingStatus};
+use flotilla_api::{Metadata, cause::Cause, conditions, keys, work::ResourceBindingStatus};
 use flotilla_planner::{Binding, Notice, Template};
 use flotilla_runtime::{Event, Severity};
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -52,6 +52,9 @@ impl Pass<'_> {
                 .is_none_or(|old| old.reason != scheduled.reason)
         {
             warn("ScheduleBindingFailed", scheduled.message.clone());
+        }
+        for (cluster, cause) in Cause::news(old, new) {
+            warn(cause.kind.name(), format!("{cluster}: {cause}"));
         }
         let old_items = old.status.iter().flat_map(|status| &status.aggregated_status);
         let failing: Vec<_> = old_items

@@ -122,17 +122,17 @@ impl Connections {
         let client = transport.client();
         let (works, leftovers) = (hub.works.clone(), hub.leftovers.clone());
         let rules = hub.interpreter.clone();
-        let executor =
-            Executor::new(name, transport.clone(), works, leftovers, rules, &hub.throttle);
         let stores = HubCaches {
             clusters: hub.clusters.clone(),
             capacities: hub.capacities.clone(),
             works: hub.works.clone(),
         };
+        let monitor = Monitor::new(name, transport.clone(), stores, hub.options.probing);
+        let executor =
+            Executor::new(name, transport, works, leftovers, monitor.pods(), rules, &hub.throttle);
         hub.members.write().insert(name.to_owned(), client.clone());
         let collector = Collector::new(name, client.clone(), hub.endpoint_reports.clone());
         let signing = sign_account(hub.client.clone(), client.clone(), name.to_owned());
-        let monitor = Monitor::new(name, transport, stores, hub.options.probing);
         // Locked first, so that no Work slips between the executor's first look and its first notice.
         let mut members = self.members.write();
         let moved_at = members.remove(name).and(cluster.metadata.generation);

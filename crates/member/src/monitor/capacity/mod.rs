@@ -52,7 +52,7 @@ impl Shared {
             let stored = hub.capacities.get(&key);
             let sources = Sources {
                 nodes: inventory.nodes.list(None),
-                pods: inventory.pods.list(None),
+                pods: inventory.pods.demands(),
                 quotas: inventory.quotas.list(None),
                 works: holdings.values().copied().collect(),
             };

@@ -161,6 +161,14 @@ impl Fleet {
             work.metadata.generation = manifest["spec"]["replicas"].as_i64();
             if let Some(status) = &mut work.status {
                 status.conditions[0].observed_generation = work.metadata.generation;
+                let cause = Cause::new(CauseKind::ImagePull, 2, "the image is wrong");
+                let cause = manifest.to_string().contains("bad-name").then_some(&cause);
+                Cause::record(
+                    cause,
+                    &mut status.conditions,
+                    work.metadata.generation,
+                    self.hub.now,
+                );
                 status.manifest_statuses =
                     vec![ManifestStatus { health: Some(health), ..Default::default() }];
             }

@@ -27,6 +27,19 @@ fn a_bad_revision_stops_at_the_canary_and_no_other_manifest_changes() {
 }
 
 #[test]
+fn a_failed_rollout_keeps_the_cause_after_the_copy_has_gone_back() {
+    let mut fleet =
+        Fleet::new(&rolling_back(two_stages(&json!({"deadlineSeconds": 60}), &json!({}))));
+    fleet.release("bad-name");
+    assert_eq!(fleet.wait(60), "1 1 1");
+    let told = &fleet.status().message;
+    assert!(
+        told.contains("on a, the copy is not healthy: the image is wrong (2 pods). "),
+        "{told}"
+    );
+}
+
+#[test]
 fn a_stage_updates_only_so_many_at_once_and_a_halt_leaves_all_as_it_is() {
     let mut fleet = Fleet::new(&two_stages(&json!({}), &json!({"maxConcurrent": 1})));
     fleet.ill = vec!["b"];
