@@ -51,6 +51,13 @@ impl Output {
         if self.is_text() { say(line) } else { note(line) }
     }
 
+    /// Sets the next report apart from the last, where the format needs that.
+    pub fn begin_document(self) {
+        if matches!(self.format, Format::Yaml) {
+            say("---");
+        }
+    }
+
     /// Prints `report`, unless the answer was the lines that were [told](Self::tell).
     pub fn conclude(self, report: &impl serde::Serialize) -> Result<()> {
         self.print_or(report, || ())

@@ -4,6 +4,7 @@
 //! `--include-ignored`. Whichever ends last checks that the fleet has left nothing on the machine.
 
 mod autoscaling;
+mod causes;
 mod claims;
 mod devices;
 mod images;

@@ -40,7 +40,10 @@ fn a_drain_never_lowers_the_ready_count_and_names_what_stays() {
 
     succeeds(&mut flotilla("drain member1 --all"));
     assert_eq!(s.copies(DEPLOYMENTS, "cache", "/spec/replicas"), json!([null, 1, null]));
-    assert_contains(&succeeds(&mut flotilla("uncordon member1")), "takes workloads again");
+    let advice = succeeds(&mut flotilla("uncordon member1"));
+    assert_contains(&advice, "takes workloads again");
+    let manifest = advice.split("EOF\n").nth(1).unwrap().replace("NAMESPACE", s.namespace);
+    s.hub.try_kubectl("create --dry-run=server -f -", &manifest.replace("NAME", "web")).unwrap();
     expect_ready(&s, "cache", json!([1, 1, null]));
     expect_ready(&s, "web", json!([null, 4, null]));
 

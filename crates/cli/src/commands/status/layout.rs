@@ -1,14 +1,43 @@
 //! The report as text.
 
-use super::report::{Member, Report, Share, Unit, Workload};
+use flotilla_api::problem::Severity;
+
+use super::{
+    problems::paragraphs,
+    report::{Member, Report, Share, Unit, Workload},
+    sources::Filter,
+};
 use crate::{output::count, table::table};
 
-/// Of the leftovers, enough to recognise.
+/// Of the leftovers and of each kind of problem, enough to recognise.
 const MOST_NAMED: usize = 3;
+/// Likewise, when no table follows.
+const MOST_NAMED_ALONE: usize = 10;
 
-pub fn render(
-    Report { stale, clusters, workloads, problems, unclaimed, leftovers }: &Report,
-) -> String {
+pub fn render(report: &Report, filter: &Filter) -> String {
+    let Report { stale, workloads, of_fleet, .. } = report;
+    let mut sections = Vec::from_iter(stale.clone());
+    sections.extend((!of_fleet.is_empty()).then(|| of_fleet.join("\n")));
+    let most = if filter.problems { MOST_NAMED_ALONE } else { MOST_NAMED };
+    sections.extend(paragraphs(workloads, most));
+    if !filter.problems {
+        sections.extend(inventory(report, filter));
+    } else if sections.is_empty() {
+        sections.push("No problems.".to_owned());
+    }
+    // Messages come from members, which must not be able to drive the terminal.
+    sections.join("\n\n").replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
+fn inventory(
+    Report { clusters, workloads, unclaimed, leftovers, .. }: &Report,
+    filter: &Filter,
+) -> Vec<String> {
+    let nothing = if filter.is_narrow() {
+        "No workload matches."
+    } else {
+        "No policy has claimed anything here yet."
+    };
     let mut sections = vec![
         table(["CLUSTER", "READY", "VERSION", "MODE", "NODES"], clusters.iter().map(cluster_row))
             .unwrap_or_else(|| "No cluster has joined. Add one with `flotilla join`.".to_owned()),
@@ -16,12 +45,8 @@ pub fn render(
             ["NAMESPACE", "WORKLOAD", "POLICY", "READY", "PLACEMENT"],
             workloads.iter().map(workload_row),
         )
-        .unwrap_or_else(|| "No policy has claimed anything here yet.".to_owned()),
+        .unwrap_or_else(|| nothing.to_owned()),
     ];
-    sections.splice(..0, stale.clone());
-    if !problems.is_empty() {
-        sections.push(problems.join("\n"));
-    }
     sections.extend(flotilla_preview::unclaimed_notice(unclaimed));
     if !leftovers.is_empty() {
         let mut named = leftovers.iter().take(MOST_NAMED).cloned().collect::<Vec<_>>().join(", ");
@@ -39,8 +64,7 @@ pub fn render(
         sections
             .push(format!("Pods are simulated on {}: no container runs.", simulated.join(", ")));
     }
-    // Messages come from members, which must not be able to drive the terminal.
-    sections.join("\n\n").replace(|c: char| c.is_control() && c != '\n', " ")
+    sections
 }
 
 fn cluster_row(cluster: &Member) -> [String; 5] {
@@ -57,7 +81,11 @@ fn workload_row(workload: &Workload) -> [String; 5] {
     let has_replicas = workload.unit == Unit::Replicas;
     let share = |Share { cluster, ready, wanted, stale }: &Share| {
         let count = if has_replicas { format!(" {ready}/{wanted}") } else { String::new() };
-        format!("{cluster}{count}{}", if *stale { " (stale)" } else { "" })
+        // Old pods keep a count full while the new ones fail.
+        let failure = (workload.problems.iter())
+            .find(|it| it.kind.severity() == Severity::Failing && it.clusters.contains(cluster));
+        let mark = if *stale { Some("stale") } else { failure.map(|it| it.kind.name()) };
+        format!("{cluster}{count}{}", mark.map(|it| format!(" ({it})")).unwrap_or_default())
     };
     let leaving = workload.leaving.iter().map(|cluster| format!("{cluster} (leaving)"));
     let shares: Vec<String> = workload.placement.iter().map(share).chain(leaving).collect();
@@ -73,54 +101,4 @@ fn workload_row(workload: &Workload) -> [String; 5] {
         ),
         if shares.is_empty() { "<none>".to_owned() } else { shares.join(", ") },
     ]
-}
-
-#[cfg(test)]
-mod tests {
-    use flotilla_api::keys;
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    #[test]
-    fn shares_problems_and_simulation_are_all_shown() {
-        let condition = |type_: &str, status: &str, message: &str| json!({"type": type_, "status": status, "reason": "", "message": message, "lastTransitionTime": "2026-01-01T00:00:00Z"});
-        let cluster = from_value(
-            json!({"metadata": {"name": "a"}, "spec": {"syncMode": "Push"}, "status": {
-                "kubernetesVersion": "v1.34.3", "nodeSummary": {"totalNum": 2, "readyNum": 1},
-                "conditions": [condition("Ready", "True", ""), condition(keys::SIMULATED_CONDITION, "True", "")],
-            }}),
-        );
-        let binding = from_value(json!({
-            "metadata": {"namespace": "shop", "annotations": {keys::PROPAGATION_POLICY_NAME_ANNOTATION: "split"}},
-            "spec": {
-                "resource": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "replicas": 7,
-                "clusters": [{"name": "a", "replicas": 4}, {"name": "b", "replicas": 2}, {"name": "c", "replicas": 1}],
-            },
-            "status": {
-                "aggregatedStatus": [{"clusterName": "a", "status": {"readyReplicas": 4}}, {"clusterName": "c", "health": "Healthy"}],
-                "conditions": [condition("FullyApplied", "False", "b: refused\u{1b}[2J")],
-            },
-        }));
-        let expected = "\
-CLUSTER   READY   VERSION   MODE   NODES
-a         True    v1.34.3   Push   1/2
-
-NAMESPACE   WORKLOAD         POLICY   READY   PLACEMENT
-shop        Deployment/web   split    5/7     a 4/4, b 0/2, c 1/1
-
-Deployment/web in shop is not FullyApplied: b: refused [2J
-
-Pods are simulated on a: no container runs.";
-        let report = Report::new(&[cluster.unwrap()], &[binding.unwrap()]);
-        assert_eq!(render(&report), expected);
-
-        let data = json!(report);
-        let cluster = json!({"name": "a", "ready": "True", "version": "v1.34.3", "mode": "Push",
-            "readyNodes": 1, "nodes": 2, "simulated": true});
-        assert_eq!(data["clusters"], json!([cluster]));
-        let share = json!({"cluster": "b", "ready": 0, "wanted": 2, "stale": false});
-        assert_eq!(data["workloads"][0]["placement"][1], share);
-        assert_eq!(data["workloads"][0]["unit"], "replicas");
-    }
 }

@@ -1,28 +1,32 @@
-//! `flotilla status`: the clusters, and where each workload runs.
+//! `flotilla status`: what is wrong, the clusters, and where each workload runs.
 
 mod layout;
+mod problems;
 mod report;
-
-use std::collections::HashSet;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod watch;
 
 use anyhow::{Context, Result, bail};
-use flotilla_admin::leftovers;
 use flotilla_api::{
     cluster::Cluster,
     work::{ClusterResourceBinding, ResourceBinding},
 };
-use flotilla_planner::TemplateKey;
 use flotilla_preview::Viewpoint;
-use flotilla_runtime::{Catalog, Endpoint};
+use flotilla_runtime::Endpoint;
 use kube::Client;
 
-use self::{layout::render, report::Report};
+use self::{
+    layout::render,
+    sources::{Filter, Sources},
+};
 use crate::{object::Namespaces, output::say, page::Output, target::Target};
 
 pub(super) const NOT_A_HUB: &str =
     "this API server is not a hub; check --kubeconfig, or run `flotilla init` first";
 
-/// Show the clusters, and each workload's placement and readiness
+/// Show what is wrong, the clusters, and each workload's placement and readiness
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -30,18 +34,29 @@ pub struct Arguments {
     #[command(flatten)]
     scope: Namespaces,
     #[command(flatten)]
+    filter: Filter,
+    /// Print the report again whenever it changes, until interrupted
+    #[arg(short, long)]
+    watch: bool,
+    #[command(flatten)]
     output: Output,
 }
 
-pub async fn run(Arguments { hub, scope, output }: Arguments) -> Result<()> {
+pub async fn run(Arguments { hub, scope, filter, watch, output }: Arguments) -> Result<()> {
     let hub = hub.client().await?;
-    let report = read(&hub, scope.resolve(&hub).await.as_deref()).await?;
-    output.print_or(&report, || say(render(&report)))
+    let namespace = scope.resolve(&hub).await;
+    let sources = Sources::read(&hub, namespace.as_deref(), &filter).await?;
+    if watch {
+        return watch::run(sources, output).await;
+    }
+    let report = sources.report();
+    output.print_or(&report, || say(render(&report, &filter)))
 }
 
 #[cfg(target_os = "linux")]
 pub(super) async fn show(hub: &Client, namespace: Option<&str>) -> Result<()> {
-    say(render(&read(hub, namespace).await?));
+    let filter = Filter::default();
+    say(render(&Sources::read(hub, namespace, &filter).await?.report(), &filter));
     Ok(())
 }
 
@@ -74,37 +89,4 @@ pub(super) async fn bindings(
             .extend(Endpoint::of::<ClusterResourceBinding>(hub).list(None).await.context(failed)?);
     }
     Ok(bindings)
-}
-
-async fn unclaimed(
-    hub: &Client,
-    namespace: Option<&str>,
-    bindings: &[ResourceBinding],
-) -> Result<Vec<String>> {
-    let catalog = Catalog::fetch(hub).await.context("cannot list the hub's kinds")?;
-    let bound: HashSet<_> = bindings.iter().map(|it| TemplateKey::of(&it.spec.resource)).collect();
-    let namespaces = bound.iter().filter_map(|it| it.namespace.as_deref()).collect();
-    let found = flotilla_preview::unclaimed(hub, &catalog, &namespaces, namespace).await;
-    Ok(found.iter().filter(|it| !bound.contains(it)).map(ToString::to_string).collect())
-}
-
-async fn read(hub: &Client, namespace: Option<&str>) -> Result<Report> {
-    let (clusters, stale) =
-        tokio::join!(clusters_for(hub, namespace), flotilla_preview::staleness(hub));
-    let clusters = match clusters {
-        // Only a running hub can tell a tenant of them.
-        Err(error) if stale.is_some() && error.is::<flotilla_preview::Error>() => Vec::new(),
-        listed => listed?,
-    };
-    let bindings = bindings(hub, namespace).await?;
-    let leftovers = match leftovers::list(hub, None).await {
-        // Not everybody who may see workloads may see these.
-        Err(error) if error.status().is_some_and(|it| matches!(it.code, 403 | 404)) => Vec::new(),
-        listed => listed.context("cannot list the leftovers")?,
-    };
-    let leftovers = (leftovers.iter().filter(|it| super::leftovers::is_in(it, namespace)))
-        .map(|it| format!("{} on {}", TemplateKey::of(&it.spec.object), it.cluster()))
-        .collect();
-    let unclaimed = unclaimed(hub, namespace, &bindings).await?;
-    Ok(Report { stale, unclaimed, leftovers, ..Report::new(&clusters, &bindings) })
 }

@@ -1,14 +1,19 @@
 //! What `flotilla status` finds. Programs read these fields through `--output`.
 
+use std::collections::HashSet;
+
 use flotilla_api::{
     Metadata,
     cluster::{Cluster, ClusterSyncMode},
     conditions, keys,
-    work::{AggregatedStatusItem, ResourceBinding, ResourceHealth},
+    problem::{Problem, ProblemKind},
+    work::{AggregatedStatusItem, ResourceBinding},
 };
 use flotilla_planner::brake::count_held;
 use flotilla_planner::{dependencies::destinations, moves::leaving, policy_name};
 use serde::{Serialize, Serializer};
+
+use super::problems::sentence;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -17,7 +22,11 @@ pub struct Report {
     pub stale: Option<String>,
     pub clusters: Vec<Member>,
     pub workloads: Vec<Workload>,
+    /// A sentence for each problem of the fleet or of a workload.
     pub problems: Vec<String>,
+    /// Those of them that are about no one workload.
+    #[serde(skip)]
+    pub of_fleet: Vec<String>,
     /// The objects that no policy claims, while their neighbours are propagated.
     pub unclaimed: Vec<String>,
     /// What is left behind on members, in words. Programs get the count.
@@ -53,6 +62,7 @@ pub struct Workload {
     pub placement: Vec<Share>,
     /// The clusters that it is being evicted from.
     pub leaving: Vec<String>,
+    pub problems: Vec<Problem>,
 }
 
 /// What a workload's figures count.
@@ -74,17 +84,31 @@ pub struct Share {
 }
 
 impl Report {
-    pub fn new(clusters: &[Cluster], bindings: &[ResourceBinding]) -> Self {
-        let problems = clusters
-            .iter()
+    /// Of the clusters, it tells only of those that it `covers`.
+    pub fn new(
+        clusters: &[&Cluster],
+        bindings: &[&ResourceBinding],
+        covers: impl Fn(&str) -> bool,
+    ) -> Self {
+        let down = clusters.iter().filter(|it| it.is_down()).map(|it| it.metadata.name()).collect();
+        let mut workloads: Vec<_> = bindings.iter().map(|it| Workload::new(it, &down)).collect();
+        for Workload { problems, .. } in &mut workloads {
+            problems.retain(|it| it.clusters.is_empty() || it.clusters.iter().any(|it| covers(it)));
+        }
+        let clusters: Vec<_> =
+            clusters.iter().copied().filter(|it| covers(it.metadata.name())).collect();
+        let of_fleet: Vec<_> = (clusters.iter())
             .flat_map(|cluster| cluster_problem(cluster).into_iter().chain(cluster_taints(cluster)))
-            .chain(held_removals(clusters, bindings))
-            .chain(bindings.iter().filter_map(binding_problem));
+            .chain(held_removals(&clusters, bindings))
+            .collect();
+        let of_workloads = (workloads.iter())
+            .flat_map(|workload| workload.own_problems().map(|it| sentence(workload, it)));
         Self {
             stale: None,
-            clusters: clusters.iter().map(Member::new).collect(),
-            workloads: bindings.iter().map(|binding| Workload::new(binding, clusters)).collect(),
-            problems: problems.collect(),
+            clusters: clusters.into_iter().map(Member::new).collect(),
+            problems: of_fleet.iter().cloned().chain(of_workloads).collect(),
+            workloads,
+            of_fleet,
             unclaimed: Vec::new(),
             leftovers: Vec::new(),
         }
@@ -108,10 +132,9 @@ impl Member {
 }
 
 impl Workload {
-    fn new(binding: &ResourceBinding, clusters: &[Cluster]) -> Self {
+    fn new(binding: &ResourceBinding, down: &HashSet<&str>) -> Self {
         let spec = &binding.spec;
-        let shares =
-            destinations(binding).into_iter().map(|name| Share::new(binding, name, clusters));
+        let shares = destinations(binding).into_iter().map(|name| Share::new(binding, name, down));
         let placement: Vec<Share> = shares.collect();
         let current = placement.iter().filter(|share| !share.stale);
         let placed: i64 = placement.iter().map(|share| share.wanted).sum();
@@ -125,13 +148,25 @@ impl Workload {
             ready: current.map(|share| share.ready).fold(0, i64::saturating_add),
             wanted: placed.max(spec.replicas.unwrap_or_default().into()),
             leaving: leaving(binding).map(|task| task.from_cluster.clone()).collect(),
+            problems: binding.problems(),
             placement,
         }
+    }
+
+    /// Such as `Deployment/web in shop`.
+    pub fn title(&self) -> String {
+        let place = self.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+        format!("{}/{}{place}", self.kind, self.name)
+    }
+
+    /// All but the brake's hold, which is told of once for the whole fleet.
+    pub fn own_problems(&self) -> impl Iterator<Item = &Problem> {
+        self.problems.iter().filter(|problem| problem.kind != ProblemKind::RemovalHeld)
     }
 }
 
 impl Share {
-    fn new(binding: &ResourceBinding, cluster: &str, clusters: &[Cluster]) -> Self {
+    fn new(binding: &ResourceBinding, cluster: &str, down: &HashSet<&str>) -> Self {
         let mut items = binding.status.iter().flat_map(|status| &status.aggregated_status);
         let item = items.find(|item| item.cluster_name == cluster);
         // A dependency is also wherever its users are, with no share of its own.
@@ -142,8 +177,7 @@ impl Share {
         } else {
             (item.is_some_and(AggregatedStatusItem::is_ready).into(), 1)
         };
-        let stale = clusters.iter().any(|it| it.metadata.name() == cluster && it.is_down())
-            || has_no_plan(binding);
+        let stale = down.contains(cluster) || has_no_plan(binding);
         Self { cluster: cluster.to_owned(), ready, wanted, stale }
     }
 }
@@ -169,44 +203,11 @@ fn cluster_taints(cluster: &Cluster) -> Option<String> {
 }
 
 /// The brake holds many at once, so they share a line.
-fn held_removals(clusters: &[Cluster], bindings: &[ResourceBinding]) -> Option<String> {
-    let count = count_held(clusters, bindings);
+fn held_removals(clusters: &[&Cluster], bindings: &[&ResourceBinding]) -> Option<String> {
+    let count = count_held(clusters.iter().copied(), bindings.iter().copied());
     (count > 0).then(|| {
         format!(
             "The deletion brake holds {count} removals. `flotilla approve --dry-run` lists them."
         )
     })
-}
-
-fn binding_problem(binding: &ResourceBinding) -> Option<String> {
-    let failed = |type_| {
-        let condition = binding.condition(type_).filter(|it| !conditions::holds(it));
-        condition.filter(|condition| condition.reason != keys::REMOVALS_HELD_REASON)
-    };
-    let types = [
-        keys::SUCCESSFUL_CONDITION,
-        keys::SCHEDULED_CONDITION,
-        keys::ROLLED_OUT_CONDITION,
-        keys::FULLY_APPLIED_CONDITION,
-        keys::DEPENDENCIES_ALLOWED_CONDITION,
-        keys::STATUS_AGGREGATED_CONDITION,
-        keys::MOVED_CONDITION,
-        keys::STATUS_CURRENT_CONDITION,
-        keys::IN_SYNC_CONDITION,
-        keys::OVERRIDDEN_CONDITION,
-        keys::FIELDS_KEPT_CONDITION,
-    ];
-    let failure = types.into_iter().find_map(failed);
-    let failure = failure
-        .map(|it| format!("{}: {}", it.type_.trim_start_matches("flotilla.dev/"), it.message));
-    let lack = failure.or_else(|| {
-        let copies = binding.status.iter().flat_map(|status| &status.aggregated_status);
-        let ill = copies.filter(|copy| copy.health == Some(ResourceHealth::Unhealthy));
-        let clusters = ill.map(|copy| &*copy.cluster_name).collect::<Vec<_>>().join(", ");
-        (!clusters.is_empty()).then(|| format!("healthy on {clusters}."))
-    })?;
-    let namespace = binding.metadata.namespace.as_ref();
-    let place = namespace.map(|name| format!(" in {name}")).unwrap_or_default();
-    let (kind, name) = (&binding.spec.resource.kind, &binding.spec.resource.name);
-    Some(format!("{kind}/{name}{place} is not {lack}"))
 }
