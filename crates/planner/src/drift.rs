@@ -32,12 +32,12 @@ pub(crate) fn mark(works: &mut [WorkPlan], binding: &Binding) {
     }
 }
 
-/// A line for each cluster whose copy has drifted. A suspended one is not being compared.
-pub(crate) fn summaries(deliveries: &[Delivery]) -> Vec<String> {
+/// Each cluster whose copy has drifted, and how. A suspended one is not being compared.
+pub(crate) fn summaries(deliveries: &[Delivery]) -> Vec<(&str, String)> {
     let summary = |delivery: &Delivery| {
         let work = delivery.work.as_deref();
         let report = DriftReport::of(work.filter(|it| it.spec.suspend_dispatching != Some(true))?)?;
-        Some(format!("{}: {}", delivery.cluster, report.summary()))
+        Some(report.summary())
     };
-    deliveries.iter().filter_map(summary).collect()
+    deliveries.iter().filter_map(|it| Some((&*it.cluster, summary(it)?))).collect()
 }

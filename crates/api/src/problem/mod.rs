@@ -157,27 +157,28 @@ fn kind_of(condition: &Condition) -> Option<ProblemKind> {
     })
 }
 
-/// Takes apart a message of the form `a: why; b: why; and 2 more`. Any other stays whole.
+/// Takes apart a message of the form `a: why; b, c: why; and 2 more`. Any other stays whole.
 fn by_cluster<'a>(
     message: &'a str,
     copies: &[AggregatedStatusItem],
 ) -> Vec<(Option<&'a str>, &'a str)> {
     let opening = |text: &'a str| {
-        text.split_once(": ").filter(|(name, _)| copies.iter().any(|it| it.cluster_name == *name))
+        let is_known = |name| copies.iter().any(|it| it.cluster_name == name);
+        text.split_once(": ").filter(|(names, _)| names.split(", ").all(is_known))
     };
     let is_count = |text: &str| {
         let count = text.strip_prefix("and ").and_then(|rest| rest.strip_suffix(" more"));
         count.is_some_and(|count| count.parse::<usize>().is_ok())
     };
     let (mut parts, mut next) = (Vec::new(), opening(message));
-    while let Some((cluster, rest)) = next {
+    while let Some((clusters, rest)) = next {
         let mut splits = rest.match_indices(['\n', ';']).filter_map(|(at, separator)| {
             let (text, after) = rest.split_at_checked(at)?;
             Some((text, after.strip_prefix(separator)?.trim_start()))
         });
         let end = splits.find(|(_, after)| opening(after).is_some() || is_count(after));
         let (text, after) = end.unwrap_or((rest, ""));
-        parts.push((Some(cluster), text));
+        parts.extend(clusters.split(", ").map(|cluster| (Some(cluster), text)));
         next = opening(after);
     }
     if parts.is_empty() { vec![(None, message)] } else { parts }

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use flotilla_api::{Metadata, cluster::Cluster, keys, work::TargetCluster};
 
-use super::{FINISHED, NOT_MOVABLE, PINNED, WITH_DATA, expiry, leaving};
+use super::{FINISHED, NOT_MOVABLE, PINNED, UNMET_SPREAD, WITH_DATA, expiry, leaving};
 use crate::{Binding, claimant};
 
 /// What becomes of one copy on a cluster that is being drained.
@@ -24,10 +24,7 @@ pub fn fate<B: Deref<Target = Binding>>(
 ) -> Fate {
     let name = cluster.metadata.name();
     let is_here = |targets: &[TargetCluster]| targets.iter().any(|target| target.name == name);
-    let said = binding.condition(keys::MOVED_CONDITION).and_then(|moved| {
-        let mut lines = moved.message.split('\n');
-        lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
-    });
+    let said = delay_on(binding, name);
     let says = |text| said.is_some_and(|said| said.contains(text));
     let moving = || Fate::Moving(said.unwrap_or("waiting for the hub").to_owned());
     let task = leaving(binding).find(|task| task.from_cluster == name);
@@ -56,4 +53,17 @@ pub fn fate<B: Deref<Target = Binding>>(
         })
     });
     if is_needed { Fate::Staying("a workload here needs it") } else { moving() }
+}
+
+/// Whether the binding says that its copy will leave `cluster`, once something has happened.
+pub fn is_waiting_to_leave(binding: &Binding, cluster: &str) -> bool {
+    let staying = [FINISHED, NOT_MOVABLE, PINNED, UNMET_SPREAD, WITH_DATA];
+    delay_on(binding, cluster).is_some_and(|said| !staying.iter().any(|why| said.contains(why)))
+}
+
+/// What the binding says of why its copy is still on `cluster`.
+fn delay_on<'a>(binding: &'a Binding, cluster: &str) -> Option<&'a str> {
+    let lines = binding.condition(keys::MOVED_CONDITION)?.message.split('\n');
+    let mut parts = lines.filter_map(|line| line.split_once(": "));
+    parts.find(|(names, _)| names.split(", ").any(|name| name == cluster)).map(|(_, why)| why)
 }

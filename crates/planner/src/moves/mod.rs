@@ -23,7 +23,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
-    drain::{Fate, fate},
+    drain::{Fate, fate, is_waiting_to_leave},
     state::{Fault as PathFault, check_path},
     taints::{Expiry, expiry},
 };
@@ -47,6 +47,10 @@ pub(crate) const FINISHED: &str = "it stays, since it has finished";
 /// Likewise, of a workload that [has volumes](Delay::HoldsData).
 pub(crate) const WITH_DATA: &str = "it stays with its volumes, unless its policy gets the annotation \
     flotilla.dev/move-without-data=true and lets it start on empty ones";
+
+/// Likewise, of a workload that [awaits a rebalance](Delay::AwaitingRebalance).
+pub(crate) const UNMET_SPREAD: &str = "its clusters do not meet the spread constraints; it stays \
+    until a WorkloadRebalancer places it afresh";
 
 /// The hub's rules for evictions.
 #[derive(Clone, Copy, Debug)]

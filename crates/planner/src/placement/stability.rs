@@ -6,7 +6,10 @@ use flotilla_scheduler::{
 };
 
 use super::{Placer, Scheduling, is_divided, replicas};
-use crate::{Binding, moves::Delay};
+use crate::{
+    Binding,
+    moves::{Delay, UNMET_SPREAD},
+};
 
 impl Placer<'_> {
     /// Whether the binding was last placed by its present rules, and nobody has asked for more.
@@ -99,8 +102,7 @@ impl Placer<'_> {
             && !self.draft.is_indivisible
             && !is_spread(spec, self.snapshot.clusters)
         {
-            let detail = "its clusters do not meet the spread constraints; it stays until a WorkloadRebalancer places it afresh";
-            self.delay(&first, Delay::AwaitingRebalance, detail.to_owned());
+            self.delay(&first, Delay::AwaitingRebalance, UNMET_SPREAD.to_owned());
         }
     }
 

@@ -153,7 +153,7 @@ impl Planner {
         record_departures(&mut status, departures, now);
         record_staleness(&mut status, &staleness, now);
         record_refusals(&mut status, binding, now);
-        warnings::record_drift(&mut status, crate::drift::summaries(deliveries), now);
+        warnings::record_drift(&mut status, &crate::drift::summaries(deliveries), now);
         record_rollout(&mut status, staging.as_ref(), is_gathering, now);
         warnings::record_overrides(&mut status, deliveries, now);
         warnings::record_dropped_fields(&mut status, deliveries, now);

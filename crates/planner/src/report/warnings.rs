@@ -1,6 +1,6 @@
 //! The conditions that a binding has only while they are false.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_api::{
     Metadata, conditions, keys,
@@ -14,6 +14,10 @@ use crate::{Binding, Delivery, cluster_of, moves::Departure, rollout::Staged};
 
 /// A message explains this many clusters at most.
 const EXPLAINED_CLUSTERS: usize = 5;
+/// The conditions that name every cluster concerned, and so need more than the usual room.
+const NAMING_ALL: [&str; 2] = [keys::MOVED_CONDITION, keys::IN_SYNC_CONDITION];
+/// Half of what the schema allows a message, and enough to name 500 clusters.
+const LIST_BYTES: usize = 16 * 1024;
 
 /// Why what the hub knows of one copy may be out of date.
 pub(super) struct Staleness {
@@ -53,7 +57,7 @@ pub(super) fn record_departures(
 ) {
     let mut departures = Vec::from_iter(departures);
     departures.sort_by_key(|one| (one.delay, &one.cluster));
-    let lines = abridged(departures.iter().map(|one| format!("{}: {}", one.cluster, one.detail)));
+    let lines = naming_all(departures.iter().map(|one| (&*one.cluster, &*one.detail)));
     let reason = departures.first().map(|first| first.delay.to_string());
     let cause = reason.as_deref().map(|reason| (reason, lines.join("\n")));
     record(status, keys::MOVED_CONDITION, cause, now);
@@ -88,8 +92,15 @@ pub(super) fn record_refusals(
     record(status, keys::DEPENDENCIES_ALLOWED_CONDITION, cause, now);
 }
 
-pub(super) fn record_drift(status: &mut ResourceBindingStatus, lines: Vec<String>, now: Timestamp) {
-    let message = abridged(lines.into_iter()).join("; ");
+pub(super) fn record_drift(
+    status: &mut ResourceBindingStatus,
+    summaries: &[(&str, String)],
+    now: Timestamp,
+) {
+    let each = summaries.iter().enumerate().map(|(index, (cluster, summary))| {
+        (*cluster, if index < EXPLAINED_CLUSTERS { summary } else { "it has drifted too" })
+    });
+    let message = naming_all(each).join("; ");
     let cause = (!message.is_empty()).then_some((keys::DRIFTED_REASON, message));
     record(status, keys::IN_SYNC_CONDITION, cause, now);
 }
@@ -163,6 +174,19 @@ pub(super) fn abridged(lines: impl ExactSizeIterator<Item = String>) -> Vec<Stri
     lines.take(EXPLAINED_CLUSTERS).chain((more > 0).then(|| format!("and {more} more"))).collect()
 }
 
+/// A line for each of the first few clusters, and one for all the others of which the same is said.
+/// None is left out, since readers look a copy up by its cluster.
+fn naming_all<'a>(mut said: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<String> {
+    let first = said.by_ref().take(EXPLAINED_CLUSTERS);
+    let mut lines: Vec<_> = first.map(|(cluster, text)| format!("{cluster}: {text}")).collect();
+    let mut alike: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (cluster, text) in said {
+        alike.entry(text).or_default().push(cluster);
+    }
+    lines.extend(alike.iter().map(|(text, clusters)| format!("{}: {text}", clusters.join(", "))));
+    lines
+}
+
 /// `cause` is a reason and a message.
 fn record(
     status: &mut ResourceBindingStatus,
@@ -172,9 +196,51 @@ fn record(
 ) {
     match cause {
         Some((reason, message)) => {
-            let condition = conditions::new(type_, false, reason, &message, now);
+            let mut condition = conditions::new(type_, false, reason, &message, now);
+            if NAMING_ALL.contains(&type_) {
+                condition.message = message[..message.floor_char_boundary(LIST_BYTES)].to_owned();
+            }
             conditions::set(&mut status.conditions, condition);
         }
         None => status.conditions.retain(|condition| condition.type_ != type_),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_api::{problem::ProblemKind, work::AggregatedStatusItem};
+
+    use super::*;
+    use crate::moves::{Delay, NOT_MOVABLE, is_waiting_to_leave};
+
+    #[test]
+    fn every_one_of_many_drifted_or_departing_copies_can_be_looked_up() {
+        let names: Vec<String> = (0..300).map(|index| format!("cluster-{index:03}")).collect();
+        let copy = |name: &String| AggregatedStatusItem {
+            cluster_name: name.clone(),
+            ..AggregatedStatusItem::default()
+        };
+        let aggregated_status = names.iter().map(copy).collect();
+        let mut status = ResourceBindingStatus { aggregated_status, ..Default::default() };
+        let drifted: Vec<_> = names.iter().map(|it| (&**it, format!("{it} was edited"))).collect();
+        record_drift(&mut status, &drifted, Timestamp::UNIX_EPOCH);
+        let stays = |name: &str| name.ends_with('7');
+        let departure = |name: &String| {
+            let (delay, detail) = if stays(name) {
+                (Delay::NotMovable, NOT_MOVABLE)
+            } else {
+                (Delay::Throttled, "soon")
+            };
+            Departure { cluster: name.clone(), delay, detail: detail.to_owned() }
+        };
+        let departures: Vec<_> = names.iter().map(departure).collect();
+        record_departures(&mut status, &departures, Timestamp::UNIX_EPOCH);
+
+        let binding = Binding { status: Some(status), ..Binding::default() };
+        let drift = binding.problems().into_iter().filter(|it| it.kind == ProblemKind::Drifted);
+        assert_eq!(drift.flat_map(|it| it.clusters).collect::<Vec<_>>(), names);
+        for name in &names {
+            assert_eq!(is_waiting_to_leave(&binding, name), !stays(name), "{name}");
+        }
     }
 }
