@@ -10,7 +10,7 @@ const EXAMPLE: &str = include_str!("../../docs/examples/rollout.yaml");
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
 /// Runs `web` on all three members under the documented policy, with these times for its canary.
-fn stage(s: &Scenario, web: &Value, soak: u32, deadline: u32) {
+pub fn stage(s: &Scenario, web: &Value, soak: u32, deadline: u32) {
     let example = (EXAMPLE.replace("Seconds: 60", &format!("Seconds: {soak}")))
         .replace("Seconds: 120", &format!("Seconds: {deadline}"));
     s.hub.try_kubectl("apply -f -", &example).unwrap();

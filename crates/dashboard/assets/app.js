@@ -1,15 +1,17 @@
-// Joins the server's updates to the page's parts.
+// Joins the server's updates and the page's address to the page's parts.
 
+import { watchAddress } from './address.js';
+import { showAttention } from './attention.js';
 import { showClusters } from './clusters.js';
-import { openDetail } from './detail.js';
-import { find, onPress } from './dom.js';
+import { showLegend } from './copies.js';
+import { showDetail } from './detail.js';
 import { Fleet } from './fleet.js';
 import { showGrid, startGrid } from './grid.js';
 import { showNotices } from './notices.js';
 import { showRollouts } from './rollouts.js';
 import { follow, takeToken } from './server.js';
 
-let fleet = new Fleet();
+const fleet = new Fleet();
 /** @type {import('./types.js').Link} */
 let link = 'connecting';
 let isDrawDue = false;
@@ -17,8 +19,10 @@ let isDrawDue = false;
 function draw() {
   isDrawDue = false;
   showNotices(fleet, link);
+  showAttention(fleet);
   showClusters(fleet);
   showRollouts(fleet, showGrid(fleet));
+  showDetail(fleet, link);
 }
 
 /** At most once a frame, and never in a hidden tab. */
@@ -29,17 +33,15 @@ function drawSoon() {
 
 takeToken();
 addEventListener('hashchange', takeToken);
-startGrid(draw);
-for (const list of ['rows', 'rollouts']) {
-  onPress(find(list, HTMLElement), (id) => openDetail(id, () => fleet));
-}
+addEventListener('resize', drawSoon);
+watchAddress(draw);
+startGrid();
+showLegend();
 draw();
 follow(
-  (update, isFirst) => {
-    if (isFirst) fleet = new Fleet();
-    fleet.apply(update);
+  (update) => {
+    if (fleet.apply(update) || link !== 'open') drawSoon();
     link = 'open';
-    drawSoon();
   },
   (broken) => {
     link = broken;

@@ -1,11 +1,15 @@
 // One workload's explanation, kept current while it is open.
 
-import { badge, element, find, setChildren, setText } from './dom.js';
+import { address, go, linkKey } from './address.js';
+import { describe } from './attention.js';
+import { badge, element, find, focusLink, pause, setChildren, setText } from './dom.js';
+import { prose } from './prose.js';
 import { phaseBadge, progress } from './rollouts.js';
 import { explain } from './server.js';
 
-/** @import { Fleet } from './fleet.js' */
-/** @import { ClusterView, CopyView, Explanation, Name, Relation, Rollout } from './types.js' */
+/** @import { Child } from './dom.js' */
+/** @import { Entry, Fleet } from './fleet.js' */
+/** @import { ClusterView, CopyView, Explanation, Link, Name, Relation, Rollout } from './types.js' */
 
 /** An explanation takes a dozen requests, so a busy workload's is renewed no more often. */
 const SHORTEST_LIFE_MS = 1000;
@@ -14,6 +18,8 @@ const LONGEST_LIFE_MS = 10_000;
 
 const dialog = find('detail', HTMLDialogElement);
 const body = find('explanation', HTMLElement);
+/** @type {{id: string, close: () => void} | undefined} */
+let shown;
 
 /** @param {Name} name */
 function full({ kind, namespace, name }) {
@@ -29,7 +35,8 @@ function copyBadge({ state, health }) {
 
 /** @param {ClusterView} view */
 function clusterRow({ name, placed, replicas, reason, rejectedBy, copy }) {
-  const share = replicas === null ? 'whole' : `${copy?.readyReplicas ?? 0}/${replicas}`;
+  const ready = copy?.state === 'Unknown' ? '?' : (copy?.readyReplicas ?? 0);
+  const share = replicas === null ? 'whole' : `${ready}/${replicas}`;
   const why = rejectedBy ? `rejected by ${rejectedBy}: ${reason}` : reason;
   return element(
     'tr',
@@ -37,93 +44,150 @@ function clusterRow({ name, placed, replicas, reason, rejectedBy, copy }) {
     Object.assign(element('th', '', name), { scope: 'row' }),
     element('td', 'figure', placed ? share : '–'),
     element('td', '', copy ? copyBadge(copy) : '–'),
-    element('td', '', why, copy?.message && element('p', copy.state === 'Failed' ? 'bad' : 'warn', copy.message)),
+    element('td', '', ...prose(why), copy?.message && element('p', copy.state === 'Failed' ? 'bad' : 'warn', ...prose(copy.message))),
   );
 }
 
-/** @param {ClusterView[]} clusters */
+/**
+ * Copies come first, the unwell ones leading.
+ * @param {ClusterView[]} clusters
+ */
 function clusterTable(clusters) {
+  /** @param {ClusterView} view */
+  const rank = ({ copy }) => (copy ? Number(copy.state === 'Applied' && copy.health === 'Healthy') : 2);
+  const rows = clusters.toSorted((a, b) => rank(a) - rank(b)).map(clusterRow);
   const titles = ['Cluster', 'Ready', 'Copy', 'Why'].map((title) => element('th', '', title));
   const head = element('thead', '', element('tr', '', ...titles));
-  return element('table', '', head, element('tbody', '', ...clusters.map(clusterRow)));
+  return element('table', '', head, element('tbody', '', ...rows));
 }
 
 /**
  * Nothing, if there are no lines.
  * @param {string} title
- * @param {string[]} lines
+ * @param {Child[][]} lines
  */
 function list(title, lines, classes = '') {
-  const items = lines.map((line) => element('li', '', line));
+  const items = lines.map((line) => element('li', '', ...line));
   return items.length > 0 && element('section', '', element('h3', '', title), element('ul', classes, ...items));
 }
 
 /**
  * @param {Explanation} explanation
+ * @param {Entry} entry
  * @param {Rollout | undefined} rollout
  */
-function sections(explanation, rollout) {
-  const { summary, policy, strategy, rivals, clusters, problems } = explanation;
+function sections(explanation, entry, rollout) {
+  const { summary, policy, strategy, rivals, clusters } = explanation;
   /** @param {Relation} relation */
-  const related = ({ object, state }) => `${full(object)}: ${state}`;
+  const related = ({ object, state }) => prose(`${full(object)}: ${state}`);
   const policies = [
     ...(policy ? [`${full(policy)} claims it${strategy ? `: ${strategy}` : ''}`] : []),
     ...rivals.map((rival) => `${full(rival.policy)} does not: ${rival.reason}`),
   ];
+  // They quote a manifest's values, which must stay exactly as they are.
   const overrides = clusters.flatMap(({ name, overrides }) =>
-    overrides.map((rule) => `${name}: ${full(rule.policy)}: ${rule.changes.join('; ')}`),
+    overrides.map((rule) => [`${name}: ${full(rule.policy)}: ${rule.changes.join('; ')}`]),
   );
-  const concerns = problems.map((problem) => problem.message).filter((message) => message !== rollout?.message);
+  // An explanation plans afresh, so it can find this before the hub does.
+  const isKnown = entry.workload.problems.some(({ kind }) => kind === 'NotPlanned');
+  const unplanned = explanation.problems.filter(({ reason }) => reason === 'PlanFailed' && !isKnown);
   const revision = rollout && element('h3', '', `Revision ${rollout.revision} `, phaseBadge(rollout));
   return [
-    element('p', 'summary', summary),
-    list('Needs attention', concerns, 'notice warn'),
-    list('What to do', explanation.nextSteps),
+    element('p', 'summary', ...prose(summary)),
+    list('Cannot be planned', unplanned.map(({ message }) => prose(message)), 'notice bad'),
+    list('What to do', explanation.nextSteps.map(prose)),
     clusters.length > 0 && element('section', '', element('h3', '', 'Clusters'), clusterTable(clusters)),
     rollout && element('section', '', revision, ...progress(rollout)),
-    list('Policies', policies),
+    list('Policies', policies.map(prose)),
     list('Overrides', overrides),
     list('Dependencies', explanation.dependencies.map(related)),
     list('Needed by', explanation.requiredBy.map(related)),
-    list('Notes', explanation.notes),
+    list('Notes', explanation.notes.map(prose)),
   ].filter((part) => part instanceof HTMLElement);
 }
 
 /**
- * @param {string} id
- * @param {() => Fleet} fleet
+ * They are the row's own, so they show at once, and also to those who may not read the template.
+ * @param {Entry | undefined} entry
  */
-export async function openDetail(id, fleet) {
-  const first = fleet().workloads.get(id);
-  if (!first || dialog.open) return;
-  const opener = document.activeElement?.closest('tbody, ul');
-  const open = new AbortController();
-  const onClose = () => {
-    open.abort();
-    // The browser returns the focus to the very button, which an update may have replaced.
-    [...(opener?.querySelectorAll('button') ?? [])].find((button) => button.value === id)?.focus();
-  };
-  dialog.addEventListener('close', onClose, { once: true });
-  setText(find('detail-title', HTMLElement), full(first.workload));
-  setChildren(body, [element('p', 'quiet', 'Loading…')]);
-  dialog.showModal();
+function showProblems(entry) {
+  const problems = entry?.workload.problems ?? [];
+  const lines = problems.map((problem) => [element('strong', '', `${problem.title}. `), ...describe(problem)]);
+  const section = list('Needs attention', lines, `notice ${entry?.workload.failing ? 'bad' : 'warn'}`);
+  setChildren(find('problems', HTMLElement), section ? [section] : []);
+}
 
+/**
+ * @param {string} id
+ * @param {Fleet} fleet
+ * @param {AbortSignal} signal
+ */
+async function keepExplaining(id, fleet, signal) {
   /** @type {unknown[]} */
   let basis = [];
   let renewAt = 0;
-  while (!open.signal.aborted) {
-    const latest = [fleet().workloads.get(id), fleet().rolloutOf(first)];
-    if (latest.some((part, index) => part !== basis[index]) || Date.now() >= renewAt) {
+  while (!signal.aborted) {
+    const entry = fleet.workloads.get(id);
+    const rollout = entry && fleet.rolloutOf(entry);
+    const latest = [entry, rollout];
+    if (!entry) {
+      setChildren(body, [element('p', 'notice idle', 'It has been deleted, or is not among those that this dashboard shows.')]);
+    } else if (latest.some((part, index) => part !== basis[index]) || Date.now() >= renewAt) {
       [basis, renewAt] = [latest, Date.now() + LONGEST_LIFE_MS];
-      const parts = await explain(id, open.signal).then(
-        (explanation) => sections(explanation, fleet().rolloutOf(first)),
-        (/** @type {Error} */ error) => [element('p', 'notice bad', `No explanation: ${error.message}`)],
+      const parts = await explain(id, signal).then(
+        (explanation) => sections(explanation, entry, rollout),
+        (/** @type {Error} */ error) => [element('p', 'notice bad', ...prose(`No explanation: ${error.message}`))],
       );
-      if (!open.signal.aborted) setChildren(body, parts);
+      if (!signal.aborted) setChildren(body, parts);
     }
-    await new Promise((resolve) => setTimeout(resolve, SHORTEST_LIFE_MS));
+    await pause(SHORTEST_LIFE_MS);
   }
 }
+
+/**
+ * @param {string} id
+ * @param {Fleet} fleet
+ */
+function open(id, fleet) {
+  const opener = document.activeElement?.closest('tbody, ul');
+  const explaining = new AbortController();
+  setChildren(body, [element('p', 'quiet', 'Loading…')]);
+  dialog.showModal();
+  keepExplaining(id, fleet, explaining.signal);
+  const close = () => {
+    explaining.abort();
+    dialog.close();
+    // The browser returns the focus to the very link, which an update may have replaced.
+    if (opener) focusLink(opener, linkKey({ open: id }));
+  };
+  return { id, close };
+}
+
+/**
+ * Opens or closes the panel, as the address asks.
+ * @param {Fleet} fleet
+ * @param {Link} link
+ */
+export function showDetail(fleet, link) {
+  const wanted = address().open;
+  const entry = fleet.workloads.get(wanted);
+  // The panel would hide the notice that says what to do, or call a workload gone that is yet to load.
+  const isShowable = link === 'open' && (entry || !fleet.isLoading());
+  const id = isShowable ? wanted : '';
+  if (id !== (shown?.id ?? '')) {
+    shown?.close();
+    shown = id ? open(id, fleet) : undefined;
+  }
+  const title = entry ? full(entry.workload) : 'No such workload';
+  setText(find('detail-title', HTMLElement), title);
+  document.title = id ? `${title} · Flotilla` : 'Flotilla';
+  showProblems(entry);
+}
+
+dialog.addEventListener('close', () => {
+  // The user has closed it, and not the address.
+  if (shown && !dialog.open) go({ open: '' });
+});
 
 dialog.addEventListener('click', ({ target }) => {
   // The sheet fills the dialog, so this is the backdrop.

@@ -51,7 +51,7 @@ export function setText(target, text) {
 
 /**
  * Gives `parent` these children. It keeps those that it has already, and with them the user's
- * selection. If the focused button is replaced, its successor of the same value gets the focus.
+ * selection. If the focused link is replaced, its successor gets the focus.
  * @param {Element} parent
  * @param {Element[]} children
  */
@@ -63,31 +63,25 @@ export function setChildren(parent, children) {
     else if (!present.isEqualNode(child)) present.replaceWith(child);
   });
   while (parent.children.length > children.length) parent.lastElementChild?.remove();
-  if (focused instanceof HTMLButtonElement && !focused.isConnected) {
-    const buttons = [...parent.querySelectorAll('button')];
-    (buttons.find((button) => button.value === focused.value) ?? buttons[0])?.focus({ preventScroll: true });
-  }
+  if (focused instanceof HTMLAnchorElement && !focused.isConnected) focusLink(parent, focused.dataset.key);
 }
 
 /**
- * Calls `act` with the value of any button in `parent` that is pressed.
- * @param {HTMLElement} parent
- * @param {(value: string) => void} act
+ * Focuses the link in `parent` that has this key, or else the first.
+ * @param {Element} parent
+ * @param {string | undefined} key
  */
-export function onPress(parent, act) {
-  parent.addEventListener('click', ({ target }) => {
-    const button = target instanceof Element ? target.closest('button') : null;
-    if (button) act(button.value);
-  });
+export function focusLink(parent, key) {
+  const links = [...parent.querySelectorAll('a')];
+  (links.find((link) => link.dataset.key === key) ?? links[0])?.focus({ preventScroll: true });
 }
 
 /**
- * @param {string} classes
- * @param {string} value
- * @param {...Child} children
+ * Waits this long, and then until the tab is in view.
+ * @param {number} milliseconds
  */
-export function button(classes, value, ...children) {
-  return Object.assign(element('button', classes, ...children), { type: 'button', value });
+export function pause(milliseconds) {
+  return new Promise((resolve) => setTimeout(() => requestAnimationFrame(resolve), milliseconds));
 }
 
 /**

@@ -1,10 +1,10 @@
 // What the page knows of the hub.
 
-/** @import { Access, Cluster, Identity, Rollout, TableUpdate, Update, Workload } from './types.js' */
+/** @import { Access, Cluster, Identity, Mark, Rollout, TableUpdate, Update, Workload } from './types.js' */
 
 /**
  * A workload, with what the grid derives from it once.
- * @typedef {{id: string, template: string, words: string, workload: Workload}} Entry
+ * @typedef {{id: string, template: string, words: string, marks: Set<Mark>, workload: Workload}} Entry
  */
 
 /**
@@ -32,7 +32,8 @@ export function compare(left, right) {
 function toEntry(workload, id) {
   const { kind, namespace, name, policy, copies } = workload;
   const words = [`${kind}/${name}`, `${namespace ?? ''}/${name}`, policy, ...copies.map((copy) => copy.cluster)];
-  return { id, template: templateKey(workload), words: words.join(' ').toLowerCase(), workload };
+  const marks = new Set(copies.flatMap((copy) => copy.marks ?? []));
+  return { id, template: templateKey(workload), words: words.join(' ').toLowerCase(), marks, workload };
 }
 
 /**
@@ -68,25 +69,38 @@ export class Fleet {
   /** @type {Map<string, Rollout>} */
   #rolloutsById = new Map();
 
-  /** @param {Update} update */
-  apply({ hub, namespace, tables }) {
+  /**
+   * @param {Update} update
+   * @returns {boolean} Whether anything changed.
+   */
+  apply({ hub, namespace, isComplete, tables }) {
     this.hub = hub;
     this.namespace = namespace;
+    const earlierAccess = JSON.stringify(this.access);
     this.access = Object.fromEntries(Object.entries(tables).map(([source, table]) => [source, table.access]));
-    merge(this.clusters, tables.clusters, (row) => row);
-    const changed = [tables.workloads, tables.clusterWorkloads].map((table) => merge(this.workloads, table, toEntry));
-    if (changed.includes(true)) {
-      this.entries = [...this.workloads.values()].sort((a, b) => compare(a.template, b.template));
-    }
-    if (merge(this.#rolloutsById, tables.rollouts, (row) => row)) {
-      this.rollouts = new Map([...this.#rolloutsById.values()].map((row) => [templateKey(row), row]));
-    }
+    if (isComplete) for (const rows of [this.clusters, this.workloads, this.#rolloutsById]) rows.clear();
+    const clusters = merge(this.clusters, tables.clusters, (row) => row);
+    const workloads = [tables.workloads, tables.clusterWorkloads].map((table) => merge(this.workloads, table, toEntry)).includes(true);
+    const rollouts = merge(this.#rolloutsById, tables.rollouts, (row) => row);
+    if (isComplete || workloads) this.entries = [...this.workloads.values()].sort((a, b) => compare(a.template, b.template));
+    if (isComplete || rollouts) this.rollouts = new Map([...this.#rolloutsById.values()].map((row) => [templateKey(row), row]));
+    return isComplete || clusters || workloads || rollouts || JSON.stringify(this.access) !== earlierAccess;
   }
 
   /** @param {Entry} entry */
   rolloutOf({ template, workload: { namespace, release } }) {
     if (release === undefined) return this.rollouts.get(template);
     return this.rollouts.get(templateKey({ apiVersion: 'flotilla.dev/', kind: 'RolloutPolicy', namespace, name: release }));
+  }
+
+  /** @param {Entry} entry */
+  unfinishedRollout(entry) {
+    const rollout = this.rolloutOf(entry);
+    return rollout?.phase === 'Complete' ? undefined : rollout;
+  }
+
+  isLoading() {
+    return !this.access.workloads || Object.values(this.access).some(({ state }) => state === 'loading');
   }
 
   /** @param {string} cluster */

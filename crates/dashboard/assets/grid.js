@@ -1,101 +1,93 @@
 // Workloads by cluster, a page at a time.
 
-import { badge, button, element, find, onPress, setChildren, setText } from './dom.js';
+import { address, go, link } from './address.js';
+import { describe } from './attention.js';
+import { chip, namedChips } from './copies.js';
+import { badge, element, find, setChildren, setText } from './dom.js';
 import { compare } from './fleet.js';
 import { whyEmpty } from './notices.js';
+import { prose } from './prose.js';
 import { phaseBadge } from './rollouts.js';
+import { VIEWS, filtered, pageNumber } from './views.js';
 
+/** @import { Address } from './address.js' */
 /** @import { Entry, Fleet } from './fleet.js' */
-/** @import { Copy, Tone, Workload } from './types.js' */
 
 const PAGE_ROWS = 50;
-
-/** @type {Record<Workload['state'], {tone: Tone, label: string}>} */
-const STATES = {
-  failing: { tone: 'bad', label: 'Failing' },
-  held: { tone: 'held', label: 'Held' },
-  pending: { tone: 'warn', label: 'Not ready' },
-  ready: { tone: 'good', label: 'Ready' },
-};
-
-/** @type {Record<Copy['state'] | 'stale', {tone: Tone, sign: string, label: string}>} */
-const COPIES = {
-  ready: { tone: 'good', sign: '✓', label: 'ready' },
-  pending: { tone: 'warn', sign: '…', label: 'not ready' },
-  failed: { tone: 'bad', sign: '✕', label: 'failed' },
-  held: { tone: 'held', sign: 'held', label: 'removal held' },
-  leaving: { tone: 'idle', sign: '→', label: 'leaving' },
-  stale: { tone: 'idle', sign: '?', label: 'cluster not ready' },
-};
-
-/** @type {Record<string, (entry: Entry, fleet: Fleet) => boolean>} */
-const VIEWS = {
-  All: () => true,
-  Failing: ({ workload }) => workload.state === 'failing',
-  'Not ready': ({ workload }) => workload.state === 'pending',
-  Held: ({ workload }) => workload.state === 'held',
-  Drifted: ({ workload }) => workload.drifted,
-  'In rollout': (entry, fleet) => unfinishedRollout(entry, fleet) !== undefined,
-};
+/** As in the style sheet. */
+const CLUSTER_COLUMN_PX = 96;
+/** What the columns of names and states need together. */
+const OTHER_COLUMNS_PX = 400;
+/** Below this the style sheet stacks each row, and hides the columns' titles. */
+const PHONE_PX = 640;
 
 const filter = find('filter', HTMLInputElement);
+const scroller = find('scroller', HTMLElement);
+const grid = find('grid', HTMLElement);
 const rows = find('rows', HTMLElement);
 const previous = find('previous', HTMLButtonElement);
 const next = find('next', HTMLButtonElement);
-let view = 'All';
-let page = 0;
+let pages = { shown: 1, last: 1 };
+let shownLimits = '';
 
-/**
- * @param {Entry} entry
- * @param {Fleet} fleet
- */
-function unfinishedRollout(entry, fleet) {
-  const rollout = fleet.rolloutOf(entry);
-  return rollout?.phase === 'Complete' ? undefined : rollout;
-}
-
-/**
- * @param {Copy | undefined} copy
- * @param {Fleet} fleet
- */
-function cell(copy, fleet) {
-  if (!copy) return element('td', 'copy');
-  const { tone, sign, label } = COPIES[fleet.isDown(copy.cluster) ? 'stale' : copy.state];
-  const count = copy.replicas?.join('/');
-  const chip = element('span', `chip ${tone}`, count ? `${sign} ${count}` : sign);
-  chip.role = 'img';
-  chip.title = count ? `${label}, ${count} replicas` : label;
-  return element('td', 'copy', chip);
-}
-
-/**
- * @param {Entry} entry
- * @param {string[]} clusters
- * @param {Fleet} fleet
- */
-function row(entry, clusters, fleet) {
-  const { name, kind, namespace, policy, dependency, state, drifted, problem, copies } = entry.workload;
-  const rollout = unfinishedRollout(entry, fleet);
-  const heading = element('th', '', button('link', entry.id, name), element('span', 'quiet', kind));
-  heading.scope = 'row';
-  const standing = element(
-    'td',
-    'standing',
-    rollout && state === 'ready' ? null : badge(STATES[state].tone, STATES[state].label),
-    rollout && phaseBadge(rollout),
-    drifted && badge('warn', 'Drifted'),
-  );
-  if (problem) standing.title = problem;
-  const byCluster = new Map(copies.map((copy) => [copy.cluster, copy]));
-  return element(
-    'tr',
+/** @param {Entry} entry */
+function heading({ id, workload: { name, kind, namespace, policy, dependency, ready, problems } }) {
+  const facts = [kind, namespace, policy ? `policy ${policy}` : dependency ? 'dependency' : 'no policy'];
+  // The badges say the rest.
+  const problem = problems.find(({ severity, kind }) => severity === 'failing' || kind === 'Moving' || (!ready && severity === 'waiting'));
+  const made = element(
+    'th',
     '',
-    heading,
-    element('td', '', namespace ?? '–'),
-    element('td', policy ? '' : 'quiet', policy ?? (dependency ? 'dependency' : 'none')),
-    standing,
-    ...clusters.map((cluster) => cell(byCluster.get(cluster), fleet)),
+    link('link', { open: id }, name),
+    ' ',
+    element('span', 'quiet facts', facts.filter(Boolean).join(' · ')),
+    problem && element('p', 'cause', ...describe(problem)),
   );
+  return Object.assign(made, { scope: 'row' });
+}
+
+/**
+ * @param {Entry} entry
+ * @param {Fleet} fleet
+ */
+function standing(entry, fleet) {
+  const { marks, workload } = entry;
+  const rollout = fleet.unfinishedRollout(entry);
+  const badges = [
+    workload.failing && badge('bad', 'Failing'),
+    !workload.failing && !workload.ready && badge('warn', 'Not ready'),
+    !workload.failing && workload.ready && !rollout && badge('good', 'Ready'),
+    marks.has('held') && badge('held', 'Held'),
+    rollout && phaseBadge(rollout),
+    marks.has('drifted') && badge('warn', 'Drifted'),
+  ];
+  return element('td', '', element('div', 'chips', ...badges));
+}
+
+/**
+ * @param {Entry} entry
+ * @param {string[] | undefined} columns
+ * @param {Fleet} fleet
+ */
+function cells({ workload: { copies } }, columns, fleet) {
+  if (!columns) return [element('td', '', namedChips(copies, fleet, address().cluster))];
+  return columns.map((cluster) => {
+    const copy = copies.find((copy) => copy.cluster === cluster);
+    return element('td', 'copy', copy && chip(copy, fleet));
+  });
+}
+
+/**
+ * The clusters, if there is room for a column each.
+ * @param {Entry[]} shown
+ * @param {Fleet} fleet
+ */
+function clusterColumns(shown, fleet) {
+  // Somebody who may not list clusters still sees those that their workloads are on.
+  const inUse = shown.flatMap(({ workload }) => workload.copies.map((copy) => copy.cluster));
+  const clusters = new Set([...fleet.clusters.keys(), ...inUse]);
+  const needed = Math.max(OTHER_COLUMNS_PX + clusters.size * CLUSTER_COLUMN_PX, PHONE_PX);
+  return needed <= scroller.offsetWidth ? [...clusters].sort(compare) : undefined;
 }
 
 /**
@@ -107,17 +99,38 @@ function column(classes, title) {
 }
 
 /**
- * @param {Entry[]} entries
+ * @param {Entry[]} found
  * @param {Fleet} fleet
+ * @param {Address} address
  */
-function showViews(entries, fleet) {
-  const buttons = Object.entries(VIEWS).map(([name, includes]) => {
-    const count = entries.filter((entry) => includes(entry, fleet)).length;
-    const made = button('view', name, `${name} `, element('span', 'figure', count.toLocaleString('en')));
-    made.ariaPressed = String(name === view);
+function showToolbar(found, fleet, { q, show, cluster, cause }) {
+  if (filter.value !== q) filter.value = q;
+  const views = [...VIEWS].map(([name, { label, includes }]) => {
+    const count = found.filter((entry) => includes(entry, fleet)).length;
+    const made = link('view', { show: name, page: '' }, `${label} `, element('span', 'figure', count.toLocaleString('en')));
+    made.ariaCurrent = String(name === (VIEWS.has(show) ? show : ''));
     return made;
   });
-  setChildren(find('states', HTMLElement), buttons);
+  setChildren(find('states', HTMLElement), views);
+
+  const title = found[0]?.workload.problems.find(({ kind }) => kind === cause)?.title ?? cause;
+  const limits = [
+    cluster && link('limit', { cluster: '', page: '' }, `On ${cluster} ×`),
+    cause && link('limit', { cause: '', page: '' }, `${title} ×`),
+  ].filter((limit) => limit !== '');
+  for (const limit of limits) limit.title = 'Remove this filter';
+  setChildren(find('limits', HTMLElement), limits);
+}
+
+/** @param {number} total */
+function showPager(total) {
+  find('pager', HTMLElement).hidden = pages.last === 1;
+  const range = [(pages.shown - 1) * PAGE_ROWS + 1, Math.min(pages.shown * PAGE_ROWS, total), total];
+  const [first, last, all] = range.map((count) => count.toLocaleString('en'));
+  setText(find('range', HTMLElement), `${first}–${last} of ${all}`);
+  // Not `disabled`, which would take the focus away on reaching the end.
+  previous.ariaDisabled = String(pages.shown === 1);
+  next.ariaDisabled = String(pages.shown === pages.last);
 }
 
 /** @param {Fleet} fleet */
@@ -126,7 +139,7 @@ function whyNoRows(fleet) {
   const access = fleet.access.workloads;
   const why = whyEmpty(access, 'workloads', 'No policy has claimed anything here yet.');
   if (access?.state !== 'forbidden') return why;
-  return `${why}${fleet.namespace ? '' : ' Try “flotilla dashboard -n NAMESPACE”.'}\n${access.cause}`;
+  return `${why}${fleet.namespace ? '' : ' Try `flotilla dashboard -n NAMESPACE`.'}\n${access.cause}`;
 }
 
 /**
@@ -134,58 +147,56 @@ function whyNoRows(fleet) {
  * @returns {Entry[]} The workloads that pass the filter, on every page.
  */
 export function showGrid(fleet) {
-  const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const found = fleet.entries.filter((entry) => words.every((word) => entry.words.includes(word)));
-  showViews(found, fleet);
-  const listed = found.filter((entry) => VIEWS[view]?.(entry, fleet));
-  const lastPage = Math.max(Math.ceil(listed.length / PAGE_ROWS) - 1, 0);
-  page = Math.max(Math.min(page, lastPage), 0);
-  const shown = listed.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
+  const wanted = address();
+  const found = filtered(fleet, wanted);
+  showToolbar(found, fleet, wanted);
+  const view = VIEWS.get(wanted.show);
+  const listed = view ? found.filter((entry) => view.includes(entry, fleet)) : found;
+  const last = Math.max(Math.ceil(listed.length / PAGE_ROWS), 1);
+  pages = { shown: Math.min(pageNumber(wanted) ?? 1, last), last };
+  const shown = listed.slice((pages.shown - 1) * PAGE_ROWS, pages.shown * PAGE_ROWS);
 
-  // Somebody who may not list clusters still sees those that their workloads are on.
-  const inUse = shown.flatMap(({ workload }) => workload.copies.map((copy) => copy.cluster));
-  const clusters = [...new Set([...fleet.clusters.keys(), ...inUse])].sort(compare);
-  const titles = ['Workload', 'Namespace', 'Policy', 'State'].map((title) => column('', title));
-  setChildren(find('columns', HTMLElement), [...titles, ...clusters.map((name) => column('copy', name))]);
-  setChildren(rows, shown.map((entry) => row(entry, clusters, fleet)));
+  const columns = clusterColumns(shown, fleet);
+  const places = columns?.map((name) => column('copy', name)) ?? [column('copies', 'Clusters')];
+  setChildren(find('columns', HTMLElement), [column('', 'Workload'), column('standing', 'State'), ...places]);
+  setChildren(rows, shown.map((entry) => element('tr', '', heading(entry), standing(entry, fleet), ...cells(entry, columns, fleet))));
 
-  find('grid', HTMLElement).hidden = shown.length === 0;
-  setText(find('no-workloads', HTMLElement), shown.length === 0 ? whyNoRows(fleet) : '');
-  find('pager', HTMLElement).hidden = lastPage === 0;
-  const [first, last, total] = [page * PAGE_ROWS + 1, page * PAGE_ROWS + shown.length, listed.length].map((count) =>
-    count.toLocaleString('en'),
-  );
-  setText(find('range', HTMLElement), `${first}–${last} of ${total}`);
-  // Not `disabled`, which would take the focus away on reaching the end.
-  previous.ariaDisabled = String(page === 0);
-  next.ariaDisabled = String(page === lastPage);
+  grid.hidden = find('legend', HTMLElement).hidden = shown.length === 0;
+  const why = shown.length === 0 ? [element('p', 'empty', ...prose(whyNoRows(fleet)))] : [];
+  setChildren(find('no-workloads', HTMLElement), why);
+  showPager(listed.length);
+  // The links that set these lie above the grid, which may be out of sight.
+  const limits = wanted.cluster + wanted.cause;
+  if (limits && limits !== shownLimits) find('workloads-section', HTMLElement).scrollIntoView({ block: 'nearest' });
+  shownLimits = limits;
   return listed;
 }
 
-/** @param {() => void} redraw */
-export function startGrid(redraw) {
-  /** @param {number} wanted */
-  const turnTo = (wanted) => {
-    page = wanted;
-    redraw();
-    find('scroller', HTMLElement).scrollTop = 0;
-  };
-  filter.addEventListener('input', () => turnTo(0));
-  previous.addEventListener('click', () => turnTo(page - 1));
-  next.addEventListener('click', () => turnTo(page + 1));
-  onPress(find('states', HTMLElement), (name) => {
-    view = name;
-    turnTo(0);
+/** @param {number} step */
+function turn(step) {
+  const page = pages.shown + step;
+  if (page < 1 || page > pages.last) return;
+  go({ page: page === 1 ? '' : String(page) });
+  scroller.scrollTop = 0;
+}
+
+export function startGrid() {
+  filter.addEventListener('input', () => {
+    go({ q: filter.value, page: '' }, 'typing');
+    scroller.scrollTop = 0;
   });
+  find('states', HTMLElement).addEventListener('click', () => (scroller.scrollTop = 0));
+  previous.addEventListener('click', () => turn(-1));
+  next.addEventListener('click', () => turn(1));
   document.addEventListener('keydown', (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const stops = [filter, ...rows.querySelectorAll('button')];
+    const stops = [filter, ...rows.querySelectorAll('a')];
     const at = stops.findIndex((stop) => stop === event.target);
     if (event.key === '/' && at !== 0) filter.focus();
     else if (event.key === 'ArrowDown' && at >= 0) stops[at + 1]?.focus();
     else if (event.key === 'ArrowUp' && at > 0) stops[at - 1]?.focus();
-    else if (event.key === 'PageDown' && at > 0) turnTo(page + 1);
-    else if (event.key === 'PageUp' && at > 0) turnTo(page - 1);
+    else if (event.key === 'PageDown' && at > 0) turn(1);
+    else if (event.key === 'PageUp' && at > 0) turn(-1);
     else return;
     event.preventDefault();
   });

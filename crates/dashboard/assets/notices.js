@@ -1,6 +1,9 @@
 // Saying when the page cannot be believed, and why a part of it is empty.
 
+import { address } from './address.js';
 import { counted, element, find, setChildren, setText } from './dom.js';
+import { prose } from './prose.js';
+import { mistakes } from './views.js';
 
 /** @import { Fleet } from './fleet.js' */
 /** @import { Access, Link, Tone } from './types.js' */
@@ -15,11 +18,14 @@ function connection(fleet, link) {
   /** @param {Access['state']} state */
   const any = (state) => Object.values(fleet.access).find((access) => access.state === state);
   if (link === 'refused') {
-    const advice = 'Open the whole link that “flotilla dashboard” printed. Each run prints a new one.';
+    const advice = 'Open the whole link that `flotilla dashboard` printed. Each run prints a new one. This tab then goes on by itself.';
     return { tone: 'bad', label: 'Link needed', advice };
   }
   if (link === 'lost') {
-    const advice = '“flotilla dashboard” does not answer, so this is the last that was seen. Trying again.';
+    const advice =
+      '`flotilla dashboard` does not answer here, so this is the last that was seen. ' +
+      'If you have started it again, open the new link that it printed. ' +
+      "To keep this view, give it this page's address: `flotilla dashboard 'ADDRESS'`.";
     return { tone: 'bad', label: 'Disconnected', advice };
   }
   if (any('unreachable')) {
@@ -27,15 +33,15 @@ function connection(fleet, link) {
     return { tone: 'bad', label: 'Hub unreachable', advice };
   }
   if (any('unauthorized')) {
-    const advice = 'The hub does not accept your credentials. Renew them, and run “flotilla dashboard” again.';
+    const advice = 'The hub does not accept your credentials. Renew them, and run `flotilla dashboard` again.';
     return { tone: 'bad', label: 'Not signed in', advice };
   }
   if (fleet.access.workloads?.state === 'missing') {
-    const advice = 'This API server is not a hub. Check --kubeconfig, or run “flotilla init” first.';
+    const advice = 'This API server is not a hub. Check `--kubeconfig`, or run `flotilla init` first.';
     return { tone: 'bad', label: 'Not a hub', advice };
   }
   if (any('stale')) return { tone: 'bad', label: 'Stale', advice: any('stale')?.cause };
-  const isLive = link === 'open' && fleet.access.workloads && !any('loading');
+  const isLive = link === 'open' && !fleet.isLoading();
   return isLive ? { tone: 'good', label: 'Live' } : { tone: 'idle', label: 'Loading' };
 }
 
@@ -45,7 +51,7 @@ function connection(fleet, link) {
  * @param {string} text
  */
 function notice(tone, title, text) {
-  return element('p', `notice ${tone}`, element('strong', '', `${title}. `), text);
+  return element('p', `notice ${tone}`, element('strong', '', `${title}. `), ...prose(text));
 }
 
 /**
@@ -63,10 +69,11 @@ export function showNotices(fleet, link) {
   main.hidden = link === 'refused' && fleet.hub === '';
 
   const notices = advice ? [notice(tone, label, advice)] : [];
-  const copies = fleet.entries.flatMap(({ workload }) => workload.copies);
-  const held = copies.filter((copy) => copy.state === 'held').length;
+  notices.push(...mistakes(address()).map((mistake) => notice('warn', 'Check the address', mistake)));
+  const copies = fleet.entries.filter(({ marks }) => marks.has('held')).flatMap(({ workload }) => workload.copies);
+  const held = copies.filter((copy) => copy.marks?.includes('held')).length;
   if (held > 0) {
-    const remedy = 'Run “flotilla approve” to let them go, or revert the change.';
+    const remedy = 'Run `flotilla approve` to go ahead, or revert the change.';
     notices.push(notice('held', `The deletion brake holds ${counted(held, 'removal')}`, remedy));
   }
   if (fleet.access.clusterWorkloads?.state === 'forbidden' && fleet.access.workloads?.state === 'live') {

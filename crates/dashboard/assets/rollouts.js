@@ -1,8 +1,10 @@
 // Staged rollouts, those that need somebody first.
 
-import { badge, button, element, find, setChildren, setText } from './dom.js';
+import { link } from './address.js';
+import { badge, element, find, setChildren, setText } from './dom.js';
 import { compare } from './fleet.js';
 import { whyEmpty } from './notices.js';
+import { abridged, prose } from './prose.js';
 
 /** @import { Entry, Fleet } from './fleet.js' */
 /** @import { Phase, Rollout, Stage, Tone } from './types.js' */
@@ -35,7 +37,7 @@ export function phaseBadge({ phase }) {
 /** @param {Stage} stage */
 function step({ name, state, clusters }) {
   const { tone, label } = STAGES[state];
-  const members = clusters.map(([cluster, revision]) => `${cluster}\u00a0r${revision}`).join(', ');
+  const members = abridged(clusters.map(([cluster, revision]) => `${cluster}\u00a0r${revision}`));
   return element('li', `${tone} ${state}`, element('strong', '', name), ` ${label}`, element('p', 'quiet', members || 'no cluster'));
 }
 
@@ -45,7 +47,7 @@ function step({ name, state, clusters }) {
  */
 export function progress({ phase, message, stages }) {
   if (phase === 'Complete') return [];
-  return [element('ol', 'stages', ...stages.map(step)), element('p', '', message)];
+  return [element('ol', 'stages', ...stages.map(step)), element('p', '', ...prose(message))];
 }
 
 /**
@@ -56,8 +58,8 @@ function card({ id }, rollout) {
   return element(
     'li',
     'card',
-    element('div', 'title', element('h3', '', button('link', id, rollout.name)), phaseBadge(rollout)),
-    element('p', 'quiet', `${rollout.kind} · ${rollout.namespace} · revision ${rollout.revision}`),
+    element('div', 'title', element('h3', '', link('link', { open: id }, rollout.name)), phaseBadge(rollout)),
+    element('p', 'quiet', [rollout.kind, rollout.namespace, `revision ${rollout.revision}`].filter(Boolean).join(' · ')),
     ...progress(rollout),
   );
 }

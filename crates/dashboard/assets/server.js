@@ -1,25 +1,41 @@
 // Talking to `flotilla dashboard`.
 
+import { pause } from './dom.js';
+
 /** @import { Explanation, Link, Update } from './types.js' */
 
+const POLL_MS = 400;
 const RETRY_MS = 2000;
-/** The server sends something every five seconds. */
-const SILENCE_MS = 15_000;
+const PATIENCE_MS = 15_000;
+/** A browser's tabs share six connections to one server. Slow explanations must leave some for updates. */
+const EXPLANATION_LANES = 4;
 
-/** Takes the token out of the address, where it could be seen or shared, and keeps it for this tab. */
+/** @type {string | null} The token of the link that opened this tab, until the server has judged it. */
+let offered = null;
+
+/** Takes the token out of the address, where it could be seen or shared. */
 export function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get('token');
   if (token === null) return;
-  sessionStorage.setItem('token', encodeURIComponent(token));
-  history.replaceState(null, '', location.pathname);
+  offered = encodeURIComponent(token);
+  history.replaceState(history.state, '', location.pathname + location.search);
 }
 
 /**
+ * Local storage gives the token to the other tabs of this port, and to no other port or site. Only one
+ * that the server accepts is stored, so an old or forged link cannot lock those tabs out.
  * @param {string} path
  * @param {AbortSignal} signal
+ * @returns {Promise<Response>}
  */
-function ask(path, signal) {
-  return fetch(path, { headers: { authorization: `Bearer ${sessionStorage.getItem('token')}` }, signal });
+async function ask(path, signal) {
+  const candidate = offered;
+  const headers = { authorization: `Bearer ${candidate ?? localStorage.getItem('token')}` };
+  const response = await fetch(path, { headers, signal });
+  if (candidate === null) return response;
+  if (response.ok) localStorage.setItem('token', candidate);
+  if (offered === candidate && (response.ok || response.status === 401)) offered = null;
+  return response.status === 401 ? ask(path, signal) : response;
 }
 
 /**
@@ -28,52 +44,43 @@ function ask(path, signal) {
  * @returns {Promise<Explanation>}
  */
 export async function explain(id, signal) {
-  const response = await ask(`/api/explanations/${encodeURIComponent(id)}`, signal);
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
+  const lane = `explanation ${Math.floor(Math.random() * EXPLANATION_LANES)}`;
+  return await navigator.locks.request(lane, { signal }, async () => {
+    const response = await ask(`/api/explanations/${encodeURIComponent(id)}`, signal);
+    if (!response.ok) throw new Error(await response.text());
+    return response.json();
+  });
 }
 
 /**
- * Follows the server's events for ever. The first update of each connection has everything.
- * @param {(update: Update, isFirst: boolean) => void} onUpdate
- * @param {(link: Link) => void} onBreak
+ * @param {string} path
+ * @returns {Promise<Update | Link>}
  */
-export async function follow(onUpdate, onBreak) {
-  for (;;) {
-    onBreak(await listen(onUpdate).catch(() => /** @type {Link} */ ('lost')));
-    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+async function poll(path) {
+  try {
+    const response = await ask(path, AbortSignal.timeout(PATIENCE_MS));
+    if (response.ok) return await response.json();
+    return response.status === 401 ? 'refused' : 'lost';
+  } catch {
+    return 'lost';
   }
 }
 
 /**
- * Reads the stream by hand, because an `EventSource` cannot send the token as a header.
- * @param {(update: Update, isFirst: boolean) => void} onUpdate
- * @returns {Promise<Link>}
+ * Asks for changes for ever, while the tab is in view.
+ * @param {(update: Update) => void} onUpdate
+ * @param {(link: Link) => void} onBreak
  */
-async function listen(onUpdate) {
-  const connection = new AbortController();
-  const startWatchdog = () => setTimeout(() => connection.abort(), SILENCE_MS);
-  let watchdog = startWatchdog();
-  try {
-    const response = await ask('/api/updates', connection.signal);
-    if (!response.ok || !response.body) return response.status === 401 ? 'refused' : 'lost';
-    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    let unfinished = '';
-    let isFirst = true;
-    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-      clearTimeout(watchdog);
-      watchdog = startWatchdog();
-      const lines = chunk.value.split('\n');
-      lines[0] = unfinished + lines[0];
-      unfinished = lines.pop() ?? '';
-      for (const line of lines.filter((line) => line.startsWith('data:'))) {
-        onUpdate(JSON.parse(line.slice('data:'.length)), isFirst);
-        isFirst = false;
-      }
+export async function follow(onUpdate, onBreak) {
+  let path = '/api/updates';
+  for (;;) {
+    const answer = await poll(path);
+    if (typeof answer === 'string') {
+      onBreak(answer);
+    } else {
+      path = `/api/updates/${answer.cursor}`;
+      onUpdate(answer);
     }
-    return 'lost';
-  } finally {
-    clearTimeout(watchdog);
-    connection.abort();
+    await pause(typeof answer === 'string' ? RETRY_MS : POLL_MS);
   }
 }

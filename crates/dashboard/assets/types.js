@@ -12,23 +12,38 @@
  * @property {boolean | null} ready
  * @property {string | null} problem
  * @property {boolean} leaving
+ * @property {boolean} draining
+ * @property {boolean} cordoned
  * @property {string | null} heldRemovals
  * @property {string} mode
  * @property {string | null} version
  * @property {boolean} simulated
  * @property {number} readyNodes
  * @property {number} nodes
- * @property {string[]} taints
+ * @property {{name: string, effect: string}[]} taints
  * @property {Usage} cpu
  * @property {Usage} memory
  * @property {Usage} pods
  */
 
 /**
+ * @typedef {'drifted' | 'queued' | 'leaving' | 'held'} Mark
+ *
  * @typedef {object} Copy
  * @property {string} cluster
- * @property {'ready' | 'pending' | 'failed' | 'held' | 'leaving'} state
+ * @property {'ready' | 'pending' | 'failed'} state
+ * @property {Mark[]} [marks]
  * @property {[number, number]} [replicas] Ready, and wanted.
+ */
+
+/**
+ * @typedef {object} Problem
+ * @property {string} kind
+ * @property {string} title
+ * @property {'failing' | 'held' | 'waiting' | 'notice'} severity
+ * @property {string[]} clusters
+ * @property {number} pods
+ * @property {string} message
  */
 
 /**
@@ -36,10 +51,9 @@
  * @property {string | null} policy
  * @property {string} [release] The RolloutPolicy whose release it is part of.
  * @property {boolean} dependency
- * @property {number | null} replicas
- * @property {'failing' | 'held' | 'pending' | 'ready'} state
- * @property {boolean} drifted
- * @property {string} [problem]
+ * @property {boolean} failing
+ * @property {boolean} ready
+ * @property {Problem[]} problems The worst first.
  * @property {Copy[]} copies
  *
  * @typedef {Identity & Standing} Workload
@@ -66,6 +80,8 @@
  * @typedef {object} Update
  * @property {string} hub
  * @property {string | null} namespace
+ * @property {string} cursor
+ * @property {boolean} isComplete
  * @property {object} tables
  * @property {TableUpdate<Cluster>} [tables.clusters]
  * @property {TableUpdate<Workload>} [tables.workloads]

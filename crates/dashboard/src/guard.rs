@@ -2,7 +2,7 @@
 //!
 //! Loopback is open to every user of the machine and every page in the browser. So data needs a
 //! token, which is sent as a header and not as a cookie: browsers share cookies between ports, and
-//! attach them to other sites' requests.
+//! attach them to other sites' requests. The page keeps it in local storage, which is its port's alone.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! A live, read-only web page of a hub, served on loopback with the user's own credentials.
 //!
-//! Watches reduce each object to a row on a board. Every open page is sent the board once, and then
-//! the rows that change, as server-sent events.
+//! Watches reduce each object to a row on a board. Every open page fetches the board once, and then
+//! the rows that have changed.
 
 mod assets;
 mod board;
@@ -9,6 +9,7 @@ mod guard;
 mod routes;
 mod rows;
 mod sources;
+mod view;
 
 use std::{
     io,
@@ -18,6 +19,7 @@ use std::{
 use kube::Client;
 use tokio::net::TcpListener;
 
+pub use self::view::{InvalidView, View};
 use self::{board::Board, guard::Token};
 
 /// The dashboard cannot be served.
@@ -56,9 +58,9 @@ impl Dashboard {
         Ok(Self { address: listener.local_addr().map_err(failed)?, listener, token: Token::new() })
     }
 
-    /// The link that opens it. Whoever has this sees what the user may.
-    pub fn url(&self) -> String {
-        format!("http://{}/#token={}", self.address, self.token.reveal())
+    /// The link that opens it at `view`. Whoever has this sees what the user may.
+    pub fn url(&self, view: &View) -> String {
+        format!("http://{}/{view}#token={}", self.address, self.token.reveal())
     }
 
     /// Serves until dropped.

@@ -1,37 +1,28 @@
 //! What the page can ask for. Every route is a `GET`.
 
-use std::time::Duration;
-
 use axum::{
     Json, Router,
     extract::{Path, State},
     http::StatusCode,
     middleware::{from_fn, from_fn_with_state},
-    response::{
-        IntoResponse, Sse,
-        sse::{Event, KeepAlive},
-    },
     routing::get,
 };
 use flotilla_planner::{GroupKind, TemplateKey};
 use flotilla_preview::{Explanation, explain};
 use flotilla_runtime::{Catalog, with_causes};
-use futures::StreamExt;
 use kube::Client;
 
 use crate::{
     assets,
-    board::{Board, Source},
+    board::{Board, Source, Update},
     guard::{self, Token},
     rows::Identity,
 };
 
-/// The page takes three times this much silence for a lost connection.
-const HEARTBEAT: Duration = Duration::from_secs(5);
-
 pub(crate) fn all(hub: Client, board: Board, token: Token) -> Router {
     Router::new()
         .route("/api/updates", get(updates))
+        .route("/api/updates/{cursor}", get(updates))
         .route("/api/explanations/{workload}", get(explanation))
         .route_layer(from_fn_with_state(token, guard::owner_only))
         .with_state((hub, board))
@@ -39,9 +30,11 @@ pub(crate) fn all(hub: Client, board: Board, token: Token) -> Router {
         .layer(from_fn(guard::local_only))
 }
 
-async fn updates(State((_, board)): State<(Client, Board)>) -> impl IntoResponse {
-    let events = board.updates().map(|update| Event::default().json_data(update));
-    Sse::new(events).keep_alive(KeepAlive::new().interval(HEARTBEAT))
+async fn updates(
+    State((_, board)): State<(Client, Board)>,
+    cursor: Option<Path<String>>,
+) -> Json<Update> {
+    Json(board.since(cursor.as_ref().map_or("", |cursor| cursor)))
 }
 
 /// Only for a workload on the board, so that no text of a request reaches the hub.

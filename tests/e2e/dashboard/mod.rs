@@ -1,5 +1,9 @@
 //! `flotilla dashboard`: whom it answers, and what a browser shows.
 
+mod addresses;
+mod failures;
+mod layout;
+mod moves;
 mod page;
 
 use std::{
@@ -9,7 +13,9 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use crate::harness::{Scenario, Tether, assert_contains, eventually, fails, flotilla, objects::*};
+use crate::harness::{
+    Scenario, Tether, assert_contains, browser::Browser, eventually, fails, flotilla, objects::*,
+};
 
 /// Killed when dropped.
 pub struct Dashboard {
@@ -33,7 +39,8 @@ impl Dashboard {
             url.is_some()
         });
         let url = url.unwrap();
-        let (address, token) = url.split_once("/#token=").unwrap();
+        let (address, token) = url.split_once("#token=").unwrap();
+        let (address, _view) = address.split_once('/').unwrap();
         Self {
             address: address.into(),
             token: token.into(),
@@ -42,16 +49,14 @@ impl Dashboard {
         }
     }
 
-    /// All that its page is told, until that includes each of `awaited`.
+    /// All that new pages are told, until that includes each of `awaited`.
     pub fn updates_until(&self, awaited: &[&str]) -> String {
         let token = format!("authorization: Bearer {}", self.token);
-        let (mut lines, mut told) =
-            (self.ask("GET /api/updates", &["host: localhost", &token]), String::new());
-        let began = std::time::Instant::now();
-        while !awaited.iter().all(|part| told.contains(part)) {
-            assert!(began.elapsed().as_secs() < 90, "{awaited:?} are not all in {told}");
-            told += &lines.next().unwrap();
-        }
+        let mut told = String::new();
+        eventually(None, || {
+            told.extend(self.ask("GET /api/updates", &["host: localhost", &token]));
+            awaited.iter().find(|part| !told.contains(**part))
+        });
         told
     }
 
@@ -66,6 +71,13 @@ impl Dashboard {
         write!(stream, "{request} HTTP/1.0\r\n{headers}").unwrap();
         BufReader::new(stream).lines().map(Result::unwrap)
     }
+}
+
+/// Checks that nothing on the page is still worded for a terminal.
+#[track_caller]
+fn assert_no_raw_text(browser: &Browser) {
+    let raw = r"document.body.innerText.match(/.*(`|\d\d:\d\d:\d\d(\.\d+)?Z).*/)";
+    assert_eq!(browser.evaluate(raw), serde_json::Value::Null);
 }
 
 #[test]
@@ -85,6 +97,8 @@ fn only_its_own_page_with_the_token_is_answered_and_no_secret_is_told() {
         ("GET /api/updates", &[host], "401"),
         ("GET /api/updates", &[host, "authorization: Bearer guess"], "401"),
         ("GET /api/updates", &[host, token, "sec-fetch-site: same-site"], "403"),
+        ("GET /api/updates/any.0", &[host], "401"),
+        ("GET /api/updates/any.0", &[host, token], "200"),
         ("POST /api/updates", &[host, token], "405"),
         ("GET /api/explanations/dashboard-guards%2Fkey-secret", &[host], "401"),
         ("GET /api/explanations/unknown", &[host, token], "404"),
@@ -95,16 +109,15 @@ fn only_its_own_page_with_the_token_is_answered_and_no_secret_is_told() {
         assert_contains(&head.join("\n"), "content-security-policy: default-src 'none'");
     }
 
-    let update = dashboard
-        .ask("GET /api/updates", &[host, token])
-        .take(20)
-        .find(|it| it.contains("key-secret"));
+    let mut told = dashboard.updates_until(&["key-secret"]);
     let explanation =
         dashboard.ask("GET /api/explanations/dashboard-guards%2Fkey-secret", &[host, token]);
-    let told: String = update.into_iter().chain(explanation).collect();
+    told.extend(explanation);
     assert_contains(&told, "It is placed on member1");
     assert!(!told.contains("swordfish") && !told.contains("c3dvcmRmaXNo"), "{told}");
 
     let mut second = s.fleet.flotilla(&["dashboard", "--port", dashboard.port()]);
     assert_contains(&fails(&mut second), "cannot listen on port");
+    let mut mangled = s.fleet.flotilla(&["dashboard", "show=failing"]);
+    assert_contains(&fails(&mut mangled), "a dashboard's address looks like");
 }

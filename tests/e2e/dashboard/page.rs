@@ -51,6 +51,8 @@ fn the_page_follows_the_fleet_and_works_by_keyboard() {
 
     s.members[1].kubectl("set env deployment/web DEBUG=1");
     browser.expect("#states", "Drifted 1");
+    eventually(["✓ 2/2", "✓ 2/2 ≠"], || browser.texts("#rows .chip"));
+    browser.expect_in_sight("#legend li", "≠ drifted");
     browser.press(&format!("/web{DOWN}{ENTER}"));
     browser.expect("#detail-title", "Deployment dashboard-page/web");
     browser.expect("#explanation tr", "member3 – – rejected by");
@@ -85,7 +87,7 @@ fn the_page_follows_the_fleet_and_works_by_keyboard() {
     browser.expect("#range", "51–56 of 56");
     assert_eq!(focused(&browser), "c50");
     browser.press("/nowhere c07");
-    eventually(["c07"], || browser.texts("#rows button"));
+    eventually(["c07"], || browser.texts("#rows a"));
     s.hub.kubectl("delete --raw /api/v1/namespaces/dashboard-page/configmaps");
     browser.expect("#no-workloads", "No workload matches");
     assert_eq!(browser.errors(), json!([]));
@@ -119,7 +121,7 @@ fn the_page_says_what_it_cannot_show_and_keeps_text_as_text() {
     let patch = json!({"data": {"extra": "1"}}).to_string();
     s.members[0].kubectl(&format!("patch configmap a -p {patch} --field-manager={MARKUP}"));
     browser.press(&format!("/{DOWN}{ENTER}"));
-    browser.expect("#explanation", &format!("was added by {MARKUP}"));
+    browser.expect("#detail", &format!("was added by {MARKUP}"));
     assert_eq!(browser.evaluate("document.querySelectorAll('main img, dialog img').length"), 0);
     let inject = "(() => { try { document.body.innerHTML = '<b>'; } catch (error) { return error.name; } })()";
     assert_eq!(browser.evaluate(inject), "TypeError");
@@ -127,7 +129,7 @@ fn the_page_says_what_it_cannot_show_and_keeps_text_as_text() {
 
     let outage = proxy.inject(Fault::DropRequest, Requests::all());
     browser.expect("#connection", "Hub unreachable");
-    assert_eq!(browser.texts("#rows button"), ["a"]);
+    assert_eq!(browser.texts("#rows a"), ["a"]);
     browser.photograph("unreachable");
     drop(outage);
     browser.expect("#connection", "Live");

@@ -29,7 +29,7 @@ pub fn in_order(clusters: &[&str]) -> Value {
 }
 
 /// Keeps every Deployment's pods from starting on these clusters.
-fn broken_on(clusters: &[&str]) -> Value {
+pub fn broken_on(clusters: &[&str]) -> Value {
     let image = json!({"path": "/spec/template/spec/containers/0/image", "operator": "replace", "value": "fake"});
     let rule =
         json!({"targetCluster": {"clusterNames": clusters}, "overriders": {"plaintext": [image]}});

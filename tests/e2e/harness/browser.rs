@@ -14,6 +14,8 @@ pub const ESCAPE: char = '\u{e00c}';
 pub const PAGE_DOWN: char = '\u{e00f}';
 pub const DOWN: char = '\u{e015}';
 
+const TEXT_OF: &str = r"(it => it.innerText.replace(/\s+/g, ' ').trim())";
+
 const FLAGS: [&str; 8] = [
     "--headless",
     "--window-size=1360,900",
@@ -67,15 +69,69 @@ impl Browser {
         self.post("/url", &json!({"url": url}));
     }
 
+    /// Opens a window beside the others, and turns to it. Gives its handle.
+    pub fn open_window(&self, url: &str) -> Value {
+        let handle = self.post("/window/new", &json!({"type": "window"}))["handle"].take();
+        self.turn_to(&handle);
+        self.post("/url", &json!({"url": url}));
+        handle
+    }
+
+    pub fn turn_to(&self, window: &Value) {
+        self.post("/window", &json!({"handle": window}));
+    }
+
+    pub fn back(&self) {
+        self.post("/back", &json!({}));
+    }
+
+    pub fn address(&self) -> String {
+        self.evaluate("location.href").as_str().unwrap().to_owned()
+    }
+
+    /// Waits for a match that shows `part`, and clicks it. One script does both, so that no redraw
+    /// comes between.
+    #[track_caller]
+    pub fn click(&self, selector: &str, part: &str) {
+        let found = showing(selector, part);
+        let script = format!("{found}.slice(0, 1).map(it => (it.focus(), it.click())).length");
+        eventually(1, || self.evaluate(&script));
+    }
+
+    /// Waits until some match shows `part`, and checks that all of it is seen without scrolling.
+    #[track_caller]
+    pub fn expect_in_sight(&self, selector: &str, part: &str) {
+        self.expect(selector, part);
+        let is_inside = "(box => box.top >= 0 && box.left >= 0 && box.bottom <= innerHeight && box.right <= innerWidth)";
+        let found = showing(selector, part);
+        let script = format!("{found}.some(it => {is_inside}(it.getBoundingClientRect()))");
+        assert_eq!(self.evaluate(&script), true, "{part:?} is out of sight");
+    }
+
+    /// Gives the page this many pixels, and waits until it has drawn itself in them.
+    pub fn resize(&self, width: u32, height: u32) {
+        let metrics =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", &metrics);
+        self.evaluate(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))",
+        );
+    }
+
+    /// For the pages that are opened from now on.
+    pub fn live_in(&self, time_zone: &str) {
+        self.devtools("Emulation.setTimezoneOverride", &json!({"timezoneId": time_zone}));
+        self.devtools("Emulation.setLocaleOverride", &json!({"locale": "en-GB"}));
+    }
+
     pub fn evaluate(&self, expression: &str) -> Value {
         self.post("/execute/sync", &json!({"script": format!("return {expression}"), "args": []}))
     }
 
     /// The visible text of each match, with every run of white space as one space.
     pub fn texts(&self, selector: &str) -> Vec<String> {
-        let found = format!("[...document.querySelectorAll({})]", json!(selector));
-        let read = r"filter(it => it.checkVisibility()).map(it => it.innerText.replace(/\s+/g, ' ').trim())";
-        serde_json::from_value(self.evaluate(&format!("{found}.{read}"))).unwrap()
+        let script = format!("{}.map({TEXT_OF})", showing(selector, ""));
+        serde_json::from_value(self.evaluate(&script)).unwrap()
     }
 
     /// Waits until some match shows `part`.
@@ -101,10 +157,7 @@ impl Browser {
     /// Has the system prefer `light` or `dark`.
     pub fn prefer(&self, scheme: &str) {
         let features = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
-        self.post(
-            "/goog/cdp/execute",
-            &json!({"cmd": "Emulation.setEmulatedMedia", "params": features}),
-        );
+        self.devtools("Emulation.setEmulatedMedia", &features);
     }
 
     /// The console's errors since the last call, violations of the content policy among them.
@@ -115,11 +168,14 @@ impl Browser {
     /// Saves a picture in the folder that `FLOTILLA_SCREENSHOTS` names, if it is set.
     pub fn photograph(&self, name: &str) {
         if let Some(folder) = std::env::var_os("FLOTILLA_SCREENSHOTS") {
-            let command = json!({"cmd": "Page.captureScreenshot", "params": {}});
-            let data = self.post("/goog/cdp/execute", &command)["data"].take();
+            let data = self.devtools("Page.captureScreenshot", &json!({}))["data"].take();
             let ByteString(picture) = serde_json::from_value(data).unwrap();
             std::fs::write(PathBuf::from(folder).join(format!("{name}.png")), picture).unwrap();
         }
+    }
+
+    fn devtools(&self, command: &str, parameters: &Value) -> Value {
+        self.post("/goog/cdp/execute", &json!({"cmd": command, "params": parameters}))
     }
 
     fn post(&self, path: &str, body: &Value) -> Value {
@@ -136,6 +192,13 @@ impl Drop for Browser {
         let request = http::Request::delete(&self.session).body(Vec::new()).unwrap();
         let _ = RUNTIME.block_on(self.client.request_text(request));
     }
+}
+
+/// An expression for the visible matches whose text has `part`.
+fn showing(selector: &str, part: &str) -> String {
+    let (selector, part) = (json!(selector), json!(part));
+    let is_wanted = format!("it => it.checkVisibility() && {TEXT_OF}(it).includes({part})");
+    format!("[...document.querySelectorAll({selector})].filter({is_wanted})")
 }
 
 fn on_path(program: &str) -> PathBuf {

@@ -1,7 +1,7 @@
 //! `flotilla dashboard`: a live, read-only page of the hub.
 
 use anyhow::{Context, Result};
-use flotilla_dashboard::{Dashboard, Source};
+use flotilla_dashboard::{Dashboard, Source, View};
 use flotilla_runtime::{connect, shutdown_signal};
 
 use crate::{object::Namespaces, output::say, target::Target};
@@ -9,6 +9,9 @@ use crate::{object::Namespaces, output::say, target::Target};
 /// Serve a live, read-only page of the fleet on loopback, with your own credentials
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// A bookmarked or shared address of any dashboard. The link then opens the same view
+    #[arg(value_name = "ADDRESS")]
+    view: Option<View>,
     /// The port on 127.0.0.1 [default: any that is free]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     port: u16,
@@ -28,7 +31,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let stopped = shutdown_signal().context("cannot listen for signals")?;
     let dashboard = Dashboard::bind(arguments.port).await?;
     eprintln!("Open this link, and keep it to yourself. Ctrl-C stops the dashboard.");
-    say(dashboard.url());
+    say(dashboard.url(&arguments.view.unwrap_or_default()));
     tokio::select! {
         served = Box::pin(dashboard.serve(subject)) => Ok(served?),
         () = stopped => Ok(()),

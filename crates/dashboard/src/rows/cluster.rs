@@ -19,6 +19,8 @@ pub(crate) struct ClusterRow {
     /// Why it is not ready.
     problem: Option<String>,
     leaving: bool,
+    draining: bool,
+    cordoned: bool,
     /// How many copies the deletion brake keeps on it while it is leaving.
     held_removals: Option<String>,
     mode: ClusterSyncMode,
@@ -26,12 +28,20 @@ pub(crate) struct ClusterRow {
     simulated: bool,
     ready_nodes: i32,
     nodes: i32,
-    taints: Vec<String>,
+    /// Those that `draining` and `cordoned` do not stand for.
+    taints: Vec<TaintRow>,
     /// In millicores.
     cpu: Usage,
     /// In bytes.
     memory: Usage,
     pods: Usage,
+}
+
+#[derive(PartialEq, Serialize)]
+struct TaintRow {
+    /// Its key, and its value if it has one.
+    name: String,
+    effect: String,
 }
 
 #[derive(PartialEq, Serialize)]
@@ -58,19 +68,30 @@ impl From<Cluster> for ClusterRow {
                 allocatable: amount(&summary.allocatable),
             }
         };
+        let taints = &cluster.spec.taints;
+        let is_tainted = |key| taints.iter().any(|taint| taint.key == key);
         Self {
             name: metadata.name().to_owned(),
             ready,
             problem,
             leaving: metadata.is_deleting(),
+            draining: is_tainted(keys::DRAIN_TAINT),
+            cordoned: is_tainted(keys::UNSCHEDULABLE_TAINT),
             held_removals: metadata.annotation(keys::HELD_REMOVALS_ANNOTATION).map(str::to_owned),
             mode: cluster.spec.sync_mode,
             version: status.kubernetes_version,
             simulated: conditions::find(&status.conditions, keys::SIMULATED_CONDITION).is_some(),
             ready_nodes: nodes.ready_num.unwrap_or_default(),
             nodes: nodes.total_num.unwrap_or_default(),
-            taints: (cluster.spec.taints.iter())
-                .map(|it| format!("{}:{}", it.key, it.effect))
+            taints: (taints.iter())
+                .filter(|it| ![keys::DRAIN_TAINT, keys::UNSCHEDULABLE_TAINT].contains(&&*it.key))
+                .map(|it| TaintRow {
+                    name: match it.value.as_deref() {
+                        None | Some("") => it.key.clone(),
+                        Some(value) => format!("{}={value}", it.key),
+                    },
+                    effect: it.effect.clone(),
+                })
                 .collect(),
             cpu: usage("cpu"),
             memory: usage("memory"),

@@ -1,12 +1,13 @@
 use flotilla_api::{
-    Metadata, RawJson, conditions, keys,
-    work::{AggregatedStatusItem, ResourceHealth},
+    conditions, keys,
+    problem::{Problem, ProblemKind, Severity},
+    work::ResourceHealth,
 };
 use flotilla_planner::{
-    Binding, dependencies::destinations, moves, policy_name, rollout::release_of,
+    Binding, brake::held_clusters, dependencies::destinations, moves, policy_name,
+    rollout::release_of,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Identity;
 
@@ -22,29 +23,28 @@ pub(crate) struct WorkloadRow {
     release: Option<String>,
     /// Whether it is only where others need it.
     dependency: bool,
-    replicas: Option<i32>,
-    state: WorkloadState,
-    drifted: bool,
-    /// The first thing that its binding finds wrong or unfinished.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    problem: Option<String>,
+    failing: bool,
+    /// Whether it is placed, and known to be healthy on each of its clusters. It may still be failing,
+    /// as after a rollback.
+    ready: bool,
+    problems: Vec<ProblemRow>,
     copies: Vec<Cell>,
 }
 
-/// The worst that applies.
-#[derive(Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-enum WorkloadState {
-    Failing,
-    Held,
-    Pending,
-    Ready,
+#[derive(PartialEq, Serialize)]
+struct ProblemRow {
+    #[serde(flatten)]
+    problem: Problem,
+    title: &'static str,
+    severity: Severity,
 }
 
 #[derive(PartialEq, Serialize)]
 struct Cell {
     cluster: String,
     state: CopyState,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    marks: Vec<Mark>,
     /// Those that are ready and those that it should have, if the kind has replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     replicas: Option<(i64, i32)>,
@@ -57,94 +57,105 @@ enum CopyState {
     /// It lacks the latest manifest, or is not healthy.
     Pending,
     Failed,
+}
+
+/// What may be so of a copy in any state.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Mark {
     /// The deletion brake keeps it.
     Held,
+    /// Its eviction has begun.
     Leaving,
+    /// Its eviction has yet to begin.
+    Queued,
+    Drifted,
 }
 
 impl From<Binding> for WorkloadRow {
     fn from(binding: Binding) -> Self {
-        let staying = destinations(&binding);
-        let mut copies: Vec<Cell> = staying.iter().map(|cluster| cell(&binding, cluster)).collect();
-        let leaving = moves::leaving(&binding).map(|task| task.from_cluster.clone());
-        copies.extend(
-            leaving.filter(|cluster| !staying.contains(&cluster.as_str())).map(|cluster| Cell {
-                cluster,
-                state: CopyState::Leaving,
-                replicas: None,
-            }),
-        );
-        let stored = binding.status.iter().flat_map(|status| &status.conditions);
-        let problem = stored
-            .filter(|it| !conditions::holds(it))
-            .min_by_key(|it| it.type_ != keys::SCHEDULED_CONDITION);
+        let problems = binding.problems();
+        let mut copies = staying_cells(&binding, &problems);
+        let ready = is_ready(&binding, &copies, &problems);
+        for task in moves::leaving(&binding) {
+            if copies.iter().all(|copy| copy.cluster != task.from_cluster) {
+                let share = task.replicas.unwrap_or_default();
+                copies.push(Cell::new(&binding, &problems, &task.from_cluster, share));
+            }
+        }
         Self {
             policy: policy_name(&binding.metadata).map(|(_, name)| name.to_owned()),
             release: release_of(&binding).map(str::to_owned),
             dependency: binding.spec.placement.is_none() && !binding.spec.required_by.is_empty(),
-            replicas: binding.spec.replicas,
-            state: state(&binding, &copies),
-            drifted: binding.condition(keys::IN_SYNC_CONDITION).is_some(),
-            problem: problem.map(|condition| condition.message.clone()),
+            failing: problems.iter().any(|problem| problem.kind.severity() == Severity::Failing),
+            ready,
+            problems: problems.into_iter().map(ProblemRow::new).collect(),
             copies,
             template: binding.spec.resource.into(),
         }
     }
 }
 
-fn cell(binding: &Binding, cluster: &str) -> Cell {
-    let mut items = binding.status.iter().flat_map(|status| &status.aggregated_status);
-    let item = items.find(|item| item.cluster_name == cluster);
-    let share = binding.spec.clusters.iter().find(|target| target.name == cluster);
-    let share = binding.spec.replicas.map(|_| share.map_or(0, |share| share.replicas));
-    let held = binding.metadata.annotation(keys::HELD_REMOVALS_ANNOTATION).unwrap_or_default();
-    let state = match item {
-        _ if held.split(',').any(|name| name == cluster) => CopyState::Held,
-        Some(item) if item.applied_message.is_some() => CopyState::Failed,
-        Some(item) if item.is_ready() => CopyState::Ready,
-        Some(item) if has_failed(item) => CopyState::Failed,
-        _ => CopyState::Pending,
+impl ProblemRow {
+    fn new(problem: Problem) -> Self {
+        Self { title: problem.kind.title(), severity: problem.kind.severity(), problem }
+    }
+}
+
+fn staying_cells(binding: &Binding, problems: &[Problem]) -> Vec<Cell> {
+    let cell = |cluster| {
+        // A dependency is also wherever its users are, with no share of its own.
+        let own = binding.spec.clusters.iter().find(|target| target.name == cluster);
+        Cell::new(binding, problems, cluster, own.map_or(0, |own| own.replicas))
     };
-    let replicas = share.map(|share| (item.map_or(0, |item| item.ready_replicas(share)), share));
-    Cell { cluster: cluster.to_owned(), state, replicas }
+    destinations(binding).into_iter().map(cell).collect()
 }
 
-/// Whether a copy has ended badly, as a Job can, rather than being unhealthy for now.
-fn has_failed(item: &AggregatedStatusItem) -> bool {
-    let status = item.status.as_ref().map(RawJson::to_value).unwrap_or_default();
-    let is_final =
-        |it: &Value| it["status"] == "True" && (it["type"] == "Failed" || it["type"] == "Stalled");
-    item.health == Some(ResourceHealth::Unhealthy)
-        && (status["phase"] == "Failed"
-            || status["conditions"].as_array().into_iter().flatten().any(is_final))
+fn is_ready(binding: &Binding, staying: &[Cell], problems: &[Problem]) -> bool {
+    let is_applied =
+        binding.condition(keys::FULLY_APPLIED_CONDITION).is_some_and(conditions::holds);
+    (is_applied || !staying.is_empty())
+        && staying.iter().all(|copy| copy.state == CopyState::Ready)
+        && problems.iter().all(|problem| problem.kind != ProblemKind::ClusterDown)
 }
 
-fn state(binding: &Binding, copies: &[Cell]) -> WorkloadState {
-    let fault = |type_| binding.condition(type_).filter(|condition| !conditions::holds(condition));
-    let any = |state| copies.iter().any(|copy| copy.state == state);
-    let is_unplaced = fault(keys::SCHEDULED_CONDITION)
-        .is_some_and(|condition| condition.reason != keys::REMOVALS_HELD_REASON);
-    if is_unplaced
-        || any(CopyState::Failed)
-        || flotilla_planner::is_stalled(binding)
-        || fault(keys::DEPENDENCIES_ALLOWED_CONDITION).is_some()
-    {
-        WorkloadState::Failing
-    } else if any(CopyState::Held) {
-        WorkloadState::Held
-    } else if binding.status.is_some()
-        && copies.iter().all(|copy| copy.state == CopyState::Ready)
-        && (!copies.is_empty() || fault(keys::FULLY_APPLIED_CONDITION).is_none())
-    {
-        WorkloadState::Ready
-    } else {
-        WorkloadState::Pending
+impl Cell {
+    fn new(binding: &Binding, problems: &[Problem], cluster: &str, share: i32) -> Self {
+        let mut items = binding.status.iter().flat_map(|status| &status.aggregated_status);
+        let item = items.find(|item| item.cluster_name == cluster);
+        let here = problems.iter().filter(|it| it.clusters.iter().any(|name| name == cluster));
+        let kinds: Vec<ProblemKind> = here.map(|problem| problem.kind).collect();
+        // A run fails as a whole, so its problem names no cluster.
+        let has_failed = item.is_some_and(|item| item.health == Some(ResourceHealth::Unhealthy))
+            && problems.iter().any(|it| it.kind == ProblemKind::Failed && it.clusters.is_empty());
+        let state = match item {
+            _ if has_failed || kinds.iter().any(|kind| kind.severity() == Severity::Failing) => {
+                CopyState::Failed
+            }
+            Some(item) if item.is_ready() => CopyState::Ready,
+            _ => CopyState::Pending,
+        };
+        let departure = if held_clusters(&binding.metadata).contains(&cluster) {
+            Some(Mark::Held)
+        } else if moves::leaving(binding).any(|task| task.from_cluster == cluster) {
+            Some(Mark::Leaving)
+        } else {
+            moves::is_waiting_to_leave(binding, cluster).then_some(Mark::Queued)
+        };
+        let drift = kinds.contains(&ProblemKind::Drifted).then_some(Mark::Drifted);
+        let ready = item.map_or(0, |item| item.ready_replicas(share));
+        Self {
+            cluster: cluster.to_owned(),
+            state,
+            marks: departure.into_iter().chain(drift).collect(),
+            replicas: binding.spec.replicas.map(|_| (ready, share)),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -164,42 +175,32 @@ mod tests {
     }
 
     #[test]
-    fn a_workload_is_as_well_as_its_worst_copy_or_condition() {
-        let applied = [("FullyApplied", "True", "Fine")];
+    fn failing_and_ready_are_judged_apart() {
+        let standing = |second: &Value, condition| {
+            let row = row("", second, &[condition]);
+            (row.failing, row.ready, row.copies[1].state)
+        };
+        let applied = ("FullyApplied", "True", "Fine");
         let healthy = json!({"clusterName": "b", "applied": true, "health": "Healthy"});
-        assert_eq!(row("", &healthy, &applied).state, WorkloadState::Ready);
-
-        let starting = json!({"clusterName": "b", "applied": true, "health": "Unhealthy", "status": {"readyReplicas": 1}});
-        let pending = row("", &starting, &applied);
-        assert_eq!(
-            (pending.state, pending.copies[1].replicas),
-            (WorkloadState::Pending, Some((1, 3)))
-        );
-
+        let ill = json!({"clusterName": "b", "applied": true, "health": "Unhealthy"});
         let refused = json!({"clusterName": "b", "appliedMessage": "no"});
-        assert_eq!(row("", &refused, &[]).state, WorkloadState::Failing);
-        let unplaced = row(
-            "",
-            &healthy,
-            &[("FullyApplied", "False", "Later"), ("Scheduled", "False", "NoClusterFit")],
-        );
-        assert_eq!(
-            (unplaced.state, unplaced.problem.unwrap()),
-            (WorkloadState::Failing, "NoClusterFit".into())
-        );
+        assert_eq!(standing(&healthy, applied), (false, true, CopyState::Ready));
+        assert_eq!(standing(&ill, applied), (false, false, CopyState::Pending));
+        assert_eq!(standing(&refused, applied), (true, false, CopyState::Failed));
+        let ended = (keys::SUCCESSFUL_CONDITION, "False", "BackoffLimitExceeded");
+        assert_eq!(standing(&ill, ended), (true, false, CopyState::Failed));
+        let undone = (keys::ROLLED_OUT_CONDITION, "False", "RolledBack");
+        assert_eq!(standing(&healthy, undone), (true, true, CopyState::Ready));
     }
 
     #[test]
-    fn a_held_removal_is_no_failure() {
-        let held = row(
-            "b,c",
-            &json!({"clusterName": "b"}),
-            &[("Scheduled", "False", keys::REMOVALS_HELD_REASON)],
-        );
-        assert_eq!(held.state, WorkloadState::Held);
-        assert_eq!(
-            [held.copies[0].state, held.copies[1].state],
-            [CopyState::Ready, CopyState::Held]
-        );
+    fn a_held_removal_is_no_failure_and_hides_no_health() {
+        let starting = json!({"clusterName": "b", "applied": true, "health": "Unhealthy", "status": {"readyReplicas": 1}});
+        let held = row("b,c", &starting, &[("Scheduled", "False", keys::REMOVALS_HELD_REASON)]);
+        assert_eq!((held.failing, held.ready), (false, false));
+        let Cell { state, marks, replicas, .. } = &held.copies[1];
+        assert_eq!((*state, &**marks), (CopyState::Pending, &[Mark::Held][..]));
+        assert_eq!(*replicas, Some((1, 3)));
+        assert_eq!(held.copies[0].marks, []);
     }
 }
