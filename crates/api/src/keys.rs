@@ -153,6 +153,8 @@ pub const CLUSTER_VALUES_ANNOTATION: &str = "flotilla.dev/cluster-values";
 /// On a namespace of the hub: the namespaces, comma-separated, whose OverridePolicies may move
 /// copies into it.
 pub const ACCEPT_COPIES_ANNOTATION: &str = "flotilla.dev/accept-copies-from";
+/// On a Work, the namespace that an override has moved its copy into.
+pub const MOVED_TO_LABEL: &str = "flotilla.dev/moved-to";
 /// The template of a Work whose copy an override has renamed or moved.
 pub const RENAMED_FROM_ANNOTATION: &str = "flotilla.dev/renamed-from";
 /// The state of the template that a dependency's Work was made from, or that a lazy policy's

@@ -1,20 +1,20 @@
 //! Naming a container on the command line, as kubectl does, and finding the cluster that runs it.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use flotilla_api::{Metadata, keys};
-use flotilla_proxy::{ANY_CLUSTER, qualified, unqualified};
+use flotilla_proxy::{ANY_CLUSTER, Place, qualified, unqualified};
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey, within};
 use http::header::WARNING;
 use k8s_openapi::{List, api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::{
     Client, Resource,
-    api::ListParams,
+    api::{GetParams, ListParams},
     core::{Request, Selector, Status},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    member::{DEADLINE, cluster_name, on, proxy},
+    member::{DEADLINE, cluster_name, complaint, on, proxy},
     object::namespace_name,
     output::{count, note, one_line, warn},
     target::Target,
@@ -46,14 +46,15 @@ struct Named {
     /// `None` for a pod.
     kind: Option<String>,
     name: String,
-    cluster: Option<String>,
+    place: Option<Place>,
 }
 
 /// A container on a member.
 pub struct Container {
-    pub member: Client,
+    pub fleet: Client,
     /// The pods of its namespace.
     pub pods: Request,
+    /// As the fleet calls it.
     pub pod: String,
     pub name: String,
 }
@@ -65,41 +66,36 @@ impl ContainerName {
         must_be_sure: bool,
         work: impl AsyncFnOnce(Container) -> Result<T>,
     ) -> Result<T> {
-        let Named { kind, name, cluster } = &self.named;
+        let Named { kind, name, place } = &self.named;
         ensure!(
-            cluster.is_none() || self.cluster.is_none() || *cluster == self.cluster,
+            place.iter().zip(&self.cluster).all(|(place, cluster)| place.cluster == *cluster),
             "the name and --cluster give different clusters"
         );
         let hub = proxy(&self.hub).await?;
         let namespace = self.namespace.as_deref().unwrap_or(hub.default_namespace());
         let key = ObjectKey::namespaced(namespace, name);
-        let (pod, cluster) = match (kind, cluster.as_ref().or(self.cluster.as_ref())) {
-            (None, Some(cluster)) => (name.clone(), cluster.clone()),
+        let (own, place) = match (kind, place.clone().or(self.cluster.as_deref().map(Place::from)))
+        {
+            (None, Some(place)) => (name.clone(), place),
             (None, None) => only_pod(&hub, &key, must_be_sure).await?,
-            (Some(kind), cluster) => {
-                selected_pod(&hub, kind, &key, cluster.map(String::as_str)).await?
+            (Some(kind), place) => {
+                selected_pod(&hub, kind, &key, place.as_ref().map(|it| &*it.cluster)).await?
             }
         };
-        on(&hub, &cluster, async |member| {
+        let outcome = async {
+            let (fleet, pod) = (flotilla_proxy::fleet(&hub), qualified(&own, &place));
+            let pods = Request::new(Pod::url_path(&(), Some(namespace)));
             let name = match &self.container {
                 Some(name) => name.clone(),
-                None => {
-                    default_container_of(&member, &ObjectKey::namespaced(namespace, &pod)).await?
-                }
+                None => default_container_of(&fleet, &pods, &pod).await?,
             };
-            work(Container {
-                member,
-                pods: Request::new(Pod::url_path(&(), Some(namespace))),
-                pod,
-                name,
-            })
-            .await
-        })
-        .await
+            work(Container { fleet, pods, pod, name }).await
+        };
+        outcome.await.map_err(|error| anyhow!(complaint(&place.cluster, &error)))
     }
 }
 
-async fn only_pod(hub: &Client, key: &ObjectKey, must_be_sure: bool) -> Result<(String, String)> {
+async fn only_pod(hub: &Client, key: &ObjectKey, must_be_sure: bool) -> Result<(String, Place)> {
     let anywhere = format!("metadata.name={}", qualified(&key.name, ANY_CLUSTER));
     let (found, is_whole) = pods(hub, key, &ListParams::default().fields(&anywhere)).await?;
     match &found[..] {
@@ -109,7 +105,8 @@ async fn only_pod(hub: &Client, key: &ObjectKey, must_be_sure: bool) -> Result<(
         }
         [(place, _)] => Ok(place.clone()),
         several => {
-            let clusters: Vec<&str> = several.iter().map(|((_, cluster), _)| &**cluster).collect();
+            let clusters: Vec<_> =
+                several.iter().map(|((_, place), _)| place.to_string()).collect();
             bail!("{} each have a pod {key}; choose one with --cluster", clusters.join(", "))
         }
     }
@@ -121,7 +118,7 @@ async fn selected_pod(
     kind: &str,
     key: &ObjectKey,
     cluster: Option<&str>,
-) -> Result<(String, String)> {
+) -> Result<(String, Place)> {
     let title = format!("{kind}/{}", key.name);
     let mut object = read(hub, kind, key).await?;
     if let Some(cluster) = cluster.filter(|_| object.is_none()) {
@@ -175,13 +172,13 @@ fn unfitness(pod: &Pod) -> impl Ord + use<> {
     (pod.metadata.is_deleting(), !is_ready, phase != "Running", phase == "Pending")
 }
 
-/// The members' pods in the namespace of `key`, each with its own name and its cluster, and whether
+/// The members' pods in the namespace of `key`, each with its own name and its place, and whether
 /// every member has answered.
 async fn pods(
     hub: &Client,
     key: &ObjectKey,
     parameters: &ListParams,
-) -> Result<(Vec<((String, String), Pod)>, bool)> {
+) -> Result<(Vec<((String, Place), Pod)>, bool)> {
     let request = Request::new(Pod::url_path(&(), key.namespace.as_deref())).list(parameters)?;
     let answer = within(DEADLINE, flotilla_proxy::fleet(hub).send(request.map(Into::into))).await?;
     for warning in answer.headers().get_all(WARNING).iter().filter_map(|it| it.to_str().ok()) {
@@ -192,8 +189,8 @@ async fn pods(
         (answer.status().is_success(), answer.into_body().collect_bytes().await?);
     ensure!(is_success, "{}", one_line(&serde_json::from_slice::<Status>(&body)?.message));
     let place = |pod: Pod| {
-        let (name, cluster) = unqualified(pod.metadata.name())?;
-        Some(((name.to_owned(), cluster.to_owned()), pod))
+        let (name, place) = unqualified(pod.metadata.name())?;
+        Some(((name.to_owned(), place.into()), pod))
     };
     Ok((
         serde_json::from_slice::<List<Pod>>(&body)?.items.into_iter().filter_map(place).collect(),
@@ -201,9 +198,8 @@ async fn pods(
     ))
 }
 
-async fn default_container_of(member: &Client, key: &ObjectKey) -> Result<String> {
-    let pod: Option<Pod> = Endpoint::of::<Pod>(member).get(key).await?;
-    let pod = pod.with_context(|| format!("there is no pod {key}"))?;
+async fn default_container_of(fleet: &Client, pods: &Request, name: &str) -> Result<String> {
+    let pod: Pod = within(DEADLINE, fleet.request(pods.get(name, &GetParams::default())?)).await?;
     Ok(default_container(&pod).context("the pod has no container")?.to_owned())
 }
 
@@ -220,11 +216,15 @@ fn named(text: &str) -> Result<Named, &'static str> {
         Some((kind, name)) => (Some(kind.to_owned()), name),
         None => (None, text),
     };
-    let (name, cluster) = unqualified(name).map_or((name, None), |(name, it)| (name, Some(it)));
+    let (name, place) =
+        unqualified(name).map_or((name, None), |(name, it)| (name, Some(Place::from(it))));
     let invalid = "expected a pod's name or KIND/NAME; `flotilla get pods` lists the pods";
     lifted::names::dns_subdomain(name).map_err(|_| invalid)?;
-    let cluster = cluster.map(cluster_name).transpose().map_err(|_| invalid)?;
-    Ok(Named { kind, name: name.to_owned(), cluster })
+    if let Some(Place { cluster, moved_to }) = &place {
+        cluster_name(cluster).map_err(|_| invalid)?;
+        moved_to.as_deref().map(namespace_name).transpose().map_err(|_| invalid)?;
+    }
+    Ok(Named { kind, name: name.to_owned(), place })
 }
 
 #[cfg(test)]
@@ -246,10 +246,19 @@ mod tests {
 
     #[test]
     fn a_name_may_have_a_kind_and_a_cluster() {
-        let parts = |text| named(text).map(|it| json!([it.kind, it.name, it.cluster])).unwrap();
+        let parts = |text| {
+            named(text)
+                .map(|it| json!([it.kind, it.name, it.place.map(|it| it.to_string())]))
+                .unwrap()
+        };
         assert_eq!(parts("pod/web-0"), json!([null, "web-0", null]));
         assert_eq!(parts("deployment/web@east"), json!(["deployment", "web", "east"]));
-        assert!(["..", "web?x", "", "web@", "deploy/"].iter().all(|text| named(text).is_err()));
+        assert_eq!(parts("web.0@east.shop-eu"), json!([null, "web.0", "east.shop-eu"]));
+        assert!(
+            ["web@east./", "..", "web?x", "", "web@", "deploy/"]
+                .iter()
+                .all(|text| named(text).is_err())
+        );
     }
 
     #[test]

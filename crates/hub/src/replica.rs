@@ -75,6 +75,8 @@ impl Replica {
         tasks.spawn(replica.customizations.follow(Selection::default()));
         tasks.spawn(replica.clone().follow_kinds(client.clone()));
         tasks.spawn(replica.proxy.clone().run());
+        let directory = replica.directory.clone();
+        tasks.spawn(async move { directory.moves.follow().await });
         replica
     }
 

@@ -267,7 +267,11 @@ impl<'a> Manifest<'a> {
         };
         let metadata = &mut desired.metadata;
         (metadata.name, metadata.namespace) = (Some(name), Some(namespace));
-        metadata.labels.get_or_insert_default().extend(particulars.labels);
+        let labels = metadata.labels.get_or_insert_default();
+        labels.extend(particulars.labels);
+        labels.remove(keys::MOVED_TO_LABEL);
+        let moved_to = copy.namespace.filter(|it| Some(it) != key.namespace.as_ref());
+        labels.extend(moved_to.map(|it| (keys::MOVED_TO_LABEL.to_owned(), it)));
         metadata.annotations.get_or_insert_default().extend(particulars.annotations);
         for (key, value) in particulars.notes {
             set_annotation(metadata, key, value);

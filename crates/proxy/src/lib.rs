@@ -27,7 +27,7 @@ pub use self::{
         visible_members,
     },
     error::Unreachable,
-    fleet::names::{ANY_CLUSTER, qualified, unqualified},
+    fleet::names::{ANY_CLUSTER, Place, qualified, unqualified},
     member::Member,
     members::{Listed, Members, Reach, Registration},
     server::Proxy,

@@ -117,14 +117,24 @@ impl Member {
         Err(MemberFault::Refusal(Box::new(status.with_code(code.as_u16()))))
     }
 
-    /// Reads JSON. A server that is slow is waited for, but not one that has fallen silent.
+    /// Reads JSON as a `T`.
     pub(crate) async fn read<T: DeserializeOwned>(
+        &self,
+        uri: &str,
+        identity: &HeaderMap,
+    ) -> Result<T, MemberFault> {
+        let text = self.fetch(uri, "application/json", identity).await?;
+        serde_json::from_slice(&text).map_err(|_| MemberFault::Garbled)
+    }
+
+    /// Reads a whole answer. A server that is slow is waited for, but not one that has fallen silent.
+    pub(crate) async fn fetch(
         &self,
         uri: &str,
         accept: &'static str,
         identity: &HeaderMap,
-    ) -> Result<T, MemberFault> {
-        let answer = async { decode(self.open(uri, accept, identity).await?).await };
+    ) -> Result<Bytes, MemberFault> {
+        let answer = async { collect(self.open(uri, accept, identity).await?).await };
         tokio::select! {
             answer = timeout(DEADLINE, answer) => answer.map_err(|_| RequestError::TimedOut(DEADLINE))?,
             () = self.silence() => Err(MemberFault::Silent),
@@ -170,9 +180,12 @@ impl Member {
 }
 
 pub(crate) async fn decode<T: DeserializeOwned>(body: Body) -> Result<T, MemberFault> {
+    serde_json::from_slice(&collect(body).await?).map_err(|_| MemberFault::Garbled)
+}
+
+pub(crate) async fn collect(body: Body) -> Result<Bytes, MemberFault> {
     let whole = Limited::new(body, LARGEST_ANSWER).collect().await;
-    let bytes = whole.map_err(|_| MemberFault::Garbled)?.to_bytes();
-    serde_json::from_slice(&bytes).map_err(|_| MemberFault::Garbled)
+    Ok(whole.map_err(|_| MemberFault::Garbled)?.to_bytes())
 }
 
 /// Carries a session's bytes, whatever its protocol, until either side hangs up.

@@ -9,7 +9,7 @@ use flotilla_runtime::RequestError;
 use futures::future::BoxFuture;
 use lifted::request::Target;
 
-use crate::{Member, Unreachable};
+use crate::{Member, Place, Unreachable};
 
 /// The clusters that a [`Proxy`](crate::Proxy) leads to.
 pub trait Members: Send + Sync + 'static {
@@ -21,6 +21,9 @@ pub trait Members: Send + Sync + 'static {
         &'a self,
         namespace: Option<&'a str>,
     ) -> BoxFuture<'a, Result<Vec<Listed>, RequestError>>;
+
+    /// Where overrides have moved the copies of a namespace's templates.
+    fn moves<'a>(&'a self, namespace: &'a str) -> BoxFuture<'a, BTreeSet<Place>>;
 
     /// What ResourceRegistries select of a kind, unless the hub does not serve it.
     fn registration<'a>(

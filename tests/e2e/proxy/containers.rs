@@ -41,7 +41,7 @@ fn logs_are_followed_through_the_hub() {
     }
     assert_eq!(
         fails(&mut command(&hub, "logs relayed-logs --cluster=member2")),
-        "error: member2: there is no pod default/relayed-logs\n"
+        "error: member2: pods \"relayed-logs\" not found\n"
     );
 }
 

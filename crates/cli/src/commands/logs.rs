@@ -40,7 +40,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let print = async |Container { member, pods, pod, name }| {
+    let print = async |Container { fleet, pods, pod, name }| {
         let seconds = |since: Duration| since.as_millis().div_ceil(1000).try_into().ok();
         let parameters = LogParams {
             container: Some(name),
@@ -51,7 +51,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             timestamps: arguments.timestamps,
             ..LogParams::default()
         };
-        let logs = member.request_stream(pods.logs(&pod, &parameters)?);
+        let logs = fleet.request_stream(pods.logs(&pod, &parameters)?);
         copy(logs.await.map_err(RequestError::from)?).await
     };
     arguments.container.with(false, print).await

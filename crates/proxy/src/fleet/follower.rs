@@ -4,7 +4,6 @@ use std::{collections::HashSet, io, time::Duration};
 
 use flotilla_runtime::Backoff;
 use futures::{StreamExt, TryStreamExt};
-use serde::Deserialize;
 use tokio::{sync::mpsc::Sender, time::sleep};
 use tokio_util::{
     codec::{FramedRead, LinesCodec},
@@ -31,13 +30,6 @@ pub(super) enum News {
     Reached { key: String, position: Position, change: Option<(String, Item)> },
     /// The watch cannot go on and be right.
     Broken(Error),
-}
-
-#[derive(Deserialize)]
-struct Event {
-    #[serde(rename = "type")]
-    change: String,
-    object: Json,
 }
 
 pub(super) struct Follower {
@@ -96,8 +88,12 @@ impl Follower {
         let bytes = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
         let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(LONGEST_EVENT));
         while let Some(line) = lines.next().await {
-            let event = line.ok().and_then(|it| serde_json::from_str(&it).ok());
-            self.take(event.ok_or_else(|| self.reader.blame(MemberFault::Garbled))?).await?;
+            let event = line.ok().and_then(|line| {
+                let mut event = Json::parse(&line.into()).ok()?;
+                event.get(&["type"]).zip(event.remove(&["object"]))
+            });
+            let (change, object) = event.ok_or_else(|| self.reader.blame(MemberFault::Garbled))?;
+            self.take(change, object).await?;
         }
         Ok(())
     }
@@ -132,7 +128,7 @@ impl Follower {
         Ok(())
     }
 
-    async fn take(&mut self, Event { mut change, mut object }: Event) -> Result<(), Error> {
+    async fn take(&mut self, mut change: String, mut object: Json) -> Result<(), Error> {
         if change == "ERROR" {
             let status = object.get(&[]).map(|it| MemberFault::Refusal(Box::new(it)));
             return Err(self.reader.blame(status.unwrap_or(MemberFault::Garbled)));

@@ -8,7 +8,7 @@ use http::Method;
 use super::{
     inquiry::{Inquiry, Source, View},
     list::{obstacle, page_size},
-    names::{ANY_CLUSTER, qualified},
+    names::{ANY_CLUSTER, Place, qualified},
     printer::Form,
     query::Selection,
     reader::{Reader, Start},
@@ -17,12 +17,12 @@ use crate::{call::Call, error::Error};
 
 #[derive(Default)]
 pub(super) struct Holders {
-    pub(super) found: Vec<String>,
+    pub(super) found: Vec<Place>,
     /// Why some member could not be asked, if one could not.
     doubt: Option<Error>,
 }
 
-/// The clusters on which the caller can see an object of this name, or else any that the call selects.
+/// The places in which the caller can see an object of this name, or else any that the call selects.
 pub(super) async fn holders(
     inquiry: &Inquiry,
     call: &Call,
@@ -33,7 +33,7 @@ pub(super) async fn holders(
         _ => View::Fleet,
     };
     let all = Call { method: Method::GET, ..call.clone() }
-        .at(&inquiry.path(None))
+        .at(&inquiry.path(None, None))
         .ok_or(Error::NoSuchPath)?;
     let is_qualified = matches!(view, View::Fleet);
     let mut search = Inquiry::new(inquiry.visit.clone(), view, &inquiry.kind, &all)?;
@@ -70,7 +70,7 @@ pub(super) async fn holders(
     for (source, answer) in sources.iter().zip(join_all(sources.iter().map(has_any)).await) {
         match answer {
             Ok(has_any) => {
-                holders.found.extend(source.name().filter(|_| has_any).map(str::to_owned));
+                holders.found.extend(source.place().filter(|_| has_any));
             }
             Err(error) if error.code() == 403 || error.code() == 404 => {}
             Err(error) => holders.doubt = Some(error),
@@ -80,8 +80,16 @@ pub(super) async fn holders(
 }
 
 impl Holders {
+    /// An answer from the hub alone would say that all is gone, while a member has some or may have.
+    pub(super) fn expect_none(self) -> Result<(), Error> {
+        if !self.found.is_empty() {
+            return Err(Error::Invalid("members' objects can be deleted only by name".to_owned()));
+        }
+        self.doubt.map_or(Ok(()), Err)
+    }
+
     /// A member that could not be asked may have the object that is meant. Only a read takes that risk.
-    pub(super) fn only(mut self, name: &str, call: &Call) -> Result<Option<String>, Error> {
+    pub(super) fn only(mut self, name: &str, call: &Call) -> Result<Option<Place>, Error> {
         if self.found.len() > 1 {
             return Err(Error::Ambiguous(
                 self.found.iter().map(|it| qualified(name, it)).collect(),

@@ -1,6 +1,6 @@
 //! A request about a kind that members have, and the sources that the caller may read it from.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures::future::try_join_all;
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
@@ -12,7 +12,7 @@ use super::{
     printer::Form,
     query::{Selection, parameter},
 };
-use crate::{Listed, Registration, call::Call, error::Error, visit::Visit};
+use crate::{Listed, Place, Registration, call::Call, error::Error, visit::Visit};
 
 /// How members' objects are shown.
 pub(super) enum View {
@@ -40,6 +40,8 @@ pub(super) struct Inquiry {
 pub(super) struct Source {
     /// `None` for the hub.
     pub(super) cluster: Option<Listed>,
+    /// The member's namespace to read in place of the request's, for the copies that were moved there.
+    pub(super) moved_to: Option<String>,
     /// The caller's own.
     pub(super) is_own: bool,
     /// The hub's, for what it has placed.
@@ -47,13 +49,24 @@ pub(super) struct Source {
 }
 
 impl Source {
+    /// One that is read with the caller's own rights alone.
+    fn own(cluster: Option<Listed>) -> Self {
+        Self { cluster, moved_to: None, is_own: true, is_lent: false }
+    }
+
+    /// `None` for the hub.
+    pub(super) fn place(&self) -> Option<Place> {
+        Some(Place { cluster: self.name()?.to_owned(), moved_to: self.moved_to.clone() })
+    }
+
     pub(super) fn name(&self) -> Option<&str> {
         self.cluster.as_ref().map(|it| &*it.name)
     }
 
     /// What a cursor calls it. Another cluster that joins under its name has other versions.
     pub(super) fn key(&self) -> String {
-        self.cluster.as_ref().map(|it| format!("{} {:.4}", it.name, it.uid)).unwrap_or_default()
+        let member = self.place().zip(self.cluster.as_ref());
+        member.map(|(place, it)| format!("{place} {:.4}", it.uid)).unwrap_or_default()
     }
 }
 
@@ -78,6 +91,7 @@ impl Inquiry {
             ["labelSelector", "fieldSelector"].map(|it| parameter(call, it).unwrap_or_default());
         let mut selection =
             Selection::new(labels, &fields, matches!(view, View::Fleet).then_some(kind))?;
+        selection.namespace.clone_from(&target.namespace);
         if let Some(name) = &target.name {
             selection.narrow_to(name);
         }
@@ -110,11 +124,11 @@ impl Inquiry {
         self.target.api_group == METRICS_GROUP
     }
 
-    /// That of the collection, or of one of its objects.
-    pub(super) fn path(&self, name: Option<&str>) -> String {
+    /// That of the collection or of one of its objects, in the request's namespace unless they were moved.
+    pub(super) fn path(&self, moved_to: Option<&str>, name: Option<&str>) -> String {
         let Target { namespace, resource, .. } = &self.target;
         // The path of a Namespace has its name where other kinds have their namespace.
-        let namespace = namespace.as_deref().filter(|_| resource != "namespaces");
+        let namespace = moved_to.or(namespace.as_deref()).filter(|_| resource != "namespaces");
         names::path(&names::api_version(&self.target), namespace, resource, name)
     }
 
@@ -123,14 +137,21 @@ impl Inquiry {
         cluster.is_in_fence && self.target.resource != "nodes"
     }
 
+    /// Where the request's namespace has copies in other namespaces.
+    pub(super) async fn moves(&self) -> BTreeSet<Place> {
+        match &self.target.namespace {
+            Some(namespace) => self.visit.proxy.members.moves(namespace).await,
+            None => BTreeSet::new(),
+        }
+    }
+
     /// The hub first, and then the members by name.
     pub(super) async fn sources(&self) -> Result<Vec<Source>, Error> {
         let visit = &self.visit;
         let mut clusters = visit.members(self.target.namespace.as_deref()).await?;
         if let View::Registered(registration) = &self.view {
             clusters.retain(|it| registration.clusters.contains_key(&it.name));
-            let source = |it| Source { cluster: Some(it), is_own: true, is_lent: false };
-            return Ok(clusters.into_iter().map(source).collect());
+            return Ok(clusters.into_iter().map(Some).map(Source::own).collect());
         }
         if let View::Member(name) = &self.view {
             clusters.retain(|it| it.name == *name);
@@ -140,18 +161,25 @@ impl Inquiry {
         let source = async |cluster: Listed| {
             let is_own = may_enter_all || visit.may_enter("get", Some(&cluster.name)).await?;
             let is_lent = may_on_hub && self.may_be_lent_on(&cluster);
-            Ok::<_, Error>(Source { cluster: Some(cluster), is_own, is_lent })
+            Ok::<_, Error>(Source { cluster: Some(cluster), moved_to: None, is_own, is_lent })
         };
         let mut sources = try_join_all(clusters.into_iter().map(source)).await?;
         sources.retain(|it| it.is_own || it.is_lent);
+        for Place { cluster, moved_to } in self.moves().await {
+            if let Some(home) = sources.iter().find(|it| it.is_lent && it.name() == Some(&cluster))
+            {
+                sources.push(Source { moved_to, is_own: false, ..home.clone() });
+            }
+        }
+        sources.sort_by_cached_key(Source::place);
         let is_fleet = matches!(self.view, View::Fleet);
         if sources.is_empty() && !(may_on_hub && is_fleet) {
             return Err(self.refusal(may_on_hub));
         }
         if may_on_hub && is_fleet && !self.is_about_metrics() {
-            sources.insert(0, Source { cluster: None, is_own: true, is_lent: false });
+            sources.insert(0, Source::own(None));
         }
-        sources.retain(|it| self.selection.fields_on(it.name()).is_some());
+        sources.retain(|it| self.selection.fields_on(it.place().as_ref()).is_some());
         Ok(sources)
     }
 

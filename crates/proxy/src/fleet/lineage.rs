@@ -9,17 +9,21 @@ use std::{
 
 use flotilla_api::keys;
 use http::HeaderMap;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ListMeta};
-use serde::{Deserialize, de::DeserializeOwned};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, OwnerReference};
+use serde::Deserialize;
 use url::form_urlencoded::Serializer;
 
-use super::names::{path, version_path};
+use super::{
+    json::Json,
+    names::{path, version_path},
+};
 use crate::{Member, error::MemberFault};
 
 const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+pub(super) const OWNERS: [&str; 2] = ["metadata", "ownerReferences"];
 const PAGE_SIZE: &str = "1000";
 /// Owners may form a loop.
 const MOST_GENERATIONS: usize = 8;
@@ -36,8 +40,7 @@ pub(super) struct Reference {
 }
 
 /// The little of an object's metadata that says where it comes from.
-#[derive(Debug, Default, Deserialize)]
-#[serde(from = "Marks")]
+#[derive(Debug)]
 pub(super) struct Ancestry {
     pub(super) name: String,
     pub(super) namespace: Option<String>,
@@ -62,54 +65,41 @@ pub(super) enum Descent {
     Unknown,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Marks {
-    name: String,
-    namespace: Option<String>,
-    uid: String,
-    labels: HashMap<String, String>,
-    annotations: HashMap<String, String>,
-    owner_references: Vec<Owner>,
-}
-
-#[derive(Deserialize)]
-struct Owner {
-    #[serde(flatten)]
-    reference: Reference,
-    controller: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct Described {
-    metadata: Ancestry,
-}
-
-#[derive(Deserialize)]
-struct Page {
-    metadata: ListMeta,
-    items: Option<Vec<Described>>,
-}
-
-impl From<Marks> for Ancestry {
-    fn from(mut marks: Marks) -> Self {
+impl Ancestry {
+    /// `None` if the object has no name.
+    pub(super) fn of(object: &mut Json) -> Option<Self> {
+        let mut mark = |field, key| object.get::<String>(&["metadata", field, key]);
         // Controllers hand a copy's labels or its annotations down to what they make, but never both.
-        let uid = marks.annotations.remove(keys::TEMPLATE_UID_ANNOTATION);
-        let origin =
-            uid.filter(|_| marks.labels.contains_key(keys::WORK_ID_LABEL)).map(|uid| Origin {
-                uid,
-                namespace: marks.annotations.remove(keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION),
-            });
-        let controller =
-            marks.owner_references.into_iter().min_by_key(|it| it.controller != Some(true));
-        let Marks { name, namespace, uid, .. } = marks;
-        Self { name, namespace, uid, origin, controller: controller.map(|it| it.reference) }
+        let origin = mark("labels", keys::WORK_ID_LABEL).and_then(|_| {
+            Some(Origin {
+                uid: mark("annotations", keys::TEMPLATE_UID_ANNOTATION)?,
+                namespace: mark("annotations", keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION),
+            })
+        });
+        let owners: Vec<OwnerReference> = object.get(&OWNERS).unwrap_or_default();
+        let controller = owners.into_iter().min_by_key(|it| it.controller != Some(true));
+        Some(Self {
+            name: object.get(&["metadata", "name"])?,
+            namespace: object.get(&["metadata", "namespace"]),
+            uid: object.get(&["metadata", "uid"]).unwrap_or_default(),
+            origin,
+            controller: controller.map(
+                |OwnerReference { api_version, kind, name, uid, .. }| Reference {
+                    api_version,
+                    kind,
+                    name,
+                    uid,
+                },
+            ),
+        })
     }
 }
 
 #[derive(Default)]
 pub(super) struct Lineage {
     /// The namespace that the request is about, if it is about one.
+    home: Option<String>,
+    /// The member's namespace that is read for it.
     scope: Option<String>,
     /// Whether it reads all objects of an owner's kind at once, as suits a list.
     pub(super) is_bulk: bool,
@@ -125,8 +115,8 @@ pub(super) struct Lineage {
 }
 
 impl Lineage {
-    pub(super) fn within(scope: Option<String>) -> Self {
-        Self { scope, ..Self::default() }
+    pub(super) fn within(home: Option<String>, moved_to: Option<String>) -> Self {
+        Self { scope: moved_to.or_else(|| home.clone()), home, ..Self::default() }
     }
 
     /// Whether an object comes from a template of the request's namespace.
@@ -138,7 +128,7 @@ impl Lineage {
         for _ in 0..MOST_GENERATIONS {
             if let Some(origin) = &object.origin {
                 // An override can move a copy into another team's namespace.
-                let is_ours = self.scope.is_none() || self.scope == origin.namespace;
+                let is_ours = self.home.is_none() || self.home == origin.namespace;
                 return Ok(if is_ours { Descent::Placed } else { Descent::Foreign });
             }
             let Some(owner) = &object.controller else {
@@ -172,19 +162,23 @@ impl Lineage {
         namespace: Option<&str>,
         reference: &Reference,
     ) -> Result<Option<Arc<Ancestry>>, MemberFault> {
+        let mut key = (namespace.map(str::to_owned), reference.clone());
+        if let Some(known) = self.known.get(&key) {
+            return Ok(known.clone());
+        }
         let Some((plural, is_namespaced)) = self.resource(member, reference).await? else {
             return Ok(None);
         };
         let namespace = namespace.filter(|_| is_namespaced);
-        let key = (namespace.map(str::to_owned), reference.clone());
+        key.0 = namespace.map(str::to_owned);
         let scope = self.scope.as_deref().filter(|_| is_namespaced);
         let all = path(&reference.api_version, scope, &plural, None);
         if !self.known.contains_key(&key) && self.is_bulk {
             self.list(member, reference, &all, None).await?;
         } else if !self.known.contains_key(&key) && !reference.name.is_empty() {
             let own = path(&reference.api_version, namespace, &plural, Some(&reference.name));
-            if let Some(Described { metadata }) = read(member, &own, METADATA).await? {
-                self.remember(reference, metadata);
+            if let Some(object) = read(member, &own, METADATA).await? {
+                self.remember(reference, object);
             }
         }
         if !self.known.contains_key(&key) && self.past.is_some() {
@@ -214,13 +208,12 @@ impl Lineage {
                 .extend_pairs((!self.needs_all).then_some(("labelSelector", keys::WORK_ID_LABEL)))
                 .extend_pairs(&start)
                 .finish();
-            let Some(Page { metadata, items }) =
-                read(member, &format!("{path}?{query}"), METADATA_LIST).await?
+            let Some(mut page) = read(member, &format!("{path}?{query}"), METADATA_LIST).await?
             else {
                 break;
             };
-            items.into_iter().flatten().for_each(|it| self.remember(kind, it.metadata));
-            match metadata.continue_.filter(|it| !it.is_empty()) {
+            page.remove_all("items").into_iter().for_each(|it| self.remember(kind, it));
+            match page.get::<String>(&["metadata", "continue"]).filter(|it| !it.is_empty()) {
                 Some(token) => start = vec![("continue", token)],
                 None => break,
             }
@@ -229,8 +222,10 @@ impl Lineage {
         Ok(())
     }
 
-    fn remember(&mut self, kind: &Reference, object: Ancestry) {
-        let object = Arc::new(object);
+    fn remember(&mut self, kind: &Reference, mut object: Json) {
+        let Some(object) = Ancestry::of(&mut object).map(Arc::new) else {
+            return;
+        };
         for uid in [object.uid.clone(), String::new()] {
             let reference = Reference { name: object.name.clone(), uid, ..kind.clone() };
             self.known.insert((object.namespace.clone(), reference), Some(object.clone()));
@@ -257,10 +252,7 @@ impl Lineage {
         }
         if !self.resources.contains_key(api_version) {
             let asked = version_path(api_version);
-            let served = match member
-                .read::<APIResourceList>(&asked, "application/json", &HeaderMap::new())
-                .await
-            {
+            let served = match member.read::<APIResourceList>(&asked, &HeaderMap::new()).await {
                 Err(MemberFault::Refusal(_) | MemberFault::Garbled) => Vec::new(),
                 answer => answer?.resources,
             };
@@ -273,13 +265,13 @@ impl Lineage {
 }
 
 /// `None` if it is missing, or not for the hub to read.
-async fn read<T: DeserializeOwned>(
+async fn read(
     member: &Member,
     uri: &str,
     accept: &'static str,
-) -> Result<Option<T>, MemberFault> {
-    match member.read(uri, accept, &HeaderMap::new()).await {
+) -> Result<Option<Json>, MemberFault> {
+    match member.fetch(uri, accept, &HeaderMap::new()).await {
         Err(fault) if fault.code().is_some_and(|code| code < 500 && code != 429) => Ok(None),
-        answer => answer.map(Some),
+        answer => Json::parse(&answer?).map(Some),
     }
 }

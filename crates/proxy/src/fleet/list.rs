@@ -3,7 +3,7 @@
 //! All sources are asked at once, before anything is sent. So the list's version covers them all, and a
 //! member that fails can still be named in a warning.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use axum::{
     body::Body,
@@ -26,6 +26,9 @@ use crate::{Reach, Unreachable, call::Call, error::Error, headers};
 
 /// How many objects one request holds at a time, however many it lists.
 const OBJECTS_AT_ONCE: usize = 5000;
+const SMALLEST_PAGE: usize = 50;
+/// So few that they stay in the processor's cache until they are encrypted.
+const OBJECTS_IN_A_WRITE: usize = 16;
 /// How many small sources a later page asks at once.
 const SOURCES_AT_ONCE: usize = 16;
 
@@ -68,7 +71,9 @@ pub(super) async fn serve(inquiry: Arc<Inquiry>, call: &Call) -> Result<Response
             progress.ok_or_else(|| Error::Invalid("the continue token is not valid".to_owned()))?;
         return Ok(respond(pager.fill(&sources).await?.into(), &[]));
     }
-    let size = page_size(sources.len()).min(pager.room);
+    // Whatever of these first pages does not fit into the client's is read again.
+    let size = page_size(sources.len()).min((pager.room / sources.len().max(1)).max(SMALLEST_PAGE));
+    let size = size.min(pager.room);
     let Beginning { pages, cursor, warnings } = begin(&inquiry, &sources, size, call).await?;
     if limit.is_none() {
         let summaries = rollouts::summaries(&inquiry, call).await?;
@@ -80,7 +85,14 @@ pub(super) async fn serve(inquiry: Arc<Inquiry>, call: &Call) -> Result<Response
     pager.progress.cursor = cursor;
     for (reader, page) in pages {
         let unread = Unread { key: reader.source.key(), is_large: false, next: None };
-        let rest = pager.take(unread, page);
+        // One source follows another, so that a table is in order.
+        let is_next =
+            pager.progress.unread.is_empty() || (page.items.is_empty() && page.next.is_none());
+        let rest = if is_next {
+            pager.take(unread, page)
+        } else {
+            Some(Unread { is_large: page.next.is_some(), ..unread })
+        };
         pager.progress.unread.extend(rest);
     }
     Ok(respond(pager.fill(&sources).await?.into(), &warnings))
@@ -104,12 +116,16 @@ pub(super) fn obstacle(inquiry: &Inquiry, source: &Source) -> Option<Unreachable
     }
 }
 
-pub(super) fn left_out(cause: &impl ToString) -> String {
-    format!("a cluster is left out: {}", cause.to_string())
+/// A warning for each member, which may be several sources in a row.
+pub(super) fn left_out(causes: &[impl Display]) -> Vec<String> {
+    let mut warnings =
+        Vec::from_iter(causes.iter().map(|it| format!("a cluster is left out: {it}")));
+    warnings.dedup();
+    warnings
 }
 
 pub(super) fn page_size(sources: usize) -> usize {
-    (OBJECTS_AT_ONCE / sources.max(1)).clamp(50, 1000)
+    (OBJECTS_AT_ONCE / sources.max(1)).clamp(SMALLEST_PAGE, 1000)
 }
 
 async fn begin(
@@ -149,7 +165,7 @@ async fn begin(
     if pages.is_empty() && !failures.is_empty() {
         return Err(failures.remove(0));
     }
-    Ok(Beginning { pages, cursor, warnings: failures.iter().map(left_out).collect() })
+    Ok(Beginning { pages, cursor, warnings: left_out(&failures) })
 }
 
 /// Sends each page as it comes. A source that fails midway breaks the answer off, which no client
@@ -179,12 +195,15 @@ fn stream_whole(
     }
     let head = printer.begin_list(&json!({"resourceVersion": cursor.version(LISTED)}));
     let mut count = 0;
-    let entries = stream::iter(first).chain(stream::select_all(rests)).map_ok(move |items| {
-        let mut bytes = Vec::new();
-        write(&printer, items, &mut count, &mut bytes);
-        bytes
-    });
-    let ends = [head, Printer::END.to_vec()].map(|it| stream::iter([Ok(it)]));
+    let pages = stream::iter(first).chain(stream::select_all(rests));
+    let items = pages.map_ok(|items| stream::iter(items.into_iter().map(Ok))).try_flatten();
+    let entries =
+        items.try_ready_chunks(OBJECTS_IN_A_WRITE).map_err(|it| it.1).map_ok(move |items| {
+            let mut bytes = Vec::new();
+            write(&printer, items, &mut count, &mut bytes);
+            bytes
+        });
+    let ends = [head, Printer::END.to_vec()].map(|it| stream::iter([Ok::<_, Error>(it)]));
     let [head, end] = ends;
     Body::from_stream(head.chain(entries).chain(end))
 }

@@ -99,7 +99,8 @@ async fn visible_members(visit: Arc<Visit>, call: &Call) -> Result<Response, Err
     let pods = names::path("v1", namespace.as_deref(), "pods", None);
     let pods = call.at(&pods).ok_or(Error::NoSuchPath)?;
     let sources = Inquiry::new(visit, View::Fleet, "Pod", &pods)?.sources().await?;
-    let members = sources.into_iter().filter_map(|source| source.cluster);
+    let homes = sources.into_iter().filter(|source| source.moved_to.is_none());
+    let members = homes.filter_map(|source| source.cluster);
     let members =
         members.map(|it| VisibleMember { name: it.name, is_closed: it.reach == Reach::Closed });
     Ok(Json(members.collect::<Vec<_>>()).into_response())

@@ -7,7 +7,7 @@ use http::{
     HeaderMap, HeaderValue, Method, StatusCode,
     header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE},
 };
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{
@@ -17,13 +17,15 @@ use super::{
     json::Json,
     lineage::Descent,
     list::obstacle,
-    names::{qualified, unqualified_for},
+    names::{Place, qualified, unqualified_for},
     printer::Printer,
     protobuf,
     reader::Reader,
     rewrite,
 };
-use crate::{Listed, call::Call, client::escaped, error::Error, headers, member::decode};
+use crate::{
+    Listed, Unreachable, call::Call, client::escaped, error::Error, headers, member::collect,
+};
 
 /// The subresources that rights in the hub's namespace are enough to read, the object itself included.
 const LENT: [&str; 3] = ["", "status", "log"];
@@ -36,62 +38,81 @@ const RUNNING: [&str; 4] = ["attach", "exec", "log", "portforward"];
 struct Located {
     inquiry: Arc<Inquiry>,
     cluster: Listed,
+    place: Place,
     /// On the member.
     name: String,
 }
 
 pub(super) async fn serve(inquiry: Inquiry, call: &Call) -> Result<Response, Error> {
-    let (inquiry, asked) = (Arc::new(inquiry), call.target().and_then(|it| it.name.as_deref()));
-    let visit = &inquiry.visit;
-    let clusters = visit.members(inquiry.target.namespace.as_deref()).await?;
-    let at = |cluster: &str, name: &str| {
-        let cluster = clusters.iter().find(|it| it.name == cluster)?.clone();
-        Some(Located { inquiry: inquiry.clone(), cluster, name: name.to_owned() })
+    let inquiry = Arc::new(inquiry);
+    let Some(asked) = inquiry.target.name.as_deref() else {
+        return serve_collection(&inquiry, call).await;
     };
-    let located = match (&inquiry.view, asked) {
-        (View::Member(cluster), None) => {
-            return visit.pass_on(cluster, call, &[crate::GROUP]).await;
-        }
-        (_, None)
-            if call.method == Method::DELETE
-                && !holders(&inquiry, call, None).await?.found.is_empty() =>
-        {
-            return Err(Error::Invalid("members' objects can be deleted only by name".to_owned()));
-        }
-        (_, None) => return visit.ask_hub(call).await,
-        (View::Member(cluster), Some(name)) => at(cluster, name),
-        (View::Registered(_), Some(name)) => holders(&inquiry, call, Some(name))
-            .await?
-            .only(name, call)?
-            .and_then(|it| at(&it, name)),
-        (View::Fleet, Some(name)) => match unqualified_for(&inquiry.kind, name) {
-            Some((name, cluster)) => at(cluster, name),
-            // The client has read a Pod template, and now wants what runs. As for a Deployment, any will do.
-            None if inquiry.kind == "Pod" && RUNNING.contains(&call.subresource()) => {
-                let template = inquiry.path(Some(name));
-                match visit
-                    .proxy
-                    .hub
-                    .read::<IgnoredAny>(&template, "application/json", &visit.on_hub)
-                    .await
-                {
-                    Ok(_) => holders(&inquiry, call, Some(name))
-                        .await?
-                        .found
-                        .first()
-                        .and_then(|it| at(it, name)),
-                    Err(_) => None,
-                }
-            }
-            None => None,
-        },
-    };
-    match located {
+    match locate(&inquiry, call, asked).await? {
         Some(located) => located.serve(call).await,
         None if inquiry.is_about_metrics() || !matches!(inquiry.view, View::Fleet) => {
             Err(missing(&inquiry))
         }
-        None => ask_hub(&inquiry, call, asked.unwrap_or_default()).await,
+        None => ask_hub(&inquiry, call, asked).await,
+    }
+}
+
+/// Creates an object, or deletes all that match.
+async fn serve_collection(inquiry: &Inquiry, call: &Call) -> Result<Response, Error> {
+    if let View::Member(cluster) = &inquiry.view {
+        return inquiry.visit.pass_on(cluster, call, &[crate::GROUP]).await;
+    }
+    if call.method == Method::DELETE {
+        holders(inquiry, call, None).await?.expect_none()?;
+    }
+    inquiry.visit.ask_hub(call).await
+}
+
+/// `None` if the name means no member's object.
+async fn locate(
+    inquiry: &Arc<Inquiry>,
+    call: &Call,
+    asked: &str,
+) -> Result<Option<Located>, Error> {
+    let (visit, is_pod) = (&inquiry.visit, inquiry.kind == "Pod");
+    let (name, place) = match (&inquiry.view, unqualified_for(&inquiry.kind, asked)) {
+        (View::Member(cluster), _) => {
+            let mut found = Vec::new();
+            if inquiry.moves().await.iter().any(|it| it.cluster == *cluster) {
+                found = holders(inquiry, call, Some(asked)).await.unwrap_or_default().found;
+            }
+            let place = found.into_iter().find(|it| it.cluster == *cluster);
+            (asked, place.or(Some(Place::from(&**cluster))))
+        }
+        (View::Registered(_), _) => {
+            (asked, holders(inquiry, call, Some(asked)).await?.only(asked, call)?)
+        }
+        (View::Fleet, Some((name, place))) => (name, Some(place.into())),
+        // The client has read a Pod template, and now wants what runs. As for a Deployment, any will do.
+        (View::Fleet, None) if is_pod && RUNNING.contains(&call.subresource()) => {
+            let template = inquiry.path(None, Some(asked));
+            let read = visit.proxy.hub.read(&template, &visit.on_hub);
+            let Ok(IgnoredAny) = read.await else {
+                return Ok(None);
+            };
+            (asked, holders(inquiry, call, Some(asked)).await?.found.into_iter().next())
+        }
+        (View::Fleet, None) => (asked, None),
+    };
+    let Some(place) = place else {
+        return Ok(None);
+    };
+    if place.moved_to.is_some() && !inquiry.moves().await.contains(&place) {
+        return Ok(None);
+    }
+    let clusters = visit.members(inquiry.target.namespace.as_deref()).await?;
+    match clusters.into_iter().find(|it| it.name == place.cluster) {
+        Some(cluster) => {
+            Ok(Some(Located { inquiry: inquiry.clone(), cluster, place, name: name.to_owned() }))
+        }
+        // An Event of the hub's may have any name.
+        None if !is_pod => Ok(None),
+        None => Err(Unreachable::Unknown(place.cluster).into()),
     }
 }
 
@@ -103,8 +124,8 @@ async fn ask_hub(inquiry: &Arc<Inquiry>, call: &Call, name: &str) -> Result<Resp
         && inquiry.kind == "Pod"
         && call.method == Method::GET
     {
-        let clusters = holders(inquiry, call, Some(name)).await.unwrap_or_default().found;
-        let names: Vec<String> = clusters.iter().map(|it| qualified(name, it)).collect();
+        let places = holders(inquiry, call, Some(name)).await.unwrap_or_default().found;
+        let names: Vec<String> = places.iter().map(|it| qualified(name, it)).collect();
         let hint = (!names.is_empty())
             .then(|| format!("a member's pod has its cluster in its name: {}", names.join(", ")));
         headers::warn(answer.headers_mut(), hint.as_slice());
@@ -123,9 +144,14 @@ impl Located {
     async fn serve(&self, call: &Call) -> Result<Response, Error> {
         let (inquiry, visit) = (&self.inquiry, &self.inquiry.visit);
         let is_registered = matches!(inquiry.view, View::Registered(_));
-        let may_enter =
-            is_registered || visit.may_enter(call.verb(), Some(&self.cluster.name)).await?;
-        let may_on_hub = !is_registered && visit.may(&inquiry.action).await?;
+        let (may_enter, may_on_hub) = if is_registered {
+            (true, false)
+        } else {
+            let entry = visit.may_enter(call.verb(), Some(&self.cluster.name));
+            tokio::try_join!(entry, visit.may(&inquiry.action))?
+        };
+        // Only its descent makes a moved object one of this namespace.
+        let may_enter = may_enter && self.place.moved_to.is_none();
         let is_tenant = may_on_hub && inquiry.may_be_lent_on(&self.cluster);
         if !may_enter && !is_tenant {
             return Err(inquiry.refusal(may_on_hub));
@@ -137,18 +163,26 @@ impl Located {
         if may_enter {
             let answer = self.relay(call, &visit.on_member).await?;
             if answer.status() != StatusCode::FORBIDDEN || !is_lent {
-                return self.show(call, answer, false).await;
+                return self.show(call, answer, self.reader(false)?).await;
             }
         }
-        if !self.is_placed().await? {
+        let mut reader = self.reader(true)?;
+        let mut item = reader.item_of(self.live().await?).ok_or_else(|| missing(inquiry))?;
+        if reader.show(&mut item).await?.0 != Descent::Placed {
             return Err(missing(inquiry));
         }
         let identity = if is_lent { HeaderMap::new() } else { visit.on_member.clone() };
-        self.show(call, self.relay(call, &identity).await?, is_lent).await
+        let reader = if is_lent { reader } else { self.reader(false)? };
+        self.show(call, self.relay(call, &identity).await?, reader).await
     }
 
     fn source(&self) -> Source {
-        Source { cluster: Some(self.cluster.clone()), is_own: true, is_lent: true }
+        let (cluster, moved_to) = (Some(self.cluster.clone()), self.place.moved_to.clone());
+        Source { cluster, moved_to, is_own: true, is_lent: true }
+    }
+
+    fn path(&self) -> String {
+        self.inquiry.path(self.place.moved_to.as_deref(), Some(&self.name))
     }
 
     fn reader(&self, is_lent: bool) -> Result<Reader, Error> {
@@ -160,28 +194,17 @@ impl Located {
     }
 
     /// The object as the member has it. Nothing of it may reach the caller unchecked.
-    async fn live<T: DeserializeOwned>(&self) -> Result<T, Error> {
+    async fn live(&self) -> Result<Json, Error> {
         let member = self.inquiry.visit.proxy.members.find(&self.cluster.name).await?;
-        match member
-            .read(&self.inquiry.path(Some(&self.name)), "application/json", &HeaderMap::new())
-            .await
-        {
+        match member.fetch(&self.path(), "application/json", &HeaderMap::new()).await {
             Err(fault) if fault.code() == Some(404) => Err(missing(&self.inquiry)),
-            answer => answer.map_err(Error::on(&self.cluster.name)),
+            answer => answer.and_then(|it| Json::parse(&it)).map_err(Error::on(&self.cluster.name)),
         }
-    }
-
-    async fn is_placed(&self) -> Result<bool, Error> {
-        let mut reader = self.reader(true)?;
-        let mut item = reader.item_of(self.live().await?).ok_or_else(|| missing(&self.inquiry))?;
-        Ok(reader.show(&mut item).await?.0 == Descent::Placed)
     }
 
     async fn relay(&self, call: &Call, identity: &HeaderMap) -> Result<Response, Error> {
         let rest = self.inquiry.target.parts.iter().skip(2);
-        let path = rest.fold(self.inquiry.path(Some(&self.name)), |path, it| {
-            format!("{path}/{}", escaped(it))
-        });
+        let path = rest.fold(self.path(), |path, it| format!("{path}/{}", escaped(it)));
         let mut onward = call.at(&path).ok_or(Error::NoSuchPath)?;
         if self.rewrites(call) {
             onward.headers.insert(ACCEPT, HeaderValue::from_static(self.inquiry.form.accept()));
@@ -205,14 +228,16 @@ impl Located {
             .is_some_and(|it| it.as_bytes().starts_with(protobuf::TYPE))
             && !is_whole
         {
-            return protobuf::take_back(&call.body, &self.name).map(Some).ok_or(Error::NotJson);
+            return protobuf::take_back(&call.body, &self.name, self.place.moved_to.as_deref())
+                .map(Some)
+                .ok_or(Error::NotJson);
         }
         let Ok(mut sent) = serde_json::from_slice::<Value>(&call.body) else {
             return if is_whole { Err(Error::NotJson) } else { Ok(None) };
         };
-        rewrite::take_back(&mut sent, &self.name, &self.cluster.name);
+        rewrite::take_back(&mut sent, &self.name, &self.place);
         if is_whole {
-            rewrite::restore(&mut sent, &self.live().await?);
+            rewrite::restore(&mut sent, &self.live().await?.get(&[]).unwrap_or_default());
         }
         Ok(Some(sent.to_string().into_bytes()))
     }
@@ -221,21 +246,26 @@ impl Located {
         WHOLE.contains(&call.subresource()) && !matches!(self.inquiry.view, View::Member(_))
     }
 
-    async fn show(&self, call: &Call, answer: Response, is_lent: bool) -> Result<Response, Error> {
+    async fn show(
+        &self,
+        call: &Call,
+        answer: Response,
+        mut reader: Reader,
+    ) -> Result<Response, Error> {
         if !self.rewrites(call) || !answer.status().is_success() || call.method == Method::HEAD {
             return Ok(answer);
         }
         let (mut head, body) = answer.into_parts();
-        let mut object: Json = decode(body).await.map_err(Error::on(&self.cluster.name))?;
+        let mut object = collect(body)
+            .await
+            .and_then(|it| Json::parse(&it))
+            .map_err(Error::on(&self.cluster.name))?;
         if object.get::<String>(&["kind"]).is_some_and(|it| it != "Status") {
-            let mut reader = self.reader(is_lent)?;
             let mut item = reader.item_of(object).ok_or_else(|| missing(&self.inquiry))?;
             reader.show(&mut item).await?;
             object = Printer::new(&self.inquiry).single(item);
         }
-        let mut bytes = Vec::new();
-        object.write_to(&mut bytes);
         head.headers.remove(CONTENT_LENGTH);
-        Ok(Response::from_parts(head, bytes.into()))
+        Ok(Response::from_parts(head, object.to_bytes().into()))
     }
 }

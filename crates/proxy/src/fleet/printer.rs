@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     inquiry::{Inquiry, View},
     json::Json,
-    names,
+    names::{self, Place},
     query::parameter,
 };
 use crate::call::Call;
@@ -29,7 +29,7 @@ pub(super) struct Item {
     pub(super) cells: Vec<Value>,
     pub(super) columns: Arc<[Value]>,
     /// `None` for the hub.
-    pub(super) cluster: Option<Arc<str>>,
+    pub(super) place: Option<Arc<Place>>,
 }
 
 /// Gives the objects of all sources one form.
@@ -132,7 +132,7 @@ impl Printer {
                     None => vec![item.object.get(&["metadata", "name"]).unwrap_or_default()],
                 };
                 if self.names_clusters {
-                    cells.insert(1, item.cluster.as_deref().unwrap_or("<hub>").into());
+                    cells.insert(1, item.place.as_ref().map_or("<hub>", |it| &it.cluster).into());
                 }
                 let object = if has_objects { item.object } else { metadata_of(item.object) };
                 Json::object([("cells", Json::of(&cells)), ("object", object)])
@@ -152,7 +152,7 @@ impl Printer {
             ("kind", Json::of(&"Table")),
             ("metadata", Json::of(&json!({"resourceVersion": version}))),
             ("columnDefinitions", Json::of(&self.heading())),
-            ("rows", Json::of(&[self.entry(item)])),
+            ("rows", Json::Array(vec![self.entry(item)])),
         ])
     }
 

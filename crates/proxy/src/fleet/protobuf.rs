@@ -11,15 +11,17 @@ const MAGIC: &[u8] = b"k8s\0";
 const OBJECT: u32 = 2;
 const METADATA: u32 = 1;
 const NAME: u32 = 1;
+const NAMESPACE: u32 = 3;
 const VERSION: u32 = 6;
 const ANNOTATION: u32 = 12;
 
-/// The object with this name, its member's own version, and no annotation of its source.
-pub(super) fn take_back(sent: &[u8], name: &str) -> Option<Vec<u8>> {
+/// The object with its name, namespace and version on the member, and no annotation of its source.
+pub(super) fn take_back(sent: &[u8], name: &str, moved_to: Option<&str>) -> Option<Vec<u8>> {
     let mut source = Vec::new();
     bytes::encode(1, &SOURCE_ANNOTATION.as_bytes().to_vec(), &mut source);
     let metadata = |message: Vec<u8>| {
         let message = edit(&message, NAME, |_| Some(vec![name.into()]))?;
+        let message = edit(&message, NAMESPACE, |it| Some(vec![moved_to.map_or(it, Into::into)]))?;
         let message = edit(&message, VERSION, |it| {
             Some(vec![own_version(str::from_utf8(&it).ok()?).into()])
         })?;
@@ -64,18 +66,20 @@ mod tests {
         encoded
     }
 
-    fn object(name: &str, annotations: &[&str]) -> Vec<u8> {
+    fn object(name: &str, namespace: &str, annotations: &[&str]) -> Vec<u8> {
         let entries =
             annotations.iter().flat_map(|key| field(12, [field(1, *key), field(2, "x")].concat()));
-        let metadata = [field(1, name), field(6, "7"), entries.collect()].concat();
+        let metadata =
+            [field(1, name), field(3, namespace), field(6, "7"), entries.collect()].concat();
         [MAGIC, &field(1, "type"), &field(2, [field(1, metadata), field(2, "spec")].concat())]
             .concat()
     }
 
     #[test]
     fn only_the_fleets_marks_change() {
-        let sent = object("web@east", &["a", SOURCE_ANNOTATION, "z"]);
-        assert_eq!(take_back(&sent, "web").unwrap(), object("web", &["a", "z"]));
-        assert_eq!(take_back(&sent[..sent.len() - 1], "web"), None);
+        let sent = object("web@east", "shop", &["a", SOURCE_ANNOTATION, "z"]);
+        assert_eq!(take_back(&sent, "web", None).unwrap(), object("web", "shop", &["a", "z"]));
+        assert_eq!(take_back(&sent, "web", Some("eu")).unwrap(), object("web", "eu", &["a", "z"]));
+        assert_eq!(take_back(&sent[..sent.len() - 1], "web", None), None);
     }
 }

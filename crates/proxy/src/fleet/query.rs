@@ -6,7 +6,7 @@ use url::form_urlencoded;
 
 use super::{
     json::Json,
-    names::{ANY_CLUSTER, separator, unqualified, unqualified_for},
+    names::{ANY_CLUSTER, Place, separator, unqualified},
     rewrite::SUBJECTS,
 };
 use crate::{call::Call, error::Error};
@@ -14,6 +14,9 @@ use crate::{call::Call, error::Error};
 const NAME: &str = "metadata.name";
 /// The other fields whose values the fleet may qualify.
 const REFERENCES: [&str; 2] = ["involvedObject.name", "regarding.name"];
+/// These give the template's namespace for a copy that was moved.
+const NAMESPACES: [&str; 3] =
+    ["metadata.namespace", "involvedObject.namespace", "regarding.namespace"];
 /// An Event about a copy gets its template's.
 const SUBJECT_UIDS: [&str; 2] = ["involvedObject.uid", "regarding.uid"];
 
@@ -48,6 +51,8 @@ pub(super) struct Selection {
     clusters: Option<Selector>,
     /// As they came.
     fields: Vec<String>,
+    /// The one that the request is about.
+    pub(super) namespace: Option<String>,
     is_qualified: bool,
     is_of_nodes: bool,
 }
@@ -108,9 +113,9 @@ impl Selection {
     }
 
     /// The field selector for a member or the hub, unless nothing there can match.
-    pub(super) fn fields_on(&self, cluster: Option<&str>) -> Option<String> {
+    pub(super) fn fields_on(&self, place: Option<&Place>) -> Option<String> {
         let labels =
-            cluster.map(|it| (CLUSTER_LABEL.to_owned(), it.to_owned())).into_iter().collect();
+            place.map(|it| (CLUSTER_LABEL.to_owned(), it.cluster.clone())).into_iter().collect();
         if self.clusters.as_ref().is_some_and(|it| !it.matches(&labels)) {
             return None;
         }
@@ -122,19 +127,26 @@ impl Selection {
             };
             if self.names_a_node(field) {
                 // A name of another cluster's node matches nothing here as it is.
-                let own = unqualified_for("Node", value).filter(|(_, at)| Some(*at) == cluster);
-                kept.push(format!("{field}{sign}{}", own.map_or(value, |(name, _)| name)));
+                let own = place.and_then(|it| it.own_name("Node", value));
+                kept.push(format!("{field}{sign}{}", own.unwrap_or(value)));
                 continue;
             }
+            let is_moved = place.is_some_and(|it| it.moved_to.is_some());
             let named = unqualified(value).filter(|_| field == NAME || REFERENCES.contains(&field));
-            let is_elsewhere = match (named, cluster) {
-                (Some((name, at)), Some(cluster)) if at == cluster || at == ANY_CLUSTER => {
+            let is_elsewhere = match (named, place) {
+                _ if is_moved && NAMESPACES.contains(&field) => {
+                    if (sign == "=") != (Some(value) == self.namespace.as_deref()) {
+                        return None;
+                    }
+                    continue;
+                }
+                (Some((name, at)), Some(place)) if at == ANY_CLUSTER || *place == at.into() => {
                     kept.push(format!("{field}{sign}{name}"));
                     continue;
                 }
                 (Some(_), _) => true,
                 (None, Some(_)) if SUBJECT_UIDS.contains(&field) && sign == "=" => continue,
-                (None, cluster) => field == NAME && cluster.is_some(),
+                (None, place) => field == NAME && place.is_some(),
             };
             match (is_elsewhere, sign) {
                 (true, "=") => return None,
@@ -177,7 +189,26 @@ mod tests {
     /// For the hub, `east` and `west`. A source that is not asked has `-`.
     fn asked(labels: &str, fields: &str) -> [String; 3] {
         let selection = Selection::new(labels.to_owned(), fields, Some("Pod")).unwrap();
-        [None, Some("east"), Some("west")].map(|it| selection.fields_on(it).unwrap_or("-".into()))
+        [None, Some("east".into()), Some("west".into())]
+            .map(|it| selection.fields_on(it.as_ref()).unwrap_or("-".into()))
+    }
+
+    #[test]
+    fn moved_copies_are_selected_as_the_fleet_shows_them() {
+        let asked = |fields| {
+            let mut selection = Selection::new(String::new(), fields, Some("Event")).unwrap();
+            selection.namespace = Some("shop".to_owned());
+            selection.fields_on(Some(&"east.shop-eu".into())).unwrap_or("-".into())
+        };
+        assert_eq!(
+            asked("regarding.namespace=shop,regarding.name=a@east.shop-eu,spec.nodeName=n.east"),
+            "regarding.name=a,spec.nodeName=n"
+        );
+        for other in
+            ["metadata.name=a@east", "metadata.namespace=shop-eu", "metadata.namespace!=shop"]
+        {
+            assert_eq!(asked(other), "-");
+        }
     }
 
     #[test]

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use axum::body::Body;
 use http::HeaderMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
-use serde::Deserialize;
 use serde_json::Value;
 use url::form_urlencoded::Serializer;
 
@@ -14,6 +13,7 @@ use super::{
     inquiry::{Inquiry, Source, View},
     json::Json,
     lineage::{Ancestry, Descent, Lineage, Reference},
+    names::Place,
     printer::{Form, Item},
     rewrite::{Rewriter, SOURCE_ANNOTATION, SUBJECTS, parse_reference},
 };
@@ -41,26 +41,11 @@ pub(super) struct Page {
     pub(super) next: Option<String>,
 }
 
-/// A list or a Table.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Listing {
-    #[serde(default)]
-    pub(super) metadata: ListMeta,
-    items: Option<Vec<Json>>,
-    column_definitions: Option<Vec<Value>>,
-    rows: Option<Vec<Row>>,
-}
-
-#[derive(Deserialize)]
-struct Row {
-    cells: Vec<Value>,
-    object: Json,
-}
-
 pub(super) struct Reader {
     inquiry: Arc<Inquiry>,
     pub(super) source: Source,
+    /// The source's, which every item shares.
+    place: Option<Arc<Place>>,
     pub(super) lineage: Lineage,
     is_lent: bool,
     /// The member has yet to say whether the caller has rights of their own.
@@ -82,7 +67,8 @@ impl Reader {
             return Err(Error::Expired("your rights have changed"));
         }
         Ok(Self {
-            lineage: Lineage::within(inquiry.target.namespace.clone()),
+            lineage: Lineage::within(inquiry.target.namespace.clone(), source.moved_to.clone()),
+            place: source.place().map(Arc::new),
             may_fall_back: position.is_none() && source.is_lent,
             inquiry,
             source,
@@ -112,18 +98,20 @@ impl Reader {
         });
         let (member, uri, accept) =
             (self.member().await?, self.uri(&parameters), self.inquiry.form.accept());
-        let mut answer = member.read::<Listing>(&uri, accept, &self.identity()).await;
+        let mut answer = member.fetch(&uri, accept, &self.identity()).await;
         if self.may_fall_back
             && !self.is_lent
             && answer.as_ref().is_err_and(|it| it.code() == Some(403))
         {
             self.is_lent = true;
-            answer = member.read(&uri, accept, &self.identity()).await;
+            answer = member.fetch(&uri, accept, &self.identity()).await;
         }
-        let mut listing = answer.map_err(|fault| self.blame(fault))?;
+        let mut listing =
+            answer.and_then(|it| Json::parse(&it)).map_err(|fault| self.blame(fault))?;
         self.may_fall_back = false;
         self.lineage.is_bulk = true;
-        let ListMeta { resource_version, continue_, .. } = std::mem::take(&mut listing.metadata);
+        let ListMeta { resource_version, continue_, .. } =
+            listing.get(&["metadata"]).ok_or_else(|| self.blame(MemberFault::Garbled))?;
         let mut items = Vec::new();
         for mut item in self.items_of(listing) {
             if self.show(&mut item).await?.0 == Descent::Placed {
@@ -140,9 +128,8 @@ impl Reader {
         })
     }
 
-    /// Each watch uses the member's credentials or its tunnel as they are then.
     pub(super) async fn watch(&mut self, version: &str) -> Result<Body, Error> {
-        (self.member, self.lineage.is_bulk) = (None, false);
+        self.lineage.is_bulk = false;
         let uri = self.uri(&[
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
@@ -153,7 +140,7 @@ impl Reader {
         opened.map_err(|fault| self.blame(fault))
     }
 
-    /// Lets the next read find the member anew.
+    /// Lets the next read use the member's credentials or its tunnel as they are then.
     pub(super) fn disconnect(&mut self) {
         self.member = None;
     }
@@ -161,21 +148,18 @@ impl Reader {
     /// The object in a watch's event, or in the answer about one object.
     pub(super) fn item_of(&mut self, mut answer: Json) -> Option<Item> {
         if self.inquiry.form.is_table() && answer.get::<String>(&["kind"])? == "Table" {
-            return self.items_of(answer.get(&[])?).pop();
+            return self.items_of(answer).pop();
         }
         Some(self.item(answer, Vec::new()))
     }
 
     /// Makes an item what the caller sees. Gives whether they may see it, and its UID.
     pub(super) async fn show(&mut self, item: &mut Item) -> Result<(Descent, String), Error> {
-        let (inquiry, Some(cluster)) = (self.inquiry.clone(), item.cluster.clone()) else {
+        let (inquiry, Some(place)) = (self.inquiry.clone(), self.place.clone()) else {
             let is_wanted = self.inquiry.selection.admits(&mut item.object);
             return Ok((if is_wanted { Descent::Placed } else { Descent::Foreign }, String::new()));
         };
-        let own = item
-            .object
-            .get::<Ancestry>(&["metadata"])
-            .ok_or_else(|| self.blame(MemberFault::Garbled))?;
+        let own = Ancestry::of(&mut item.object).ok_or_else(|| self.blame(MemberFault::Garbled))?;
         let (own, member) = (Arc::new(own), self.member().await?);
         self.lineage.needs_all = self.is_lent;
         let mut descent = Descent::Placed;
@@ -185,13 +169,14 @@ impl Reader {
         let is_hidden = match &inquiry.view {
             View::Member(_) => false,
             View::Registered(registration) => {
-                item.object.set(&["metadata", "annotations", SOURCE_ANNOTATION], &cluster);
-                let spaces = registration.clusters.get(&*cluster).zip(own.namespace.as_ref());
+                item.object.set(&["metadata", "annotations", SOURCE_ANNOTATION], &place.cluster);
+                let spaces = registration.clusters.get(&place.cluster).zip(own.namespace.as_ref());
                 spaces.is_some_and(|(all, own)| !all.contains("") && !all.contains(own))
             }
             View::Fleet => {
                 let (lineage, kind) = (&mut self.lineage, &*inquiry.kind);
-                let mut rewriter = Rewriter { member: &member, lineage, cluster: &cluster, kind };
+                let home = inquiry.target.namespace.as_deref();
+                let mut rewriter = Rewriter { member: &member, lineage, place: &place, home, kind };
                 rewriter.show(item, &own).await.map_err(|fault| self.blame(fault))?;
                 // Its template stands for a copy, unless that is the pod itself.
                 (own.origin.is_some() && kind != "Pod")
@@ -263,22 +248,21 @@ impl Reader {
         Ok(())
     }
 
-    fn items_of(&mut self, Listing { items, column_definitions, rows, .. }: Listing) -> Vec<Item> {
-        if let Some(columns) = column_definitions.filter(|it| !it.is_empty()) {
+    /// Those of a list or a Table.
+    fn items_of(&mut self, mut listing: Json) -> Vec<Item> {
+        let columns = listing.get::<Vec<Value>>(&["columnDefinitions"]);
+        if let Some(columns) = columns.filter(|it| !it.is_empty()) {
             self.columns = columns.into();
         }
-        let rows = rows.into_iter().flatten().map(|row| (row.object, row.cells));
-        let all = items.into_iter().flatten().map(|it| (it, Vec::new())).chain(rows);
+        let rows = listing.remove_all("rows").into_iter().map(|mut row| {
+            (row.remove(&["object"]).unwrap_or_default(), row.get(&["cells"]).unwrap_or_default())
+        });
+        let all = listing.remove_all("items").into_iter().map(|it| (it, Vec::new())).chain(rows);
         all.map(|(object, cells)| self.item(object, cells)).collect()
     }
 
     fn item(&self, object: Json, cells: Vec<Value>) -> Item {
-        Item {
-            object,
-            cells,
-            columns: self.columns.clone(),
-            cluster: self.source.name().map(Arc::from),
-        }
+        Item { object, cells, columns: self.columns.clone(), place: self.place.clone() }
     }
 
     async fn member(&mut self) -> Result<Arc<Member>, Error> {
@@ -301,7 +285,7 @@ impl Reader {
 
     fn uri(&self, parameters: &[(&str, &str)]) -> String {
         let Inquiry { selection, form, kind, .. } = &*self.inquiry;
-        let fields = selection.fields_on(self.source.name()).unwrap_or_default();
+        let fields = selection.fields_on(self.place.as_deref()).unwrap_or_default();
         let needs_objects = *form == Form::Table { has_objects: true }
             || (form.is_table() && matches!(&**kind, "Event" | "EndpointSlice"));
         let query = Serializer::new(String::new())
@@ -309,6 +293,6 @@ impl Reader {
             .extend_pairs(needs_objects.then_some(("includeObject", "Object")))
             .extend_pairs(parameters)
             .finish();
-        format!("{}?{query}", self.inquiry.path(None))
+        format!("{}?{query}", self.inquiry.path(self.source.moved_to.as_deref(), None))
     }
 }

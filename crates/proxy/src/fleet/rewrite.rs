@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{
     cursor::own_version,
     kinds::is_merged,
-    lineage::{Ancestry, Lineage, Reference},
-    names::{qualified_for, unqualified_for},
+    lineage::{Ancestry, Lineage, OWNERS, Reference},
+    names::Place,
     printer::Item,
     query::JOB_LABELS,
 };
@@ -20,12 +20,13 @@ pub(super) const SOURCE_ANNOTATION: &str = "resource.karmada.io/cached-from-clus
 const REVISION_ANNOTATION: &str = "deployment.kubernetes.io/revision";
 /// What an Event is about, in either of its two APIs.
 pub(super) const SUBJECTS: [&str; 2] = ["involvedObject", "regarding"];
-const OWNERS: [&str; 2] = ["metadata", "ownerReferences"];
 
 pub(super) struct Rewriter<'a> {
     pub(super) member: &'a Member,
     pub(super) lineage: &'a mut Lineage,
-    pub(super) cluster: &'a str,
+    pub(super) place: &'a Place,
+    /// The namespace that the request is about.
+    pub(super) home: Option<&'a str>,
     pub(super) kind: &'a str,
 }
 
@@ -35,9 +36,12 @@ impl Rewriter<'_> {
         item: &mut Item,
         own: &Ancestry,
     ) -> Result<(), MemberFault> {
-        let (cluster, object) = (self.cluster, &mut item.object);
-        object.set(&["metadata", "name"], &qualified_for(self.kind, &own.name, cluster));
-        object.set(&["metadata", "labels", CLUSTER_LABEL], &cluster);
+        let (place, object) = (self.place, &mut item.object);
+        object.set(&["metadata", "name"], &place.qualify(self.kind, &own.name));
+        object.set(&["metadata", "labels", CLUSTER_LABEL], &place.cluster);
+        if place.moved_to.is_some() {
+            object.set(&["metadata", "namespace"], &self.home);
+        }
 
         let mut owners: Vec<Value> = object.get(&OWNERS).unwrap_or_default();
         for owner in &mut owners {
@@ -61,16 +65,17 @@ impl Rewriter<'_> {
         match self.kind {
             "Pod" => {
                 if let Some(node) = object.get::<String>(&["spec", "nodeName"]) {
-                    object.set(&["spec", "nodeName"], &qualified_for("Node", &node, cluster));
+                    object.set(&["spec", "nodeName"], &place.qualify("Node", &node));
                 }
-                qualify("Node", item.cell("Node"), cluster);
+                qualify("Node", item.cell("Node"), place);
             }
             "ReplicaSet" => drop(object.remove(&["metadata", "annotations", REVISION_ANNOTATION])),
             "EndpointSlice" => {
                 let mut endpoints: Vec<Value> = object.get(&["endpoints"]).unwrap_or_default();
                 for endpoint in &mut endpoints {
-                    qualify("Pod", endpoint.pointer_mut("/targetRef/name"), cluster);
-                    qualify("Node", endpoint.get_mut("nodeName"), cluster);
+                    qualify("Pod", endpoint.pointer_mut("/targetRef/name"), place);
+                    qualify("Node", endpoint.get_mut("nodeName"), place);
+                    self.bring_home(endpoint.pointer_mut("/targetRef/namespace"));
                 }
                 object.set(&["endpoints"], &endpoints);
             }
@@ -81,19 +86,28 @@ impl Rewriter<'_> {
                             qualify(
                                 subject["kind"].as_str().unwrap_or_default(),
                                 item.cell("Object"),
-                                cluster,
+                                place,
                             );
                         } else {
-                            name_cluster_in_message(item, cluster);
+                            name_cluster_in_message(item, &place.cluster);
                         }
+                        self.bring_home(subject.get_mut("namespace"));
                         item.object.set(&[field], &subject);
                     }
                 }
             }
             _ => {}
         }
-        qualify(self.kind, item.cell("Name"), cluster);
+        qualify(self.kind, item.cell("Name"), place);
         Ok(())
+    }
+
+    fn bring_home(&self, namespace: Option<&mut Value>) {
+        if let Some(namespace) =
+            namespace.filter(|it| it.as_str() == self.place.moved_to.as_deref())
+        {
+            *namespace = self.home.into();
+        }
     }
 
     /// Points a reference at what the fleet shows for its object. Gives whether its name is now qualified.
@@ -118,7 +132,7 @@ impl Rewriter<'_> {
             return Ok(false);
         }
         let is_merged = is_merged(&parsed.api_version, &parsed.kind);
-        qualify(&parsed.kind, reference.get_mut("name").filter(|_| is_merged), self.cluster);
+        qualify(&parsed.kind, reference.get_mut("name").filter(|_| is_merged), self.place);
         Ok(is_merged)
     }
 }
@@ -141,14 +155,14 @@ fn name_cluster_in_message(event: &mut Item, cluster: &str) {
     }
 }
 
-fn qualify(kind: &str, name: Option<&mut Value>, cluster: &str) {
+fn qualify(kind: &str, name: Option<&mut Value>, place: &Place) {
     if let Some(Value::String(name)) = name.filter(|it| *it != "<none>" && *it != "") {
-        *name = qualified_for(kind, name, cluster);
+        *name = place.qualify(kind, name);
     }
 }
 
 /// Takes the fleet's marks off what a client sends to a member.
-pub(super) fn take_back(sent: &mut Value, name: &str, cluster: &str) {
+pub(super) fn take_back(sent: &mut Value, name: &str, place: &Place) {
     let Some(Value::Object(metadata)) = sent.get_mut("metadata") else {
         return;
     };
@@ -156,13 +170,20 @@ pub(super) fn take_back(sent: &mut Value, name: &str, cluster: &str) {
         *version = own_version(version).to_owned();
     }
     metadata.entry("name").and_modify(|it| *it = name.into());
+    let move_back = |namespace: Option<&mut Value>| {
+        if let Some((namespace, real)) = namespace.zip(place.moved_to.as_deref()) {
+            *namespace = real.into();
+        }
+    };
+    move_back(metadata.get_mut("namespace"));
     for (field, key) in [("labels", CLUSTER_LABEL), ("annotations", SOURCE_ANNOTATION)] {
         metadata.get_mut(field).and_then(Value::as_object_mut).map(|it| it.remove(key));
     }
-    unqualify("Node", sent.pointer_mut("/spec/nodeName"), cluster);
+    unqualify("Node", sent.pointer_mut("/spec/nodeName"), place);
     for endpoint in sent.get_mut("endpoints").and_then(Value::as_array_mut).into_iter().flatten() {
-        unqualify("Pod", endpoint.pointer_mut("/targetRef/name"), cluster);
-        unqualify("Node", endpoint.get_mut("nodeName"), cluster);
+        unqualify("Pod", endpoint.pointer_mut("/targetRef/name"), place);
+        unqualify("Node", endpoint.get_mut("nodeName"), place);
+        move_back(endpoint.pointer_mut("/targetRef/namespace"));
     }
 }
 
@@ -188,12 +209,11 @@ pub(super) fn restore(sent: &mut Value, live: &Value) {
     }
 }
 
-fn unqualify(kind: &str, name: Option<&mut Value>, cluster: &str) {
+fn unqualify(kind: &str, name: Option<&mut Value>, place: &Place) {
     let Some(value) = name else {
         return;
     };
-    let parts = value.as_str().and_then(|name| unqualified_for(kind, name));
-    if let Some((plain, _)) = parts.filter(|(_, at)| *at == cluster) {
+    if let Some(plain) = value.as_str().and_then(|name| place.own_name(kind, name)) {
         *value = plain.into();
     }
 }

@@ -51,12 +51,7 @@ pub(super) async fn summaries(inquiry: &Inquiry, call: &Call) -> Result<Vec<Item
         return Ok(Vec::new());
     };
     let uri = path("apps/v1", Some(namespace), "deployments", None);
-    let deployments = match visit
-        .proxy
-        .hub
-        .read::<List<Deployment>>(&uri, "application/json", &visit.on_hub)
-        .await
-    {
+    let deployments = match visit.proxy.hub.read::<List<Deployment>>(&uri, &visit.on_hub).await {
         Err(fault) if fault.code() == Some(403) => return Ok(Vec::new()),
         answer => answer.map_err(Error::on(HUB))?.items,
     };
@@ -64,7 +59,7 @@ pub(super) async fn summaries(inquiry: &Inquiry, call: &Call) -> Result<Vec<Item
         object: Json::of(&it),
         cells: Vec::new(),
         columns: Arc::default(),
-        cluster: None,
+        place: None,
     };
     Ok(deployments.into_iter().filter_map(|it| summary(it, &selector)).map(item).collect())
 }

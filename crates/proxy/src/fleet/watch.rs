@@ -20,7 +20,7 @@ use super::{
     query::{flag, number, parameter},
     reader::Reader,
 };
-use crate::{call::Call, error::Error};
+use crate::{Place, call::Call, error::Error};
 
 /// As with an API server, a watch ends by itself at some time.
 const LONGEST: Duration = Duration::from_hours(1);
@@ -29,6 +29,8 @@ const MEMBERSHIP_PERIOD: Duration = Duration::from_secs(2);
 /// It asks this often whether rights and fences still let it see each.
 const RIGHTS_PERIOD: Duration = Duration::from_mins(1);
 const VERSION: [&str; 2] = ["metadata", "resourceVersion"];
+
+type Extent = (Vec<String>, BTreeSet<Place>);
 
 struct Watch {
     inquiry: Arc<Inquiry>,
@@ -41,8 +43,8 @@ struct Watch {
     channel: (Sender<News>, Receiver<News>),
     ends_at: Instant,
     reviews: Interval,
-    /// When the sources were last chosen, and which clusters had joined then.
-    reviewed: (Instant, Vec<String>),
+    /// When the sources were last chosen, and the [`extent`] then.
+    reviewed: (Instant, Extent),
 }
 
 pub(super) async fn serve(inquiry: Arc<Inquiry>, call: &Call) -> Result<Response, Error> {
@@ -52,9 +54,9 @@ pub(super) async fn serve(inquiry: Arc<Inquiry>, call: &Call) -> Result<Response
             "the fleet has no watch with sendInitialEvents, over a WebSocket, or of metrics";
         return Err(Error::Invalid(message.to_owned()));
     }
-    let (clusters, sources) = (joined(&inquiry).await?, inquiry.sources().await?);
-    let warnings: Vec<String> =
-        sources.iter().filter_map(|it| obstacle(&inquiry, it)).map(|it| left_out(&it)).collect();
+    let (clusters, sources) = (extent(&inquiry).await?, inquiry.sources().await?);
+    let warnings =
+        left_out(&Vec::from_iter(sources.iter().filter_map(|it| obstacle(&inquiry, it))));
     let version = parameter(call, "resourceVersion").filter(|it| it != "0");
     let (is_from_list, cursor) =
         version.map_or(Ok((true, Cursor::default())), |it| start(&it, &sources))?;
@@ -97,14 +99,14 @@ fn start(version: &str, sources: &[Source]) -> Result<(bool, Cursor), Error> {
     }
 }
 
-async fn joined(inquiry: &Inquiry) -> Result<Vec<String>, Error> {
+/// The UIDs of the clusters that have joined, and where copies have been moved.
+async fn extent(inquiry: &Inquiry) -> Result<Extent, Error> {
     let clusters = inquiry.visit.members(None).await?.into_iter();
-    Ok(clusters.map(|it| it.uid).collect())
+    Ok((clusters.map(|it| it.uid).collect(), inquiry.moves().await))
 }
 
 fn line(change: &str, object: Json) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    Json::object([("type", Json::of(&change)), ("object", object)]).write_to(&mut bytes);
+    let mut bytes = Json::object([("type", Json::of(&change)), ("object", object)]).to_bytes();
     bytes.push(b'\n');
     bytes
 }
@@ -114,7 +116,9 @@ impl Watch {
     fn follow(&mut self, sources: Vec<Source>, is_from_list: bool) -> Result<(), Error> {
         let keys: BTreeSet<String> = sources.iter().map(Source::key).collect();
         if !self.cursor.0.keys().chain(&self.followed).all(|key| keys.contains(key)) {
-            return Err(Error::Expired("a cluster has left, or you may no longer see it"));
+            return Err(Error::Expired(
+                "a cluster or moved copies have left, or you may no longer see them",
+            ));
         }
         for source in sources {
             let (key, size) = (source.key(), page_size(keys.len()));
@@ -155,7 +159,7 @@ impl Watch {
                 object: Json::default(),
                 cells: Vec::new(),
                 columns: Arc::default(),
-                cluster: None,
+                place: None,
             };
             self.wants_bookmarks.then(|| ("BOOKMARK".to_owned(), item))
         };
@@ -166,7 +170,7 @@ impl Watch {
     }
 
     async fn review(&mut self) -> Result<(), Error> {
-        let Ok(clusters) = joined(&self.inquiry).await else {
+        let Ok(clusters) = extent(&self.inquiry).await else {
             return Ok(());
         };
         if clusters == self.reviewed.1 && self.reviewed.0.elapsed() < RIGHTS_PERIOD {

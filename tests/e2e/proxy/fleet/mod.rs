@@ -2,6 +2,7 @@
 
 mod commands;
 mod karmada;
+mod moves;
 mod objects;
 mod rights;
 mod tunnels;

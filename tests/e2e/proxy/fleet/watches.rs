@@ -13,7 +13,7 @@ use crate::harness::{
 };
 
 /// Keeps a set of pods' names as client-go does: it lists again, with its last version, after any error.
-struct Informer {
+pub(super) struct Informer {
     state: Arc<Mutex<State>>,
     _task: JoinSet<()>,
 }
@@ -29,7 +29,7 @@ struct State {
 }
 
 impl Informer {
-    fn start(shop: &Shop<'_>, user: Option<&'static str>) -> Self {
+    pub(super) fn start(shop: &Shop<'_>, user: Option<&'static str>) -> Self {
         let (client, state) = (shop.s.hub.client(), Arc::<Mutex<State>>::default());
         let (path, shared) =
             (shop.request(None, "/api/v1/NS/pods").uri_ref().unwrap().to_string(), state.clone());
@@ -52,7 +52,7 @@ impl Informer {
         Self { state, _task: task }
     }
 
-    fn names(&self) -> Vec<String> {
+    pub(super) fn names(&self) -> Vec<String> {
         self.state.lock().names.iter().cloned().collect()
     }
 }
@@ -117,6 +117,10 @@ fn an_informer_stays_right_through_a_members_outage_and_the_hubs_restart() {
     let listed = shop.fleet.kubectl("get pods");
     assert!(listed.contains(&first) && !listed.contains(&survivor), "{listed}");
     assert_contains(&listed, "a cluster is left out: member2");
+    let unreached =
+        shop.request(None, "/api/v1/NS/pods?labelSelector=flotilla.dev/cluster=member2");
+    let delete_all = format!("delete --raw {}", unreached.uri_ref().unwrap());
+    assert_contains(&shop.fleet.try_kubectl(&delete_all, "").unwrap_err(), "member2");
     shop.fleet.kubectl(&format!("delete pod {first}"));
     s.members[1].apply(&[&bare_pod("payroll-late")]);
     for informer in &informers {

@@ -41,12 +41,12 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     if arguments.tty && !tty {
         warn("standard input is not a terminal, so the command gets none");
     }
-    let execute = async |Container { member, pods, pod, name }| {
+    let execute = async |Container { fleet, pods, pod, name }| {
         // A terminal has one output.
         let streams =
             AttachParams::default().container(name).stdin(arguments.stdin).stderr(!tty).tty(tty);
         let request = pods.exec(&pod, &arguments.command, &streams)?;
-        let connection = within(DEADLINE, member.connect(request)).await?;
+        let connection = within(DEADLINE, fleet.connect(request)).await?;
         // Caught, so that the terminal is restored.
         let stopped = flotilla_runtime::shutdown_signal()?;
         let _raw = tty.then(RawMode::enter).transpose().context("cannot set up the terminal")?;

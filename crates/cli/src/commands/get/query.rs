@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use flotilla_proxy::unqualified;
+use flotilla_proxy::{Place, unqualified};
 use flotilla_runtime::{Catalog, Endpoint, RequestError, within};
 use http::{HeaderValue, header::ACCEPT};
 use kube::{
@@ -108,7 +108,7 @@ impl Query {
         Ok(Self {
             kind: kind.to_owned(),
             name: name.map(str::to_owned),
-            cluster: cluster.map(str::to_owned),
+            cluster: cluster.map(|it| Place::from(it).cluster),
             namespace: arguments.namespace.clone(),
             all_namespaces: arguments.all_namespaces,
             selector: arguments.selector.clone(),
