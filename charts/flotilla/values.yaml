@@ -41,9 +41,15 @@ hub:
     # A Secret with the bearer token for /metrics under the key `token`. If empty, the chart makes NAME-metrics,
     # unless controlPlane.generateKeys is false.
     tokenSecret: ""
-    # Creates a ServiceMonitor for the Prometheus Operator, with these labels.
+    # These create a ServiceMonitor and a PrometheusRule for the Prometheus Operator.
     serviceMonitor: false
+    alerts: false
+    # The labels by which your Prometheus selects both.
     serviceMonitorLabels: {}
+    # Where your people read docs/troubleshooting.md. Each alert links to a section of it.
+    troubleshootingUrl: ""
+    # Creates a ConfigMap that Grafana's sidecar loads as a dashboard.
+    grafanaDashboard: false
   service:
     type: ClusterIP
     annotations: {}

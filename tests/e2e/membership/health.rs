@@ -22,6 +22,10 @@ fn an_outage_taints_the_cluster_and_deletes_nothing() {
     let uids = s.copies(CONFIG_MAPS, "a", "/metadata/uid");
     let actions = |name| s.hub.get_global(CLUSTERS, name)["status"]["remedyActions"].take();
 
+    let events = || {
+        s.hub.kubectl("get events -n default --field-selector=involvedObject.name=member1 -o jsonpath={..message}")
+    };
+    let before = events();
     let outage = s.fleet.member_proxies[0].inject(Fault::DropRequest, Requests::all());
     let expected = ["cluster.karmada.io/not-ready:NoSchedule", "example.com/offline:NoSchedule"];
     eventually(expected, || taints(&s, "member1"));
@@ -32,6 +36,9 @@ fn an_outage_taints_the_cluster_and_deletes_nothing() {
         "member1 is not Ready: cannot reach",
     );
     s.hub.apply(&[&config_map("a", "2"), &config_map("b", "2")]);
+    let failing =
+        || s.fleet.metric(r#"flotilla_workload_problems{problem="NotApplied",state="failing"}"#);
+    eventually(Some("1".to_owned()), failing);
     eventually(true, || {
         s.expect_condition("a-configmap", "FullyApplied", "FullyAppliedFailed")
             .starts_with("member1: cannot")
@@ -42,6 +49,14 @@ fn an_outage_taints_the_cluster_and_deletes_nothing() {
     eventually([""; 0], || taints(&s, "member1"));
     assert_eq!(readiness(&s, "member1"), "True");
     eventually(Value::Null, || actions("member1"));
+    eventually(Some("0".to_owned()), failing);
+    eventually((1, true), || {
+        let told = events().replacen(&before, "", 1);
+        (
+            told.matches("member1 is not Ready (ClusterNotReachable)").count(),
+            told.ends_with("Ready again."),
+        )
+    });
     for name in ["a", "b"] {
         eventually(json!(["2", "2", null]), || s.copies(CONFIG_MAPS, name, "/data/key"));
     }

@@ -1,6 +1,7 @@
 //! `charts/flotilla`.
 
 mod installing;
+mod monitoring;
 mod pods;
 mod rendering;
 

@@ -9,7 +9,7 @@ const EXISTING: &str = "--set existingApiServer.adminKubeconfigSecret=admin,exis
 const AGENT: &str = "--namespace flotilla-system --set role=agent";
 
 /// By `Kind/name`.
-fn render(words: &str) -> Value {
+pub(super) fn render(words: &str) -> Value {
     let text = succeeds(&mut Helm::new(CHART).command(&format!("template {words}")));
     let manifests = flotilla_manifests::read(text.as_bytes()).unwrap().manifests;
     let named = |object: Value| {
@@ -112,6 +112,7 @@ fn mistaken_values_are_named() {
     for (flags, complaint) in [
         ("--set hub.replica=3", "'replica' not allowed"),
         ("--set hub.url=http://hub", "/hub/url"),
+        ("--set hub.metrics.troubleshootingUrl=wiki", "/hub/metrics/troubleshootingUrl"),
         ("--set controlPlane.etcd.replicas=2", "one of 1, 3, 5"),
         ("--set existingApiServer.hubKubeconfigSecret=a", "needs existingApiServer.admin"),
         ("--set existingApiServer.adminKubeconfigSecret=a", "a Secret of its own"),

@@ -3,6 +3,7 @@
 
 mod access;
 mod heartbeats;
+mod outages;
 mod proxy_login;
 mod push;
 mod remedies;
@@ -71,6 +72,7 @@ pub(super) fn start(hub: &Arc<Hub>) -> impl Future<Output = ()> + use<> {
     if let Some(configurations) = hub.interpreter.configurations() {
         wake_all_on(configurations, hub, &queue);
     }
+    outages::subscribe(hub);
     let router = controller.clone();
     hub.works.subscribe(move |change| router.connections.notice(change));
     let router = controller.clone();

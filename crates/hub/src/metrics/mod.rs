@@ -1,5 +1,7 @@
 //! The hub's own metrics, beside those that every queue reports.
 
+mod workloads;
+
 use std::{collections::HashMap, sync::Arc};
 
 use flotilla_api::{Metadata, cluster::Cluster, conditions, names, work::Work};
@@ -18,6 +20,7 @@ use tokio::time::Instant;
 use flotilla_planner::brake::count_held;
 use flotilla_propagation::indexes::{HELD_BINDINGS, binding_key};
 
+use self::workloads::Workloads;
 use crate::state::Hub;
 
 type Labels = Vec<(&'static str, String)>;
@@ -33,6 +36,7 @@ pub(crate) struct Series {
     rollouts: Family<Labels, Gauge>,
     held_removals: Gauge,
     latency: Histogram,
+    workloads: Workloads,
     /// Held while the gauges are filled and read, which two scrapes must not do at once.
     scraping: Mutex<()>,
 }
@@ -56,13 +60,15 @@ impl Series {
                 "Time from seeing a change until a member has it",
                 Histogram::new(exponential_buckets(0.01, 2.0, 14)),
             ),
+            workloads: Workloads::register(metrics),
             scraping: Mutex::default(),
         }
     }
 
-    /// Counts the term, and times each of its deliveries.
+    /// Counts the term and its workloads, and times each of its deliveries.
     pub(crate) fn begin_term(&self, hub: &Arc<Hub>) {
         self.terms.inc();
+        self.workloads.follow(hub);
         let (shared, latency) = (hub.clone(), self.latency.clone());
         let under_way: Mutex<HashMap<ObjectKey, Instant>> = Mutex::default();
         hub.works.subscribe(move |change| match change.new.as_deref() {
@@ -93,6 +99,7 @@ impl Series {
         let synced = leading.filter(|hub| hub.is_synced());
         self.leader.set(leading.is_some().into());
         self.synced.set(synced.is_some().into());
+        self.workloads.show(synced.is_some());
         for family in [
             &self.cluster_ready,
             &self.cluster_taints,
