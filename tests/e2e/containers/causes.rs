@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use flotilla_api::problem::ProblemKind;
 use serde_json::{Value, json};
 
+use crate::dashboard::Dashboard;
 use crate::harness::{
     Cluster, assert_contains,
+    browser::Browser,
     containers::{IDLE, Rig, container},
     eventually, flotilla,
     objects::{config_map, deployment, on, policy, with},
@@ -129,8 +132,20 @@ fn prepare(member: &Cluster) {
     });
 }
 
+fn expect_on_first_screen<'a>(hub: &Cluster, kinds: impl Iterator<Item = &'a str>) {
+    let (dashboard, browser) =
+        (Dashboard::start(&hub.kubeconfig, &["-n", NAMESPACE]), Browser::start());
+    browser.resize(1280, 720);
+    browser.open(&dashboard.url);
+    for name in kinds {
+        let kind = ProblemKind::all().find(|kind| kind.name() == name).unwrap();
+        browser.expect_in_sight("#attention li", kind.title());
+    }
+    browser.photograph("every-cause");
+}
+
 #[test]
-#[ignore = "needs root and containerd"]
+#[ignore = "needs root, containerd, chromium and chromedriver"]
 fn status_names_every_cause_and_forgets_those_that_are_mended() {
     let rig = Rig::share();
     let hub = Cluster::open(&rig.dir, "hub").in_namespace(NAMESPACE);
@@ -164,6 +179,7 @@ fn status_names_every_cause_and_forgets_those_that_are_mended() {
     }
     assert_eq!(status(&["--problems", "--cluster", "member2"]), "No problems.\n");
     assert_eq!(status(&["--problems", "-l", "case=crashing"]).lines().count(), 3);
+    expect_on_first_screen(&hub, cases.iter().map(|(_, kind, _)| *kind));
 
     let events = || {
         hub.kubectl("get events --field-selector reason=CrashLoop -o jsonpath={.items[*].message}")

@@ -61,6 +61,7 @@ fn each_failure_is_on_the_first_screen_with_its_cause() {
         assert_no_raw_text(&browser);
         browser.photograph(&format!("failure-{name}"));
         browser.back();
+        eventually([""; 0], || browser.texts("#detail"));
     }
     browser.resize(390, 844);
     browser.expect_in_sight("#attention li", "Cannot pull an image");

@@ -19,7 +19,7 @@ use crate::harness::{
 
 /// Killed when dropped.
 pub struct Dashboard {
-    url: String,
+    pub url: String,
     address: String,
     token: String,
     _process: Tether,

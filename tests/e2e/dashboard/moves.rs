@@ -66,6 +66,10 @@ fn copies_that_leave_wait_stay_or_are_held_look_different() {
         browser.click("#states a", view);
         eventually(names, || browser.texts("#rows a"));
     }
+    browser.click("#attention a", "2 workloads");
+    eventually(["held", "leaving"], || browser.texts("#rows a"));
+    browser.click("#limits a", "Cannot pull an image");
+    eventually(4, || browser.texts("#rows a").len());
 
     s.hub.kubectl("delete deployments --all");
     for words in ["uncordon member1", "uncordon member3", "taint member2 disk-"] {
