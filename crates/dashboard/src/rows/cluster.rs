@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 /// A cluster's health and capacity.
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(from = "Cluster", rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "any of them can hold with any other")]
 pub(crate) struct ClusterRow {
     name: String,
     /// `None` until it has been probed.

@@ -198,7 +198,8 @@ fn record(
         Some((reason, message)) => {
             let mut condition = conditions::new(type_, false, reason, &message, now);
             if NAMING_ALL.contains(&type_) {
-                condition.message = message[..message.floor_char_boundary(LIST_BYTES)].to_owned();
+                message[..message.floor_char_boundary(LIST_BYTES)]
+                    .clone_into(&mut condition.message);
             }
             conditions::set(&mut status.conditions, condition);
         }
