@@ -11,15 +11,20 @@ const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
 /// Runs `web` on all three members under the documented policy, with these times for its canary.
 pub fn stage(s: &Scenario, web: &Value, soak: u32, deadline: u32) {
-    let example = (EXAMPLE.replace("Seconds: 60", &format!("Seconds: {soak}")))
-        .replace("Seconds: 120", &format!("Seconds: {deadline}"));
-    s.hub.try_kubectl("apply -f -", &example).unwrap();
+    let allow = |deadline: u32| {
+        let example = (EXAMPLE.replace("Seconds: 60", &format!("Seconds: {soak}")))
+            .replace("Seconds: 120", &format!("Seconds: {deadline}"));
+        s.hub.try_kubectl("apply -f -", &example).unwrap();
+    };
+    // On a busy machine, this first revision would miss a deadline that is meant for a bad one.
+    allow(120);
     let rules = json!({"spec": {"propagateDeps": true}});
     s.hub.apply(&[&with(&policy_for("web", evenly_on(&[])), rules), web]);
     expect_phase(s, "AwaitingApproval");
     succeeds(&mut rollout(s, "approve"));
     s.hub.kubectl("rollout status deployment/web --timeout=90s");
     expect_phase(s, "Complete");
+    allow(deadline);
 }
 
 fn rollout(s: &Scenario, words: &str) -> std::process::Command {
