@@ -20,7 +20,7 @@ use kube::Client;
 use tokio::time::Instant;
 
 pub use self::{
-    drain::drain_progress,
+    drain::{Copies, DrainWatch},
     join::{Address, join},
     taints::{TaintError, begin_drain, cordon, taint, uncordon},
     unjoin::{Departure, Farewell, unjoin},

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Result, bail};
 use flotilla_admin::{
     leftovers,
-    membership::{Error, begin_drain, drain_progress},
+    membership::{Copies, DrainWatch, Error, begin_drain},
 };
 use flotilla_planner::{TemplateKey, moves::Fate};
 use flotilla_preview::drain::{Outlook, forecast};
@@ -23,8 +23,6 @@ use crate::{
 const POLL: Duration = Duration::from_secs(1);
 /// Of the copies that stay for one reason, a summary names this many.
 const NAMED: usize = 5;
-
-type Copies = BTreeMap<TemplateKey, Fate>;
 
 /// Cordon a member cluster and move its workloads away, each once its replacement is healthy
 #[derive(clap::Args)]
@@ -55,8 +53,9 @@ pub async fn run(Arguments { name, hub, all, dry_run, timeout, output }: Argumen
     begin_drain(&hub, &name, all).await?;
     output.tell(format_args!("Draining {name}. `flotilla uncordon {name}` ends that."));
     let (mut shown, mut gone) = (Copies::new(), Vec::new());
+    let watch = DrainWatch::start(&hub, &name);
     loop {
-        match drain_progress(&hub, &name).await {
+        match watch.progress().await {
             Ok(Some(copies)) => {
                 for line in news(&shown, &copies) {
                     output.tell(one_line(&line));
