@@ -34,7 +34,7 @@ impl Charges {
         let Snapshot { template, stored, .. } = snapshot;
         let (revisions, present) = (
             rollout::revisions_in_use(interpreter, snapshot)?,
-            stored.possible_overrides(&template.key),
+            stored.possible_overrides(template),
         );
         if revisions.is_empty()
             && present.is_empty()

@@ -81,7 +81,7 @@ pub fn render(
     let is_placed = placed.scheduling != Scheduling::Released;
     let missing = policy.filter(|_| is_placed).map(|one| missing_overrides(one, snapshot.stored));
     let missing: Vec<String> = missing.into_iter().flatten().map(str::to_owned).collect();
-    let overrides = snapshot.stored.possible_overrides(snapshot.template.key());
+    let overrides = snapshot.stored.possible_overrides(snapshot.template);
     let is_remnant = snapshot.template.remnant.is_some();
     let manifest = (is_placed || is_remnant || !binding.spec.required_by.is_empty())
         .then(|| Source::new(interpreter, binding, snapshot, policy, &overrides))

@@ -106,7 +106,7 @@ pub trait Stored: Sync {
     /// The override policy with this name.
     fn override_policy(&self, namespace: Option<&str>, name: &str) -> Option<Arc<OverridePolicy>>;
     /// At least the override policies that can apply to a template, each once.
-    fn possible_overrides(&self, template: &TemplateKey) -> Vec<Arc<OverridePolicy>>;
+    fn possible_overrides(&self, template: &Template) -> Vec<Arc<OverridePolicy>>;
     /// A template's binding.
     fn binding_for(&self, template: &TemplateKey) -> Option<Arc<Binding>>;
     /// The Works of every binding that has had this name.

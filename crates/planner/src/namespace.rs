@@ -41,7 +41,7 @@ impl Planner {
         clusters: &[&Cluster],
         stored: &dyn Stored,
     ) -> Result<DerivedWorks, Error> {
-        let overrides = stored.possible_overrides(&namespace.key);
+        let overrides = stored.possible_overrides(namespace);
         let manifest = Manifest::new(interpreter, namespace, None, stored, &overrides)?;
         let (fence, mut plans) = (Fence::around(namespace, stored)?, DerivedWorks::default());
         for cluster in clusters {

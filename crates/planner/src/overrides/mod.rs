@@ -26,7 +26,7 @@ pub use self::{
     applied::{Applied, AppliedRule},
     error::{Error, Problem},
     identity::Namespaces,
-    selection::concerns,
+    selection::{Disguise, concerns},
 };
 use self::{embedded::Allowance, rule::Rule, selection::Selectable, upgrade::Edition};
 use crate::{Policy, Template};
@@ -66,19 +66,7 @@ impl<'a> Overrides<'a> {
 
     /// The policies that may apply on some cluster.
     pub(crate) fn policies(mut self) -> Vec<&'a OverridePolicy> {
-        let rules = self.cluster_wide.iter().flat_map(|policy| {
-            let listed = policy.spec.override_rules.iter().map(|rule| &rule.overriders);
-            listed.chain(&policy.spec.overriders)
-        });
-        let (mut renames, mut relabels) = (false, false);
-        for rule in rules {
-            let touches = |field: &str| {
-                let mut paths = rule.plaintext.iter().map(|change| change.path.as_str());
-                paths.any(|path| field.starts_with(path) || path.starts_with(field))
-            };
-            renames |= touches("/metadata/name");
-            relabels |= touches("/metadata/labels") || !rule.labels_overrider.is_empty();
-        }
+        let Disguise { renames, relabels } = Disguise::of(self.cluster_wide.iter().copied());
         self.candidates.retain(|policy| {
             let mut selectors = policy.spec.resource_selectors.iter();
             renames

@@ -26,6 +26,34 @@ pub fn concerns(policy: &OverridePolicy, template: &TemplateKey) -> bool {
         && (selectors.is_empty() || selectors.iter().any(may_select))
 }
 
+/// What cluster-wide policies may change of the things that namespaced ones then select by.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Disguise {
+    /// The name or the namespace.
+    pub(super) renames: bool,
+    pub(super) relabels: bool,
+}
+
+impl Disguise {
+    /// By any of their rules, on any cluster.
+    pub fn of<'a>(policies: impl IntoIterator<Item = &'a OverridePolicy>) -> Self {
+        let rules = policies.into_iter().flat_map(|policy| {
+            let listed = policy.spec.override_rules.iter().map(|rule| &rule.overriders);
+            listed.chain(&policy.spec.overriders)
+        });
+        let mut disguise = Self::default();
+        for rule in rules {
+            let touches = |field: &str| {
+                let mut paths = rule.plaintext.iter().map(|change| change.path.as_str());
+                paths.any(|path| field.starts_with(path) || path.starts_with(field))
+            };
+            disguise.renames |= touches("/metadata/name");
+            disguise.relabels |= touches("/metadata/labels") || !rule.labels_overrider.is_empty();
+        }
+        disguise
+    }
+}
+
 /// What selectors look at.
 #[derive(PartialEq)]
 pub(super) struct Selectable<'a> {

@@ -190,7 +190,7 @@ pub(super) fn replicas(
 }
 
 fn overrides(template: &Template, stored: &dyn Stored) -> Vec<OverridePolicy> {
-    let possible = stored.possible_overrides(&template.key);
+    let possible = stored.possible_overrides(template);
     let possible: Vec<&OverridePolicy> = possible.iter().map(Arc::as_ref).collect();
     let mut selected = Overrides::select(template, &possible).policies();
     selected.sort_by_key(|policy| (&policy.metadata.namespace, &policy.metadata.name));

@@ -103,7 +103,7 @@ impl Running<'_> {
         template: &Template,
         works: &[Arc<Work>],
     ) -> Result<Vec<(Patch, Option<i64>)>, Error> {
-        let overrides = self.stored.possible_overrides(&template.key);
+        let overrides = self.stored.possible_overrides(template);
         let manifest = Manifest::new(self.interpreter, template, None, self.stored, &overrides)?;
         let first = |work: &Work| work.manifests().first().map_or(Value::Null, RawJson::to_value);
         let has_replicas = capture::replicas(self.interpreter, template)?.is_some();

@@ -163,7 +163,7 @@ impl Stored for Hub {
         self.overrides.iter().find(|policy| policy.metadata.name() == name).cloned()
     }
 
-    fn possible_overrides(&self, _: &TemplateKey) -> Vec<Arc<OverridePolicy>> {
+    fn possible_overrides(&self, _: &Template) -> Vec<Arc<OverridePolicy>> {
         self.overrides.clone()
     }
 

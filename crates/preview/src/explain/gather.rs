@@ -23,7 +23,7 @@ use kube::Client;
 
 use crate::{
     Error, Viewpoint,
-    read::{Query, Scope},
+    read::{CONCURRENCY, Query, Scope},
     world::{World, kind_of, object_key},
 };
 
@@ -151,9 +151,18 @@ impl Surroundings {
     }
 
     fn neighbours_of(&self, binding: &Binding) -> Vec<Query> {
-        let users = binding.spec.required_by.iter();
-        let mut queries: Vec<Query> =
-            users.map(|user| binding_named(user.namespace.as_deref(), &user.name)).collect();
+        let mut queries = Vec::new();
+        for users in binding.spec.required_by.chunk_by(|a, b| a.namespace == b.namespace) {
+            match users {
+                [first, ..] if users.len() > CONCURRENCY => {
+                    let home = first.namespace.as_deref();
+                    queries.push(bindings(home, Scope::Within(first.namespace.clone())));
+                }
+                _ => queries.extend(
+                    users.iter().map(|it| binding_named(it.namespace.as_deref(), &it.name)),
+                ),
+            }
+        }
         if binding.metadata.namespace.is_some() {
             queries.push(Query::of::<StagedRollout>(Scope::One(rollout_key(binding))));
         }
@@ -177,7 +186,8 @@ impl Surroundings {
             )));
         }
         // An override may move the copy to another namespace, which has a say in that.
-        if !self.world.possible_overrides(&TemplateKey::of(&binding.spec.resource)).is_empty() {
+        let template = self.world.template(&TemplateKey::of(&binding.spec.resource));
+        if template.is_some_and(|it| !self.world.possible_overrides(&it).is_empty()) {
             queries.push(Query::all::<Namespace>());
         }
         queries
@@ -185,7 +195,10 @@ impl Surroundings {
 }
 
 fn binding_named(namespace: Option<&str>, name: &str) -> Query {
-    let scope = Scope::One(ObjectKey::new(namespace, name));
+    bindings(namespace, Scope::One(ObjectKey::new(namespace, name)))
+}
+
+fn bindings(namespace: Option<&str>, scope: Scope) -> Query {
     match namespace {
         Some(_) => Query::of::<Binding>(scope),
         None => Query::of::<ClusterResourceBinding>(scope),

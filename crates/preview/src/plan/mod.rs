@@ -353,8 +353,9 @@ impl Trial<'_> {
         }
         // A snapshot's digests differ between Works and the overrides that they came from.
         let is_secret = key.kind == kind_of::<Secret>();
-        let is_sealed = self.hub.is_none()
-            && with.world.possible_overrides(key).iter().any(|it| is_sensitive(&json!(it)));
+        let states = [&with.world, world].into_iter().filter_map(|it| it.template(key));
+        let mut overrides = states.flat_map(|it| with.world.possible_overrides(&it));
+        let is_sealed = self.hub.is_none() && overrides.any(|it| is_sensitive(&json!(it)));
         let is_comparable = self.hub.is_some() || !(is_secret || is_sealed);
         let stored = (anyway.has_written && is_comparable)
             .then(|| State::of(world, key))

@@ -13,28 +13,17 @@ use flotilla_planner::{
     dependencies::{dependencies_of, name_of},
     derived::{SourceLabels, source_of},
     moves::Delay,
-    quota, services,
+    overrides::Disguise,
+    quota, services, wildcard,
 };
 use flotilla_runtime::{Index, ObjectKey};
 
-use super::matching::{POLICIES_BY_LABELS, confinement};
+use super::matching::{confinement, name_in, selector_values};
 
-/// By the scopes of their selectors.
-pub const POLICIES_BY_SCOPE: Index<Policy> = Index {
-    name: "scope",
-    values: |policy| {
-        let selectors = policy.spec.resource_selectors.iter();
-        selectors
-            .map(|selector| {
-                let namespace = confinement(policy.metadata.namespace.as_deref(), selector);
-                scope(
-                    &GroupKind::new(&selector.api_version, &selector.kind),
-                    namespace,
-                    selector.name.as_deref(),
-                )
-            })
-            .collect()
-    },
+/// By what their selectors ask for.
+pub(super) const POLICIES_BY_SELECTOR: Index<Policy> = Index {
+    name: "selector",
+    values: |it| selector_values(it.metadata.namespace.as_deref(), &it.spec.resource_selectors),
 };
 
 /// By the [`type_name`] of each selector.
@@ -64,25 +53,32 @@ pub(crate) const POLICIES_BY_OVERRIDE: Index<Policy> = Index {
     },
 };
 
-/// By the scopes of their selectors, or under `any_kind` if they have none or a wildcard.
-/// Namespaced ones are also under `any_name`.
-pub const OVERRIDES_BY_SCOPE: Index<OverridePolicy> = Index {
-    name: "scope",
+/// By what their selectors ask for. One that has none is like one for every kind.
+pub(super) const OVERRIDES_BY_SELECTOR: Index<OverridePolicy> = Index {
+    name: "selector",
+    values: |policy| match (
+        policy.metadata.namespace.as_deref(),
+        &policy.spec.resource_selectors[..],
+    ) {
+        (home, []) => vec![scope(&wildcard::any_kind(), home, None)],
+        (home, selectors) => selector_values(home, selectors),
+    },
+};
+
+/// The cluster-wide ones that may change what namespaced ones select by, under their selectors' scopes.
+pub(crate) const DISGUISING_OVERRIDES: Index<OverridePolicy> = Index {
+    name: "disguising",
     values: |policy| {
-        let (home, selectors) =
-            (policy.metadata.namespace.as_deref(), &policy.spec.resource_selectors);
-        let mut values = Vec::from_iter(selectors.is_empty().then(|| any_kind(home)));
-        for selector in selectors {
-            let kind = GroupKind::new(&selector.api_version, &selector.kind);
-            let namespace = confinement(home, selector);
-            if selector.is_wildcard() {
-                values.push(any_kind(namespace));
-                continue;
-            }
-            values.push(scope(&kind, namespace, selector.name.as_deref()));
-            values.extend(home.map(|_| any_name(&kind, home)));
+        if policy.metadata.namespace.is_some() || Disguise::of([policy]) == Disguise::default() {
+            return Vec::new();
         }
-        values
+        let selectors = &policy.spec.resource_selectors;
+        let scopes = selectors.iter().map(|it| {
+            scope(&GroupKind::new(&it.api_version, &it.kind), confinement(None, it), name_in(it))
+        });
+        scopes
+            .chain(selectors.is_empty().then(|| scope(&wildcard::any_kind(), None, None)))
+            .collect()
     },
 };
 
@@ -252,13 +248,7 @@ pub(crate) const BINDINGS_BY_RELEASE: Index<Binding> = Index {
 
 /// Every index of policies.
 pub(super) fn of_policies() -> Vec<Index<Policy>> {
-    vec![
-        POLICIES_BY_SCOPE,
-        POLICIES_BY_LABELS,
-        POLICIES_BY_TYPE,
-        POLICIES_BY_CLASS,
-        POLICIES_BY_OVERRIDE,
-    ]
+    vec![POLICIES_BY_SELECTOR, POLICIES_BY_TYPE, POLICIES_BY_CLASS, POLICIES_BY_OVERRIDE]
 }
 
 /// Every index of bindings.
@@ -312,34 +302,9 @@ pub(super) fn scopes_of(key: &TemplateKey) -> Vec<String> {
     scopes
 }
 
-/// The [values](OVERRIDES_BY_SCOPE) of the overrides that can apply to a template, given which
-/// values have a cluster-wide one.
-pub(super) fn override_scopes(
-    key: &TemplateKey,
-    has_cluster_wide: impl Fn(&str) -> bool,
-) -> Vec<String> {
-    let mut scopes = scopes_of(key);
-    scopes.extend([None, key.namespace.as_deref()].map(any_kind));
-    // A cluster-wide policy may rename the copy, and a namespaced one select it by that name.
-    if scopes.iter().any(|scope| has_cluster_wide(scope)) {
-        scopes.push(any_name(&key.kind, key.namespace.as_deref()));
-    }
-    scopes
-}
-
 /// The binding that a Work's annotations name.
 pub fn binding_key(work: &Work) -> Option<ObjectKey> {
     binding_name_of(work).map(|(namespace, name)| ObjectKey::new(namespace, name))
-}
-
-/// The value of the override policies that have no selector.
-pub(super) fn any_kind(namespace: Option<&str>) -> String {
-    format!("any kind in {}", namespace.unwrap_or_default())
-}
-
-/// The value of the namespaced override policies that select some object of a kind.
-pub(super) fn any_name(kind: &GroupKind, namespace: Option<&str>) -> String {
-    format!("any {kind} in {}", namespace.unwrap_or_default())
 }
 
 pub(super) fn scope(kind: &GroupKind, namespace: Option<&str>, name: Option<&str>) -> String {

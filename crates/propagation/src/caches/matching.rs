@@ -1,60 +1,85 @@
 //! Finding a template's policies, and a selector's templates, without trying each against each.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use flotilla_api::{RawJson, policy::ResourceSelector};
-use flotilla_planner::{GroupKind, Policy, TemplateKey, wildcard};
+use flotilla_planner::{GroupKind, TemplateKey, wildcard};
 use flotilla_runtime::{Cache, Index, ObjectKey};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
-use super::indexes::{POLICIES_BY_SCOPE, scope};
+use super::indexes::scope;
 
 type Labels = BTreeMap<String, String>;
 
-/// A trie of the selectors that have no name. A path is a scope and then the `matchLabels`, in order.
-/// A policy is under its whole path, and marks each [`branch`] on the way there.
-pub(super) const POLICIES_BY_LABELS: Index<Policy> = Index {
-    name: "labels",
-    values: |policy| {
-        let mut values = Vec::new();
-        for selector in policy.spec.resource_selectors.iter().filter(|it| name_in(it).is_none()) {
-            let kind = GroupKind::new(&selector.api_version, &selector.kind);
-            let namespace = confinement(policy.metadata.namespace.as_deref(), selector);
-            let mut path = scope(&kind, namespace, None);
-            for label in required(selector.label_selector.as_ref()) {
-                values.push(branch(&path));
-                path = branch(&path) + &label;
-            }
-            values.push(path);
-        }
-        values
-    },
-};
+/// Beyond its first `In`, a selector is spelt out in this many sets of labels at most.
+const MOST_ALTERNATIVES: usize = 64;
 
 /// By each of their labels.
 pub(crate) const TEMPLATES_BY_LABEL: Index<RawJson> =
     Index { name: "label", values: |template| texts(&labels_of(template)).collect() };
 
-/// The policies with a selector that could match a template: all that do, and those that miss only
-/// by their `apiVersion` or `matchExpressions`. Its `labels` are read only if some policy asks for one.
-pub(super) fn policies_for(
-    cache: &Cache<Policy>,
+/// The index values by which [`selecting`] finds a policy of the namespace `home`.
+///
+/// They form a trie. A path is a scope and then some labels, in order. A selector is under each of its
+/// whole paths, and marks each [`branch`] on the way there.
+pub(super) fn selector_values(home: Option<&str>, selectors: &[ResourceSelector]) -> Vec<String> {
+    let mut values = Vec::new();
+    for selector in selectors {
+        let (kind, name) =
+            (GroupKind::new(&selector.api_version, &selector.kind), name_in(selector));
+        for labels in alternatives(selector.label_selector.as_ref().filter(|_| name.is_none())) {
+            let mut path = scope(&kind, confinement(home, selector), name);
+            for label in texts(&labels) {
+                values.push(branch(&path));
+                path = branch(&path) + &label;
+            }
+            values.push(path);
+        }
+    }
+    values
+}
+
+/// The policies with a selector that could match a template: all that do, and some that miss only by their
+/// `apiVersion` or `matchExpressions`. Its `labels` are read only if some policy asks for one.
+pub(super) fn selecting<K: DeserializeOwned + Send + Sync + 'static>(
+    cache: &Cache<K>,
+    index: &Index<K>,
     key: &TemplateKey,
     labels: impl Fn() -> Labels,
-) -> Vec<Arc<Policy>> {
+) -> Vec<Arc<K>> {
     // A policy that went missing during its edit would lose its claim.
     let (cache, mut found) = (cache.still(), Vec::new());
     for kind in [&key.kind, &wildcard::any_kind()] {
         for namespace in key.namespace.as_deref().map(Some).into_iter().chain([None]) {
-            found.extend(cache.find(&POLICIES_BY_SCOPE, &scope(kind, namespace, Some(&key.name))));
-            let has = |value: &str| cache.has(&POLICIES_BY_LABELS, value);
-            for path in paths(scope(kind, namespace, None), &labels, has) {
-                found.extend(cache.find(&POLICIES_BY_LABELS, &path));
+            found.extend(cache.find(index, &scope(kind, namespace, Some(&key.name))));
+            for path in paths(scope(kind, namespace, None), &labels, |it| cache.has(index, it)) {
+                found.extend(cache.find(index, &path));
             }
         }
     }
     found
+}
+
+/// Sets of labels, of which whatever the selector matches has one whole.
+fn alternatives(selector: Option<&LabelSelector>) -> Vec<Labels> {
+    let mut sets = vec![selector.and_then(|it| it.match_labels.clone()).unwrap_or_default()];
+    let expressions = selector.into_iter().flat_map(|it| it.match_expressions.iter().flatten());
+    for expression in expressions.filter(|it| it.operator == "In") {
+        let (key, values) =
+            (&expression.key, BTreeSet::from_iter(expression.values.iter().flatten()));
+        let fits = sets.len() == 1 || sets.len() * values.len() <= MOST_ALTERNATIVES;
+        if fits && !values.is_empty() && sets.iter().all(|set| !set.contains_key(key)) {
+            let with = |set: &Labels, value: &String| {
+                set.clone().into_iter().chain([(key.clone(), value.clone())]).collect()
+            };
+            sets = sets.iter().flat_map(|set| values.iter().map(|it| with(set, it))).collect();
+        }
+    }
+    sets
 }
 
 /// The paths from `root` that these labels can spell, as far as the trie `has` branches.
@@ -72,7 +97,7 @@ fn paths(root: String, labels: impl Fn() -> Labels, has: impl Fn(&str) -> bool) 
     reached
 }
 
-/// The templates of one kind that have this name, or else the `matchLabels` of this selector.
+/// The templates of one kind that have this name, or else may match this selector.
 pub(crate) fn templates_for(
     cache: &Cache<RawJson>,
     namespace: Option<&str>,
@@ -83,8 +108,14 @@ pub(crate) fn templates_for(
         (Some(namespace), Some(name)) => vec![ObjectKey::namespaced(namespace, name)],
         (None, Some(name)) => cache.keys(None).into_iter().filter(|it| it.name == name).collect(),
         (namespace, None) => {
-            let labels: Vec<String> = required(selector).collect();
-            cache.keys_under_all(&TEMPLATES_BY_LABEL, &labels, namespace)
+            let each = alternatives(selector).into_iter().flat_map(|labels| {
+                cache.keys_under_all(
+                    &TEMPLATES_BY_LABEL,
+                    &Vec::from_iter(texts(&labels)),
+                    namespace,
+                )
+            });
+            each.collect()
         }
     }
 }
@@ -116,10 +147,6 @@ pub(crate) fn labels_of(template: &RawJson) -> Labels {
     object.and_then(|object| object.metadata.labels).unwrap_or_default()
 }
 
-fn required(selector: Option<&LabelSelector>) -> impl Iterator<Item = String> {
-    selector.and_then(|selector| selector.match_labels.as_ref()).into_iter().flat_map(texts)
-}
-
 fn texts(labels: &Labels) -> impl Iterator<Item = String> {
     labels.iter().map(|(key, value)| format!("{key}={value}"))
 }
@@ -131,28 +158,66 @@ fn branch(path: &str) -> String {
 #[cfg(test)]
 mod tests {
     use itertools::Itertools;
-    use serde_json::{from_value, json};
+    use serde_json::{Value, from_value, json};
 
     use super::*;
 
+    fn every_set_of_labels() -> Vec<Labels> {
+        let choices = ["a", "a.b", "c"].map(|key| [None, Some((key, "")), Some((key, "1"))]);
+        (choices.into_iter().multi_cartesian_product())
+            .map(|pairs| pairs.iter().flatten().map(|&(k, v)| (k.into(), v.into())).collect())
+            .collect()
+    }
+
+    fn is_reached(selector: &Value, labels: &Labels) -> bool {
+        let selector = json!({"apiVersion": "v1", "kind": "Secret", "labelSelector": selector});
+        let values = selector_values(Some("team"), &[from_value(selector).unwrap()]);
+        let root = scope(&GroupKind::new("v1", "Secret"), Some("team"), None);
+        let reached = paths(root, || labels.clone(), |it| values.contains(&it.to_owned()));
+        reached.iter().any(|path| values.contains(path))
+    }
+
     #[test]
     fn labels_reach_exactly_the_selectors_that_they_satisfy() {
-        let choices = ["a", "a.b", "c"].map(|key| [None, Some((key, "")), Some((key, "1"))]);
-        let sets: Vec<Labels> = (choices.into_iter().multi_cartesian_product())
-            .map(|pairs| pairs.iter().flatten().map(|&(k, v)| (k.into(), v.into())).collect())
-            .collect();
-        let root = scope(&GroupKind::new("v1", "Secret"), Some("team"), None);
+        let sets = every_set_of_labels();
         for (wanted, labels) in sets.iter().cartesian_product(&sets) {
-            let selector = json!({"apiVersion": "v1", "kind": "Secret", "labelSelector": {"matchLabels": wanted}});
-            let policy = json!({"metadata": {"namespace": "team"}, "spec": {"resourceSelectors": [selector]}});
-            let values = (POLICIES_BY_LABELS.values)(&from_value(policy).unwrap());
-            let reached =
-                paths(root.clone(), || labels.clone(), |it| values.contains(&it.to_owned()));
-            assert_eq!(
-                reached.iter().any(|path| values.contains(path)),
-                wanted.iter().all(|(key, value)| labels.get(key) == Some(value)),
-                "{wanted:?} and {labels:?}"
-            );
+            let is_satisfied = wanted.iter().all(|(key, value)| labels.get(key) == Some(value));
+            let among =
+                |(key, value)| json!({"key": key, "operator": "In", "values": ["x", value, value]});
+            let expressions: Value = wanted.iter().rev().map(among).collect();
+            for selector in
+                [json!({"matchLabels": wanted}), json!({"matchExpressions": expressions})]
+            {
+                assert_eq!(
+                    is_reached(&selector, labels),
+                    is_satisfied,
+                    "{selector} and {labels:?}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn what_the_trie_cannot_spell_is_reached_by_all_that_it_matches() {
+        let many: Vec<String> = (0..70).map(|it| it.to_string()).collect();
+        let expressions = ["a", "c"].into_iter().flat_map(|key| {
+            [
+                ("In", json!(many)),
+                ("In", json!(["", "1"])),
+                ("NotIn", json!([""])),
+                ("Exists", json!([])),
+                ("DoesNotExist", json!([])),
+            ]
+            .map(|(operator, values)| json!({"key": key, "operator": operator, "values": values}))
+        });
+        for pair in expressions.permutations(2) {
+            let selector = json!({"matchLabels": {"a.b": "1"}, "matchExpressions": pair});
+            let parsed = from_value(selector.clone()).unwrap();
+            assert!(alternatives(Some(&parsed)).len() <= many.len());
+            for labels in every_set_of_labels() {
+                let matches = lifted::selectors::matches(&parsed, &labels);
+                assert!(!matches || is_reached(&selector, &labels), "{selector} and {labels:?}");
+            }
         }
     }
 

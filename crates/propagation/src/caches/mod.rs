@@ -93,7 +93,7 @@ impl Caches {
             definitions: cache::<CustomResourceDefinition, _>(connect, Vec::new()),
             policies: Twin::new::<ClusterPropagationPolicy>(connect, indexes::of_policies),
             overrides: Twin::new::<ClusterOverridePolicy>(connect, || {
-                vec![indexes::OVERRIDES_BY_SCOPE]
+                vec![indexes::OVERRIDES_BY_SELECTOR, indexes::DISGUISING_OVERRIDES]
             }),
             bindings: Twin::new::<ClusterResourceBinding>(connect, indexes::of_bindings),
             works: cache::<Work, _>(
@@ -172,7 +172,9 @@ impl Caches {
         labels: impl Fn() -> BTreeMap<String, String>,
     ) -> Vec<Arc<Policy>> {
         let caches = self.policies.caches().into_iter();
-        let own = caches.flat_map(|cache| matching::policies_for(cache, key, &labels));
+        let own = caches.flat_map(|cache| {
+            matching::selecting(cache, &indexes::POLICIES_BY_SELECTOR, key, &labels)
+        });
         let shared = (key.kind.kind == "Service")
             .then(|| self.shared_services.get(&object_key(key)))
             .and_then(|service| services::policy_of(&*service?));

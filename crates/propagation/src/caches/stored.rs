@@ -11,6 +11,7 @@ use flotilla_api::{
 use flotilla_interpreter::Dependency;
 use flotilla_planner::{
     Binding, GroupKind, Policy, Stored, Template, TemplateKey, cluster_of, dependencies::name_of,
+    wildcard,
 };
 use flotilla_runtime::ObjectKey;
 use k8s_openapi::{
@@ -18,7 +19,11 @@ use k8s_openapi::{
 };
 use serde::Deserialize;
 
-use super::{Caches, can_watch, indexes, template_key};
+use super::{
+    Caches, can_watch, indexes,
+    matching::{selecting, templates_for},
+    template_key,
+};
 
 /// A question about Works whose answer depends on the cache being whole.
 #[derive(PartialEq, Eq, Hash)]
@@ -47,12 +52,11 @@ impl Caches {
         }
     }
 
-    /// The [index values](indexes::OVERRIDES_BY_SCOPE) of the overrides that can apply to a template.
-    pub(crate) fn override_scopes(&self, template: &TemplateKey) -> Vec<String> {
-        let [_, cluster_wide] = self.overrides.caches();
-        indexes::override_scopes(template, |scope| {
-            cluster_wide.has(&indexes::OVERRIDES_BY_SCOPE, scope)
-        })
+    /// Whether namespaced overrides may see another name or other labels than a template's own.
+    pub(crate) fn may_be_disguised(&self, template: &TemplateKey) -> bool {
+        let of_any_kind = TemplateKey { kind: wildcard::any_kind(), ..template.clone() };
+        let mut scopes = [template, &of_any_kind].into_iter().flat_map(indexes::scopes_of);
+        scopes.any(|scope| self.overrides.within(None).has(&indexes::DISGUISING_OVERRIDES, &scope))
     }
 }
 
@@ -91,10 +95,15 @@ impl Stored for Caches {
         self.overrides.get(&ObjectKey::new(namespace, name))
     }
 
-    fn possible_overrides(&self, template: &TemplateKey) -> Vec<Arc<OverridePolicy>> {
-        let mut found: Vec<_> = (self.override_scopes(template).iter())
-            .flat_map(|scope| self.overrides.find(&indexes::OVERRIDES_BY_SCOPE, scope))
+    fn possible_overrides(&self, template: &Template) -> Vec<Arc<OverridePolicy>> {
+        let (key, labels) =
+            (template.key(), || template.metadata().labels.clone().unwrap_or_default());
+        let mut found: Vec<_> = (self.overrides.caches().into_iter())
+            .flat_map(|cache| selecting(cache, &indexes::OVERRIDES_BY_SELECTOR, key, labels))
             .collect();
+        if let Some(home) = key.namespace.as_deref().filter(|_| self.may_be_disguised(key)) {
+            found.extend(self.overrides.scan(Some(home)));
+        }
         found.sort_by_cached_key(|policy| ObjectKey::of(&policy.metadata));
         found.dedup_by_key(|policy| ObjectKey::of(&policy.metadata));
         found
@@ -129,7 +138,7 @@ impl Stored for Caches {
                 (dependency.namespace.as_deref(), dependency.label_selector.as_ref());
             let keys = match name_of(dependency) {
                 Some(name) => vec![ObjectKey::new(namespace, name)],
-                None => super::matching::templates_for(&watched.cache, namespace, None, labels),
+                None => templates_for(&watched.cache, namespace, None, labels),
             };
             let each = keys.into_iter().filter_map(|key| {
                 let live = watched.get(&key).ok()?;

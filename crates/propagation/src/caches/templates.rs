@@ -121,7 +121,7 @@ impl Templates {
         self.kind(&key.kind)?.cache.get(&object_key(key)).as_deref().map(labels_of)
     }
 
-    /// The templates of a kind, or of any, that may have this name, or else the `matchLabels` of this selector.
+    /// The templates of a kind, or of any, that may have this name, or else match this selector.
     pub(crate) fn select(
         &self,
         kind: &GroupKind,

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Propagation,
     caches::template_of,
-    indexes::{OVERRIDES_BY_SCOPE, POLICIES_BY_OVERRIDE},
+    indexes::{DISGUISING_OVERRIDES, POLICIES_BY_OVERRIDE},
     metadata_of,
 };
 
@@ -32,27 +32,28 @@ pub(super) fn policy_changed(this: &Propagation, change: &Change<OverridePolicy>
     {
         return;
     }
-    let scopes: Vec<String> = change.states().flat_map(OVERRIDES_BY_SCOPE.values).collect();
     let keys: BTreeSet<_> = change.states().flat_map(|policy| within_reach(this, policy)).collect();
     for key in keys {
-        if change.states().any(|policy| concerns(policy, &key))
-            && this.caches.override_scopes(&key).iter().any(|scope| scopes.contains(scope))
-        {
+        if change.states().any(|policy| concerns(policy, &key)) {
             wake_staged_users(this, &key);
             this.wake(this.caches.binding_for(&key).map(|_| key), Priority::Bulk);
         }
     }
 }
 
-/// Labels narrow nothing, since other overrides and older revisions have their own. Nor do names,
-/// where a cluster-wide override may have changed them.
+/// Older revisions may have other labels, but they hold their own overrides.
 fn within_reach(this: &Propagation, policy: &OverridePolicy) -> Vec<TemplateKey> {
     let (home, selectors) = (policy.metadata.namespace.as_deref(), &policy.spec.resource_selectors);
-    let [_, cluster_wide] = this.caches.overrides.caches();
-    if selectors.is_empty() || (home.is_some() && cluster_wide.count(None) > 0) {
+    if selectors.is_empty() {
         return this.caches.bound_templates(home).collect();
     }
-    selectors.iter().flat_map(|selector| selected(this, home, selector, None)).collect()
+    let mut keys: Vec<_> = selectors.iter().flat_map(|it| selected(this, home, it)).collect();
+    if home.is_some() && !this.caches.overrides.values(&DISGUISING_OVERRIDES).is_empty() {
+        keys.extend(
+            this.caches.bound_templates(home).filter(|it| this.caches.may_be_disguised(it)),
+        );
+    }
+    keys
 }
 
 /// The namespaces that it accepts copies from, or did.

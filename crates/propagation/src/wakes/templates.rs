@@ -9,9 +9,7 @@ use flotilla_planner::{
     services::policy_of,
 };
 use flotilla_runtime::{Change, ObjectKey, Priority};
-use k8s_openapi::{
-    api::scheduling::v1::PriorityClass, apimachinery::pkg::apis::meta::v1::LabelSelector,
-};
+use k8s_openapi::api::scheduling::v1::PriorityClass;
 
 use super::dependencies;
 use crate::{
@@ -98,9 +96,7 @@ pub(super) fn class_changed(this: &Propagation, change: &Change<PriorityClass>) 
 
 pub(super) fn wake_selected(this: &Propagation, policy: &Policy, priority: Priority) {
     for selector in &policy.spec.resource_selectors {
-        let (home, labels) =
-            (policy.metadata.namespace.as_deref(), selector.label_selector.as_ref());
-        this.wake(selected(this, home, selector, labels), priority);
+        this.wake(selected(this, policy.metadata.namespace.as_deref(), selector), priority);
     }
 }
 
@@ -109,8 +105,8 @@ pub(super) fn selected(
     this: &Propagation,
     home: Option<&str>,
     selector: &ResourceSelector,
-    labels: Option<&LabelSelector>,
 ) -> Vec<TemplateKey> {
+    let labels = selector.label_selector.as_ref();
     let kind = GroupKind::new(&selector.api_version, &selector.kind);
     this.caches.templates.select(&kind, confinement(home, selector), name_in(selector), labels)
 }

@@ -58,6 +58,8 @@ impl Default for Flags {
 pub struct Fleet {
     /// They take effect at the next [restart](Self::restart).
     pub flags: Flags,
+    /// How many passes the hub has begun, in all its lives.
+    pub passes: usize,
     pub(crate) hub: Process,
     pub(crate) members: Vec<Member>,
     pub(crate) now: Timestamp,
@@ -87,6 +89,7 @@ impl Fleet {
         let mut storage = Storage::default();
         (storage.name, storage.now) = (format!("hub {seed}"), START);
         let mut fleet = Self {
+            passes: 0,
             hub: Process::start(storage, &flags, &saboteur, events.clone()),
             members: Vec::new(),
             now: START,

@@ -79,6 +79,7 @@ impl Fleet {
         if self.hub.passes.len() < WORKERS
             && let Some(pass) = self.hub.leader.next_pass()
         {
+            self.passes += 1;
             self.hub.passes.push(pass);
             self.resume(self.hub.passes.len() - 1);
             return Ok(true);

@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod bypasses;
+mod costs;
 mod dependencies;
 mod fences;
 mod hand_deletions;
