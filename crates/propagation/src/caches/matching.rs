@@ -70,7 +70,7 @@ fn alternatives(selector: Option<&LabelSelector>) -> Vec<Labels> {
     let expressions = selector.into_iter().flat_map(|it| it.match_expressions.iter().flatten());
     for expression in expressions.filter(|it| it.operator == "In") {
         let (key, values) =
-            (&expression.key, BTreeSet::from_iter(expression.values.iter().flatten()));
+            (&expression.key, expression.values.iter().flatten().collect::<BTreeSet<_>>());
         let fits = sets.len() == 1 || sets.len() * values.len() <= MOST_ALTERNATIVES;
         if fits && !values.is_empty() && sets.iter().all(|set| !set.contains_key(key)) {
             let with = |set: &Labels, value: &String| {
@@ -111,7 +111,7 @@ pub(crate) fn templates_for(
             let each = alternatives(selector).into_iter().flat_map(|labels| {
                 cache.keys_under_all(
                     &TEMPLATES_BY_LABEL,
-                    &Vec::from_iter(texts(&labels)),
+                    &texts(&labels).collect::<Vec<_>>(),
                     namespace,
                 )
             });

@@ -118,8 +118,8 @@ pub(super) fn obstacle(inquiry: &Inquiry, source: &Source) -> Option<Unreachable
 
 /// A warning for each member, which may be several sources in a row.
 pub(super) fn left_out(causes: &[impl Display]) -> Vec<String> {
-    let mut warnings =
-        Vec::from_iter(causes.iter().map(|it| format!("a cluster is left out: {it}")));
+    let mut warnings: Vec<_> =
+        causes.iter().map(|it| format!("a cluster is left out: {it}")).collect();
     warnings.dedup();
     warnings
 }

@@ -55,8 +55,8 @@ pub(super) async fn serve(inquiry: Arc<Inquiry>, call: &Call) -> Result<Response
         return Err(Error::Invalid(message.to_owned()));
     }
     let (clusters, sources) = (extent(&inquiry).await?, inquiry.sources().await?);
-    let warnings =
-        left_out(&Vec::from_iter(sources.iter().filter_map(|it| obstacle(&inquiry, it))));
+    let obstacles: Vec<_> = sources.iter().filter_map(|it| obstacle(&inquiry, it)).collect();
+    let warnings = left_out(&obstacles);
     let version = parameter(call, "resourceVersion").filter(|it| it != "0");
     let (is_from_list, cursor) =
         version.map_or(Ok((true, Cursor::default())), |it| start(&it, &sources))?;

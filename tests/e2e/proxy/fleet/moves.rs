@@ -21,7 +21,7 @@ fn a_tenant_follows_a_copy_into_another_namespace() {
         "spec": {"resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}],
             "overrideRules": [{"targetCluster": {"clusterNames": ["member2"]}, "overriders": away}]}})]);
     let places = |names: Vec<String>| {
-        let mut places = Vec::from_iter(names.iter().map(|it| it.split_once('@').unwrap().1));
+        let mut places: Vec<_> = names.iter().map(|it| it.split_once('@').unwrap().1).collect();
         places.sort_unstable();
         places.join(" ")
     };
