@@ -88,6 +88,19 @@ impl Endpoint {
         self.read_pages(selection, Builder::list).await
     }
 
+    /// Likewise, from the server's cache, which may lag. Unless it has a recent etcd, the server otherwise
+    /// reads and decodes the whole namespace to select a few.
+    pub async fn select_cached<T: DeserializeOwned>(
+        &self,
+        selection: Selection,
+    ) -> Result<Vec<T>, RequestError> {
+        // With a limit, kube would leave the version out.
+        let whole = |api: &Builder, parameters: &ListParams| {
+            api.list(&ListParams { limit: None, ..parameters.clone() }.match_any())
+        };
+        self.read_pages(selection, whole).await
+    }
+
     /// Like [`list_labelled`](Self::list_labelled), but the server sends only their metadata.
     pub async fn list_metadata(
         &self,

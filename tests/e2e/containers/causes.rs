@@ -9,7 +9,7 @@ use crate::dashboard::Dashboard;
 use crate::harness::{
     Cluster, assert_contains,
     browser::Browser,
-    containers::{IDLE, Rig, container},
+    containers::{GREEDY, IDLE, Rig, container},
     eventually, flotilla,
     objects::{config_map, deployment, on, policy, with},
     succeeds,
@@ -53,7 +53,7 @@ fn cases() -> Vec<(Value, &'static str, &'static str)> {
     let blurt = "echo $P > /dev/termination-log; exit 3";
     let greedy = |name| {
         let limit = json!({"resources": {"limits": {"memory": "32Mi"}}});
-        running(name, "exec dd if=/dev/zero of=/dev/null bs=100M count=1", limit, none())
+        running(name, GREEDY, limit, none())
     };
     let mounting = |name, volume: Value| {
         let mounts = json!({"volumeMounts": [{"name": "v", "mountPath": "/v"}]});

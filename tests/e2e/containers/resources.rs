@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{
     assert_contains,
-    containers::{IDLE, Rig, container, is_cgroup_v2, pod},
+    containers::{GREEDY, IDLE, Rig, container, is_cgroup_v2, pod},
     eventually,
     objects::{condition, with},
 };
@@ -124,11 +124,7 @@ fn cgroup_values_equal_the_kubelet_s() {
 #[ignore = "needs root and containerd"]
 fn a_pod_over_its_memory_limit_ends_oom_killed() {
     let rig = Rig::share();
-    let app = container(
-        "app",
-        "exec dd if=/dev/zero of=/dev/null bs=100M count=1",
-        json!({"resources": {"limits": {"memory": "32Mi"}}}),
-    );
+    let app = container("app", GREEDY, json!({"resources": {"limits": {"memory": "32Mi"}}}));
     rig.create(&pod("greedy", &app, json!({"restartPolicy": "Never"})));
     rig.expect_failure("greedy");
     let end = rig.container("greedy", "/state/terminated");

@@ -24,6 +24,10 @@ use super::{
 pub const IMPORTED_IMAGE: &str = "localhost/imported:1";
 /// Runs until it is told to stop.
 pub const IDLE: &str = "trap exit TERM; sleep 99999 & wait";
+/// Takes 100 MB, and ends as that does. It pauses on either side, since containerd hears of a kill
+/// for memory apart from the exit, and misses it in a container that is gone at once.
+pub const GREEDY: &str =
+    "sleep 1; dd if=/dev/zero of=/dev/null bs=100M count=1; code=$?; sleep 1; exit $code";
 
 const DOCKER_ARCHIVE: &str = r#"set -e; cd "$1"; mkdir -p image/bin
 cp "$(command -v busybox)" image/bin/sh; tar -C image -cf layer.tar bin

@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use super::{
     Signs,
-    signs::{digest, has_ended, is_kind},
+    signs::{digest, has_ended, is_unobserved},
 };
 
 /// Between looks while nothing changes. Most signs of an ordinary start are gone before the first.
 const LOOKS: Backoff = Backoff { first: Duration::from_secs(2), limit: Duration::from_secs(30) };
 /// Pods wait a moment for room, a volume, an account or a ConfigMap in many an ordinary start.
-const GRACE: Duration = Duration::from_secs(4);
+const GRACE: Duration = Duration::from_secs(3);
 /// A container that keeps crashing also runs for a while, and is not mended for that.
 const RESPITE: Duration = Duration::from_secs(30);
 /// Between reports of what is still much the same fault.
@@ -48,13 +48,11 @@ impl Case {
         self.reported.as_ref()
     }
 
-    /// Takes in the copy. A new pod template starts afresh. Gives whether its status can be judged.
-    pub(crate) fn follow(&mut self, copy: &Value, now: Instant) -> bool {
+    /// Takes in the copy. A new pod template starts afresh.
+    pub(crate) fn follow(&mut self, copy: &Value, now: Instant) {
         if self.template != template_of(copy) {
             *self = Self::new(copy, None, now);
         }
-        !is_kind(copy, "apps/v1", "Deployment")
-            || copy["status"]["observedGeneration"] == copy["metadata"]["generation"]
     }
 
     /// Takes in the signs, and gives whether to look into them now.
@@ -66,7 +64,7 @@ impl Case {
         self.next_look.is_some_and(|at| at <= now)
     }
 
-    /// The member did not answer, so the report stands.
+    /// The member did not tell enough, so the report stands.
     pub(crate) fn note_failed_look(&mut self, now: Instant) {
         self.next_look = Some(now + LOOKS.delay(self.looks));
         self.looks = self.looks.saturating_add(1);
@@ -107,7 +105,8 @@ impl Case {
         let since = alike.map_or(now, |(_, since)| *since);
         self.found = Some((found.clone(), since));
         // The pods of a run that has failed are deleted sooner or later, and their fault stands.
-        if found == self.reported || (has_ended(copy) && found.is_none() && self.is_lull(None)) {
+        let is_over = has_ended(copy) && self.is_lull(None);
+        if found == self.reported || (found.is_none() && (is_over || is_unobserved(copy))) {
             return;
         }
         let kinds = kind_of(self.reported.as_ref()).zip(kind_of(found.as_ref()));

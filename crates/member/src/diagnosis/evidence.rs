@@ -85,6 +85,13 @@ impl Evidence {
         leading(&tally, reported).or(deadline)
     }
 
+    /// Whether a Deployment's new ReplicaSet is yet to be seen, so that another look is needed.
+    pub(crate) fn is_behind(&self, signs: &Signs<'_>) -> bool {
+        signs.is_deployment()
+            && self.newest_replica_set(signs.copy).is_null()
+            && signs.missed_deadline().is_none()
+    }
+
     /// Null if the controller has yet to make it. A paused Deployment goes on with its latest.
     fn newest_replica_set(&self, copy: &Value) -> Value {
         let Ok(deployment) = Deployment::deserialize(copy) else {

@@ -58,9 +58,15 @@ impl<'a> Signs<'a> {
         let (spec, status) = (&self.copy["spec"], &self.copy["status"]);
         let count = |value: &Value| value.as_i64().unwrap_or_default();
         if is_kind(self.copy, "apps/v1", "StatefulSet") {
-            count(&status["replicas"]) < count(&spec["replicas"])
+            // In order, it creates none while it waits for one.
+            let is_waiting = spec["podManagementPolicy"] != "Parallel"
+                && count(&status["availableReplicas"]) < count(&status["replicas"]);
+            count(&status["replicas"]) < count(&spec["replicas"]) && !is_waiting
         } else if is_kind(self.copy, "apps/v1", "DaemonSet") {
-            count(&status["updatedNumberScheduled"]) < count(&status["desiredNumberScheduled"])
+            let wanted = count(&status["desiredNumberScheduled"]);
+            let is_due_to_surge = count(&status["updatedNumberScheduled"]) < wanted
+                && count(&status["numberAvailable"]) == wanted;
+            count(&status["currentNumberScheduled"]) < wanted || is_due_to_surge
         } else {
             self.is_job() && !has_ended(self.copy) && count(&status["active"]) == 0
         }
@@ -103,7 +109,8 @@ impl<'a> Signs<'a> {
     pub(super) fn missed_deadline(&self) -> Option<Cause> {
         let (copy, spec) = (self.copy, &self.copy["spec"]);
         let has = |type_, status, reason: &str| {
-            condition(copy, type_, status).is_some_and(|it| it["reason"] == reason)
+            !is_unobserved(copy)
+                && condition(copy, type_, status).is_some_and(|it| it["reason"] == reason)
         };
         let detail = if self.is_deployment()
             && has("Progressing", "False", "ProgressDeadlineExceeded")
@@ -131,6 +138,12 @@ pub(super) fn has_ended(copy: &Value) -> bool {
     (is_kind(copy, "batch/v1", "Job") && FAILURES.iter().chain(&["Complete"]).any(has))
         || (is_kind(copy, "v1", "Pod")
             && matches!(copy["status"]["phase"].as_str(), Some("Failed" | "Succeeded")))
+}
+
+/// Whether it is a Deployment whose status is still that of an earlier spec.
+pub(super) fn is_unobserved(copy: &Value) -> bool {
+    is_kind(copy, "apps/v1", "Deployment")
+        && copy["status"]["observedGeneration"] != copy["metadata"]["generation"]
 }
 
 pub(super) fn condition<'a>(object: &'a Value, type_: &str, status: &str) -> Option<&'a Value> {

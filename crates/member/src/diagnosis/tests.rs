@@ -214,6 +214,38 @@ fn only_a_deployments_new_replica_set_counts_and_its_deadline_comes_last() {
 }
 
 #[test]
+fn an_ordinary_start_or_update_costs_no_request() {
+    let one_by_one = json!({"status": {"replicas": 2, "availableReplicas": 1}});
+    let updating = json!({"status": {"desiredNumberScheduled": 3, "currentNumberScheduled": 3,
+        "updatedNumberScheduled": 1, "numberAvailable": 2}});
+    let starting = [waiting("w", "ContainerCreating", &json!({}))];
+    for (kind, patch) in [
+        ("StatefulSet", one_by_one),
+        ("DaemonSet", updating),
+        ("Deployment", json!({})),
+        ("Job", json!({})),
+    ] {
+        assert!(signs(&workload(kind, &patch), &starting).is_none(), "{kind}");
+    }
+}
+
+#[test]
+fn a_deadline_outlasts_scaling_and_is_not_blamed_on_a_new_template() {
+    let late =
+        json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
+    let late = workload("Deployment", &json!({"status": {"conditions": [late]}}));
+    let edited = |second| match second {
+        0..10 => late.clone(),
+        10..20 => with(late.clone(), &json!({"metadata": {"generation": 2}})),
+        _ => {
+            with(late.clone(), &json!({"metadata": {"generation": 3}, "spec": {"template": null}}))
+        }
+    };
+    let changes = reports(edited, None, 60, |_| Vec::new());
+    assert_eq!(changes, [(2, Some((CauseKind::DeadlineExceeded, 0))), (20, None)]);
+}
+
+#[test]
 fn a_refusal_in_an_event_counts_until_a_pod_is_created() {
     let event = |reason: &str, second: u8| {
         decode(json!({"reason": reason, "lastTimestamp": format!("2026-01-01T00:00:0{second}Z"),
@@ -295,7 +327,8 @@ fn reports(
         let (now, before) = (start + Duration::from_secs(second), case.reported().cloned());
         let (copy, pods) = (copy_at(second), pods_at(second));
         let is_news = second == 0 || (&copy, &pods) != (&copy_at(second - 1), &pods_at(second - 1));
-        if (is_news || case.pause(now) == Some(Duration::ZERO)) && case.follow(&copy, now) {
+        if is_news || case.pause(now) == Some(Duration::ZERO) {
+            case.follow(&copy, now);
             match signs(&copy, &pods) {
                 None => case.note_calm(&copy, false, now),
                 Some(signs) if case.is_look_due(&signs, now) => {
@@ -324,10 +357,10 @@ fn steady(_: u64) -> Value {
 fn a_short_wait_is_never_reported_and_a_long_one_clears_at_once() {
     let until =
         |end| move |second| Vec::from_iter((second < end).then(|| unscheduled("full", &json!([]))));
-    assert_eq!(reports(steady, None, 60, until(6)), []);
+    assert_eq!(reports(steady, None, 60, until(5)), []);
     assert_eq!(
         reports(steady, None, 60, until(20)),
-        [(6, Some((CauseKind::Unschedulable, 1))), (20, None)]
+        [(5, Some((CauseKind::Unschedulable, 1))), (20, None)]
     );
 }
 

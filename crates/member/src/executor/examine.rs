@@ -96,8 +96,8 @@ impl Examiner {
 
         let now = Instant::now();
         let case = open.get_or_insert_with(|| Box::new(Case::new(copy, stored, now)));
-        let can_judge = case.follow(copy, now) && (is_healthy || self.pods.0.is_synced());
-        if !can_judge {
+        case.follow(copy, now);
+        if !is_healthy && !self.pods.0.is_synced() {
             return (case.reported().cloned(), Next::Idle);
         }
         match (!is_healthy).then(|| Signs::of(copy, self.pods.patients_of(*workload))).flatten() {
@@ -128,12 +128,14 @@ impl Examiner {
     }
 
     async fn look(&self, copy: &Value, signs: &Signs<'_>, case: &mut Case) {
+        let began = Instant::now();
         let read = tokio::time::timeout(LONGEST_LOOK, Box::pin(self.read(copy, signs))).await;
         match read.unwrap_or(Err(RequestError::TimedOut(LONGEST_LOOK))) {
+            Ok(evidence) if evidence.is_behind(signs) => case.note_failed_look(began),
             Ok(evidence) => {
                 let reported = case.reported().map(|cause| cause.kind);
                 let found = evidence.cause(signs, reported, Timestamp::now());
-                case.note_look(signs, found, Instant::now());
+                case.note_look(signs, found, began);
             }
             Err(error) => {
                 let (object, why) = (ObjectKey::of_json(copy), with_causes(&error));
@@ -149,7 +151,8 @@ impl Examiner {
         let own = Selection { namespace: namespace.clone(), labels: labels_of(copy), fields: None };
         let mut evidence = Evidence::default();
         if signs.is_deployment() {
-            evidence.replica_sets = Endpoint::of::<ReplicaSet>(client).select(own.clone()).await?;
+            evidence.replica_sets =
+                Endpoint::of::<ReplicaSet>(client).select_cached(own.clone()).await?;
         }
         if signs.has_failed_pods() {
             evidence.pods = Endpoint::of::<Pod>(client).select(own.clone()).await?;

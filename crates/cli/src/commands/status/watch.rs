@@ -1,6 +1,6 @@
 //! `flotilla status --watch`: the report again whenever it changes.
 
-use std::{sync::Arc, time::Duration};
+use std::{io::Write, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use flotilla_api::{
@@ -13,14 +13,14 @@ use tokio::{sync::Notify, task::JoinSet, time::sleep};
 use super::{clusters_for, layout::render, sources::Sources};
 use crate::{output::say, page::Output};
 
-/// Changes are gathered for this long, so that a burst of them prints one report.
-const GATHER: Duration = Duration::from_secs(1);
+/// Between reports, so that a burst of changes prints few.
+const PAUSE: Duration = Duration::from_secs(1);
 /// Between reads of what cannot be watched.
 const REFRESH: Duration = Duration::from_secs(5);
 /// Finding the unclaimed objects takes a list of every kind, so only one refresh in this many does.
 const REFRESHES_PER_SEARCH: u32 = 12;
 
-/// Runs until it is interrupted.
+/// Runs until it is interrupted, or nobody reads what it prints.
 pub async fn run(mut sources: Sources<'_>, output: Output) -> Result<()> {
     let (hub, namespace) = (sources.hub, sources.namespace);
     let clusters = Store::<Cluster>::of::<Cluster>(hub);
@@ -52,9 +52,13 @@ pub async fn run(mut sources: Sources<'_>, output: Output) -> Result<()> {
         if text != shown {
             let now = jiff::Zoned::now().strftime("%T").to_string();
             output.begin_document();
-            output.print_or(&report, || say(format_args!("--- {now}\n{text}\n")))?;
+            output.print_or(&report, || say(format_args!("--- {now}\n{text}")))?;
+            if writeln!(std::io::stdout()).is_err() {
+                return Ok(());
+            }
             shown = text;
         }
+        sleep(PAUSE).await;
         tokio::select! {
             biased;
             _ = timer.tick() => {
@@ -64,7 +68,7 @@ pub async fn run(mut sources: Sources<'_>, output: Output) -> Result<()> {
                     sources.stale = Some(format!("All this may be out of date: {error:#}."));
                 }
             }
-            () = changed.notified() => sleep(GATHER).await,
+            () = changed.notified() => {}
         }
         if bindings.iter().all(|store| store.is_synced()) {
             sources.bindings = bindings.iter().flat_map(|store| store.list(None)).collect();
