@@ -74,6 +74,10 @@ impl Tally {
     fn replace(&mut self, old: Option<&Binding>, new: Option<&Binding>) {
         for (binding, step) in old.zip(Some(-1)).into_iter().chain(new.zip(Some(1))) {
             let mut kinds: Vec<_> = binding.problems().iter().map(|it| it.kind).dedup().collect();
+            // The pods of a run that has ended are history, and should page nobody.
+            if kinds.contains(&ProblemKind::Failed) {
+                kinds.retain(|kind| !matches!(kind, ProblemKind::Pods(_)));
+            }
             // Nothing has been seen to be well yet.
             kinds.extend(binding.status.is_none().then_some(ProblemKind::Pending));
             *self.states.entry(kinds.first().map(|it| it.severity())).or_default() += step;
@@ -90,6 +94,7 @@ fn name(state: State) -> String {
 
 #[cfg(test)]
 mod tests {
+    use flotilla_api::keys;
     use serde_json::{Value, json};
 
     use super::*;
@@ -128,7 +133,13 @@ mod tests {
             shown(Some(&new), Some(&troubled)),
             "_problems{problem=NotApplied,state=failing} 1 _problems{problem=Unhealthy,state=waiting} 1 s{state=failing} 1"
         );
-        assert_eq!(shown(Some(&troubled), Some(&well)), "s{state=well} 1");
+        let condition = |type_, reason, message| json!({"type": type_, "status": "False", "reason": reason, "message": message, "lastTransitionTime": "2025-01-01T00:00:00Z"});
+        let killed = condition(keys::RUNNING_CONDITION, "OutOfMemory", "OutOfMemory on a (1 pod): It ran out");
+        let ended = condition(keys::SUCCESSFUL_CONDITION, "Failed", "The Job failed on a");
+        let (running, ended) = (binding(&json!({"conditions": [killed]})), binding(&json!({"conditions": [killed, ended]})));
+        assert_eq!(shown(Some(&troubled), Some(&running)), "_problems{problem=OutOfMemory,state=failing} 1 s{state=failing} 1");
+        assert_eq!(shown(Some(&running), Some(&ended)), "_problems{problem=Failed,state=failing} 1 s{state=failing} 1");
+        assert_eq!(shown(Some(&ended), Some(&well)), "s{state=well} 1");
         assert_eq!(shown(Some(&well), None), "");
         assert!(metrics.encode().contains("flotilla_workloads{state=\"failing\"} 0"));
         workloads.show(false);
