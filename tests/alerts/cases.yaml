@@ -53,15 +53,15 @@ tests:
     interval: 1m
     input_series:
       - {series: 'flotilla_caches_synced{job="hub", pod="a"}', values: 1x90}
-      - {series: 'flotilla_workload_problems{job="hub", pod="a", problem="CrashLoop"}', values: 1x5 stale}
-      - {series: 'flotilla_workload_problems{job="hub", pod="b", problem="CrashLoop"}', values: _x7 1x7 0x9}
+      - {series: 'flotilla_workload_problems{job="hub", pod="a", problem="ImagePull"}', values: 1x5 stale}
+      - {series: 'flotilla_workload_problems{job="hub", pod="b", problem="ImagePull"}', values: _x7 1x7 0x9}
     promql_expr_test:
       - expr: *firing
         eval_time: 9m
         exp_samples: []
       - expr: *firing
         eval_time: 11m
-        exp_samples: [{labels: '{alertname="FlotillaPodsNotRunning", problem="CrashLoop"}', value: 1}]
+        exp_samples: [{labels: '{alertname="FlotillaPodsNotRunning", problem="ImagePull"}', value: 1}]
       - expr: *firing
         eval_time: 18m
         exp_samples: []
@@ -112,3 +112,15 @@ tests:
       - expr: *firing
         eval_time: 60m
         exp_samples: [{labels: '{alertname="FlotillaDeliveriesSlow"}', value: 1}]
+  - name: a container that runs for a while between crashes pages too
+    interval: 1m
+    input_series:
+      - {series: 'flotilla_caches_synced{job="hub", pod="a"}', values: 1x90}
+      - {series: 'flotilla_workload_problems{job="hub", pod="a", problem="CrashLoop"}', values: 1 0 0 1 0 0 1 0 0 1 0 0 1 0x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 11m
+        exp_samples: [{labels: '{alertname="FlotillaPodsNotRunning", problem="CrashLoop"}', value: 1}]
+      - expr: *firing
+        eval_time: 19m
+        exp_samples: []

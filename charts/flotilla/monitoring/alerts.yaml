@@ -19,8 +19,10 @@ groups:
           summary: "The cluster {{ $labels.cluster }} is not Ready"
           description: "Run `flotilla status -A --cluster {{ $labels.cluster }}` for the cause and the workloads that are on it."
           runbook_url: docs/troubleshooting.md#a-cluster-is-down
+      # A container that keeps crashing may run for minutes in between.
       - alert: FlotillaPodsNotRunning
         expr: max by (namespace, job, problem) (last_over_time(flotilla_workload_problems{job=~".+", problem=~"CreateRefused|UnboundClaim|Unschedulable|MissingConfig|ImagePull|StartFailed|OutOfMemory|CrashLoop|DeadlineExceeded"}[2m])) > 0
+          or max by (namespace, job, problem) (max_over_time(flotilla_workload_problems{job=~".+", problem=~"OutOfMemory|CrashLoop"}[5m])) > 0
         for: 10m
         labels: {severity: critical}
         annotations:

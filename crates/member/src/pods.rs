@@ -13,7 +13,9 @@ use crate::{diagnosis::Patient, monitor::Demand};
 /// The pods that have a symptom, by their workload.
 const PATIENTS: Index<PodRecord> = Index {
     name: "patients",
-    values: |pod| pod.patient.iter().map(|_| pod.demand.owner.to_string()).collect(),
+    values: |pod| {
+        pod.patient.iter().flat_map(|_| pod.workloads()).map(|it| it.to_string()).collect()
+    },
 };
 
 /// A member's pods. Its [`Monitor`](crate::Monitor) keeps them current, and its executor reads them too.
@@ -26,6 +28,13 @@ pub struct Pods(pub(crate) Store<PodRecord>);
 pub(crate) struct PodRecord {
     pub(crate) demand: Arc<Demand>,
     pub(crate) patient: Option<Arc<Patient>>,
+}
+
+impl PodRecord {
+    /// Those whose cause its symptom may be.
+    pub(crate) fn workloads(&self) -> impl Iterator<Item = WorkloadId> + use<> {
+        [self.demand.owner].into_iter().chain(self.patient.as_ref().and_then(|it| it.schedule))
+    }
 }
 
 impl From<Pod> for PodRecord {

@@ -112,8 +112,10 @@ fn long_names_and_a_hundred_clusters_fit_a_desk_and_a_phone() {
     for index in 3..100 {
         add_cluster(&hub, index, index != 77);
     }
-    let outage =
-        format!("{}: not Ready since {OUTAGE_BEGAN}, so its figures are older", cluster_name(77));
+    let outage = format!(
+        "{}: not Ready since {OUTAGE_BEGAN}, so what it last reported may be out of date",
+        cluster_name(77)
+    );
     let pull = format!(
         "ImagePull on {} (2 pods): The image registry.example.com/{STEM}:1 cannot be pulled",
         cluster_name(93)

@@ -12,7 +12,7 @@ use futures::{AsyncBufRead, AsyncBufReadExt};
 use kube::api::LogParams;
 
 use crate::{
-    container::{Container, ContainerName},
+    container::{Container, ContainerName, Purpose},
     duration,
 };
 
@@ -54,7 +54,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         let logs = fleet.request_stream(pods.logs(&pod, &parameters)?);
         copy(logs.await.map_err(RequestError::from)?).await
     };
-    arguments.container.with(false, print).await
+    let purpose = if arguments.previous { Purpose::PreviousLogs } else { Purpose::Logs };
+    arguments.container.with(purpose, print).await
 }
 
 /// Prints bytes as they come, until they end or nobody is reading.

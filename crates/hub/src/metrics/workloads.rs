@@ -134,11 +134,24 @@ mod tests {
             "_problems{problem=NotApplied,state=failing} 1 _problems{problem=Unhealthy,state=waiting} 1 s{state=failing} 1"
         );
         let condition = |type_, reason, message| json!({"type": type_, "status": "False", "reason": reason, "message": message, "lastTransitionTime": "2025-01-01T00:00:00Z"});
-        let killed = condition(keys::RUNNING_CONDITION, "OutOfMemory", "OutOfMemory on a (1 pod): It ran out");
+        let killed = condition(
+            keys::RUNNING_CONDITION,
+            "OutOfMemory",
+            "OutOfMemory on a (1 pod): It ran out",
+        );
         let ended = condition(keys::SUCCESSFUL_CONDITION, "Failed", "The Job failed on a");
-        let (running, ended) = (binding(&json!({"conditions": [killed]})), binding(&json!({"conditions": [killed, ended]})));
-        assert_eq!(shown(Some(&troubled), Some(&running)), "_problems{problem=OutOfMemory,state=failing} 1 s{state=failing} 1");
-        assert_eq!(shown(Some(&running), Some(&ended)), "_problems{problem=Failed,state=failing} 1 s{state=failing} 1");
+        let (running, ended) = (
+            binding(&json!({"conditions": [killed]})),
+            binding(&json!({"conditions": [killed, ended]})),
+        );
+        assert_eq!(
+            shown(Some(&troubled), Some(&running)),
+            "_problems{problem=OutOfMemory,state=failing} 1 s{state=failing} 1"
+        );
+        assert_eq!(
+            shown(Some(&running), Some(&ended)),
+            "_problems{problem=Failed,state=failing} 1 s{state=failing} 1"
+        );
         assert_eq!(shown(Some(&ended), Some(&well)), "s{state=well} 1");
         assert_eq!(shown(Some(&well), None), "");
         assert!(metrics.encode().contains("flotilla_workloads{state=\"failing\"} 0"));

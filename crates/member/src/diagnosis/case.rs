@@ -158,5 +158,10 @@ fn often_passes(kind: CauseKind) -> bool {
 
 fn template_of(copy: &Value) -> u64 {
     let spec = &copy["spec"];
-    digest(&(&copy["metadata"]["uid"], &spec["template"], &spec["containers"]))
+    digest(&(
+        &copy["metadata"]["uid"],
+        &spec["template"],
+        &spec["jobTemplate"],
+        &spec["containers"],
+    ))
 }

@@ -5,6 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use flotilla_api::{
     Metadata,
     cause::{Cause, CauseKind},
+    keys,
 };
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 use super::{
     Patient, Signs, Source, SourceKind, Symptom, refusal,
+    schedule::active_runs,
     signs::{condition, has_ended, is_kind},
 };
 
@@ -69,20 +71,27 @@ impl Evidence {
         let maker = newest.as_ref().unwrap_or(copy);
         let is_own = |patient: &&Patient| {
             is_kind(copy, "v1", "Pod")
-                || patient.controller.as_ref().is_some_and(|uid| maker["metadata"]["uid"] == **uid)
+                || patient.controller.as_ref().is_some_and(|uid| {
+                    maker["metadata"]["uid"] == **uid || active_runs(copy).any(|it| it == uid)
+                })
         };
         let failed = self.failed_pods(copy);
         let patients = signs.patients.iter().map(|patient| &**patient).chain(&failed);
 
         let mut tally = Tally::new();
-        for (kind, detail) in patients.filter(is_own).filter_map(|it| self.explain(it, now)) {
-            *tally.entry(kind).or_default().entry(detail).or_default() += 1;
+        for patient in patients.filter(is_own) {
+            if let Some((kind, mut detail)) = self.explain(patient, now) {
+                detail.extend(circumstance(copy, patient, kind));
+                *tally.entry(kind).or_default().entry(detail).or_default() += 1;
+            }
         }
         if let Some(message) = self.refusal(maker) {
             let counted = BTreeMap::from([(refusal::gist(message), missing_pods(maker))]);
             tally.insert(CauseKind::CreateRefused, counted);
         }
-        leading(&tally, reported).or(deadline)
+        // What a Job's pods said before they were deleted tells more.
+        let is_explained = signs.is_job() && reported.is_some();
+        leading(&tally, reported).or(deadline).or(signs.failed_run().filter(|_| !is_explained))
     }
 
     /// Whether a Deployment's new ReplicaSet is yet to be seen, so that another look is needed.
@@ -165,6 +174,22 @@ impl Evidence {
             keys.iter().find(|it| !data.contains_key(*it) && !binary_data.contains_key(*it))?;
         Some(format!("the {kind} {name} has no key {key}"))
     }
+}
+
+/// Why the usual remedy would not help.
+fn circumstance(copy: &Value, patient: &Patient, kind: CauseKind) -> Option<String> {
+    let latest = copy["status"]["updateRevision"].as_str();
+    if latest.zip(patient.revision.as_deref()).is_some_and(|(latest, own)| latest != own) {
+        return Some(
+            "; the pod is of an earlier revision, and may stay until you delete it".to_owned(),
+        );
+    }
+    let (metadata, home) = (&copy["metadata"], keys::RESOURCE_BINDING_NAMESPACE_ANNOTATION);
+    let (namespace, home) =
+        metadata["namespace"].as_str().zip(metadata["annotations"][home].as_str())?;
+    (namespace != home && kind == CauseKind::MissingConfig).then(|| {
+        format!("; an override has moved this copy to the namespace {namespace}, so it must move that too")
+    })
 }
 
 fn is_bound(claim: &PersistentVolumeClaim) -> bool {

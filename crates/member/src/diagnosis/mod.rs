@@ -9,6 +9,7 @@
 mod case;
 mod evidence;
 mod refusal;
+mod schedule;
 mod signs;
 mod symptom;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod tests;
 pub(crate) use self::{
     case::Case,
     evidence::Evidence,
+    schedule::has_doubtful_run,
     signs::Signs,
     symptom::{Patient, Source, SourceKind, Symptom},
 };

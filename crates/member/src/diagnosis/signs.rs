@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Patient, SourceKind, Symptom};
+use super::{Patient, SourceKind, Symptom, schedule};
 
 /// One look reads this many ConfigMaps and Secrets at most, and as many claims.
 const MOST_LOOKUPS: usize = 16;
@@ -34,7 +34,8 @@ impl<'a> Signs<'a> {
             || condition(copy, "ReplicaFailure", "True").is_some()
             || signs.lacks_pods()
             || signs.has_failed_pods()
-            || signs.missed_deadline().is_some();
+            || signs.missed_deadline().is_some()
+            || signs.failed_run().is_some();
         is_suspicious.then_some(signs)
     }
 
@@ -104,6 +105,18 @@ impl<'a> Signs<'a> {
 
     pub(super) fn is_job(&self) -> bool {
         is_kind(self.copy, "batch/v1", "Job")
+    }
+
+    /// What is known of a run that has failed, without its pods.
+    pub(super) fn failed_run(&self) -> Option<Cause> {
+        let failure = condition(self.copy, "Failed", "True").filter(|_| self.is_job());
+        if failure.is_some_and(|it| it["reason"] == "BackoffLimitExceeded") {
+            let limit = &self.copy["spec"]["backoffLimit"];
+            let detail =
+                format!("its pods failed more often than its backoffLimit of {limit} allows");
+            return Some(Cause::new(CauseKind::PodFailed, 0, &detail));
+        }
+        schedule::failed_run(self.copy)
     }
 
     pub(super) fn missed_deadline(&self) -> Option<Cause> {

@@ -1,10 +1,12 @@
 //! What one pod's status says is wrong with it.
 
-use flotilla_api::{Metadata, cause::CauseKind};
+use flotilla_api::{Metadata, capacity::WorkloadId, cause::CauseKind};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{
     Container, ContainerStateTerminated, ContainerStatus, KeyToPath, Pod, PodSpec, PodStatus,
 };
+
+use super::schedule;
 
 /// A kubelet forgets a container's crashes once it has run for this long.
 const LONG_RUN: SignedDuration = SignedDuration::from_mins(10);
@@ -18,6 +20,10 @@ const WORDS_FOR_MISSING: [&str; 4] = ["not found", "find key", "does not exist",
 pub(crate) struct Patient {
     /// The UID of its controller.
     pub(crate) controller: Option<String>,
+    /// The CronJob whose run it may be.
+    pub(crate) schedule: Option<WorkloadId>,
+    /// The revision of its StatefulSet.
+    pub(super) revision: Option<String>,
     pub(crate) symptom: Symptom,
 }
 
@@ -58,7 +64,13 @@ impl Patient {
         };
         let mut owners = pod.metadata.owner_references.iter().flatten();
         let controller = owners.find(|owner| owner.controller == Some(true));
-        Some(Self { controller: controller.map(|owner| owner.uid.clone()), symptom })
+        let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
+        Some(Self {
+            controller: controller.map(|owner| owner.uid.clone()),
+            schedule: controller.and_then(|owner| schedule::maker_of(owner, namespace)),
+            revision: pod.metadata.label("controller-revision-hash").map(str::to_owned),
+            symptom,
+        })
     }
 }
 

@@ -418,3 +418,61 @@ fn a_new_template_clears_a_crash_loop_at_once_and_scaling_does_not() {
     let changes = reports(edited, None, 60, |second| Vec::from_iter((second < 21).then(crashed)));
     assert_eq!(changes, [(2, Some((CauseKind::CrashLoop, 1))), (20, None)]);
 }
+
+#[test]
+fn a_cron_job_has_the_causes_of_its_latest_runs() {
+    let cron = |spec: Value, status: Value| {
+        let times = json!({"lastScheduleTime": "2026-01-01T00:02:00Z", "lastSuccessfulTime": "2026-01-01T00:01:05Z"});
+        json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"uid": "w"}, "spec": spec, "status": with(times, &status)})
+    };
+    let (none, plain) = (Evidence::default(), json!({}));
+    let running = cron(json!({}), json!({"active": [{"uid": "run"}]}));
+    assert!(has_doubtful_run(&running));
+    assert_eq!(diagnose(&running, &[unpulled("stranger")], &none), "");
+    assert!(diagnose(&running, &[unpulled("run")], &none).starts_with("ImagePull"));
+    let failed = diagnose(&cron(json!({}), json!({})), &[], &none);
+    assert!(failed.starts_with("PodFailed") && failed.contains("last run did not"), "{failed}");
+    for (spec, status) in [
+        (&plain, json!({"lastSuccessfulTime": "2026-01-01T00:02:00Z"})),
+        (&plain, json!({"lastSuccessfulTime": null, "lastScheduleTime": null})),
+        (&json!({"suspend": true}), json!({})),
+        (&json!({"jobTemplate": {"spec": {"ttlSecondsAfterFinished": 0}}}), json!({})),
+    ] {
+        assert!(!has_doubtful_run(&cron(spec.clone(), status)), "{spec}");
+    }
+}
+
+#[test]
+fn a_job_whose_pods_are_gone_still_says_why_it_failed() {
+    let failure = json!({"type": "Failed", "status": "True", "reason": "BackoffLimitExceeded"});
+    let job =
+        workload("Job", &json!({"spec": {"backoffLimit": 1}, "status": {"conditions": [failure]}}));
+    assert!(diagnose(&job, &[], &Evidence::default()).contains("backoffLimit of 1"));
+}
+
+#[test]
+fn a_cause_says_when_correcting_the_template_is_not_enough() {
+    let none = Evidence::default();
+    let set = workload("StatefulSet", &json!({"status": {"updateRevision": "db-2"}}));
+    let is_called_old = |revision: &str| {
+        let labels = json!({"metadata": {"labels": {"controller-revision-hash": revision}}});
+        diagnose(&set, &[with(unpulled("w"), &labels)], &none).contains("until you delete it")
+    };
+    assert_eq!([is_called_old("db-1"), is_called_old("db-2")], [true, false]);
+
+    let state =
+        json!({"waiting": {"reason": "CreateContainerConfigError", "message": "not found"}});
+    let lacking =
+        Evidence { sources: [((SourceKind::Secret, "login".to_owned()), None)].into(), ..none };
+    let is_called_moved = |home: &str| {
+        let marks =
+            json!({"metadata": {"annotations": {"resourcebinding.karmada.io/namespace": home}}});
+        let told = diagnose(
+            &workload("StatefulSet", &marks),
+            &[in_state("w", &state, &json!({}))],
+            &lacking,
+        );
+        told.contains("moved this copy to the namespace n,")
+    };
+    assert_eq!([is_called_moved("shop"), is_called_moved("n")], [true, false]);
+}

@@ -22,7 +22,8 @@ use serde_json::Value;
 
 use crate::{
     Pods,
-    diagnosis::{Case, Evidence, Signs, SourceKind},
+    diagnosis::{Case, Evidence, Signs, SourceKind, has_doubtful_run},
+    pods::PodRecord,
 };
 
 /// The Work's next edit waits for a look, so a slow one is given up.
@@ -63,7 +64,7 @@ impl Examiner {
             let [old, new] = [&change.old, &change.new].map(|it| it.as_ref()?.patient.as_ref());
             if old != new {
                 let work = |owner| watched.lock().get(&owner).cloned();
-                let works = change.states().filter_map(|pod| work(pod.demand.owner));
+                let works = change.states().flat_map(PodRecord::workloads).filter_map(work);
                 woken.add_all(works, Priority::Routine);
             }
         });
@@ -85,6 +86,7 @@ impl Examiner {
         is_healthy: bool,
         kept: &mut Option<Box<Examination>>,
     ) -> (Option<Cause>, Next) {
+        let is_healthy = is_healthy && !has_doubtful_run(copy);
         let stored = if kept.is_none() { Cause::of(work) } else { None };
         if is_healthy && kept.is_none() && stored.is_none() {
             return (None, Next::Idle);

@@ -31,7 +31,9 @@ impl Staleness {
         let cluster = cluster_of(work);
         if let Some(outage) = outage {
             let since = outage.last_transition_time.0;
-            let line = format!("{cluster}: not Ready since {since}, so its figures are older");
+            let line = format!(
+                "{cluster}: not Ready since {since}, so what it last reported may be out of date"
+            );
             return Some(Self { reason: keys::CLUSTER_NOT_READY_REASON, line });
         }
         let reported = &work.status.as_ref()?.conditions;

@@ -42,7 +42,9 @@ fn a_tenant_follows_a_copy_into_another_namespace() {
     assert_contains(&succeeds(&mut ours("get pods")), own);
     assert_contains(&succeeds(&mut ours(&format!("get pod {pod}"))), own);
     // Simulated pods have no logs, but the request reaches this one.
-    assert_contains(&fails(&mut ours(&format!("logs {own} -c absent"))), "absent is not valid");
+    for flags in ["-c absent", "-c absent --cluster member2"] {
+        assert_contains(&fails(&mut ours(&format!("logs {own} {flags}"))), "absent is not valid");
+    }
 
     // A name opens nothing else, not even for an administrator.
     for user in [Some("ann"), None] {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Shop, bare_pod, clusters_of, names};
-use crate::harness::{Helm, Scenario, assert_contains, eventually, objects::*, succeeds};
+use super::{Shop, bare_pod, clusters_of, command, names};
+use crate::harness::{Helm, Scenario, assert_contains, eventually, fails, objects::*, succeeds};
 
 #[test]
 fn kubectl_sees_one_cluster() {
@@ -134,6 +134,10 @@ fn a_template_of_a_kind_that_runs_stays_the_hubs(shop: &Shop<'_>) {
         shop.read(None, &format!("/api/v1/NS/pods/{name}/log?container=absent")).unwrap_err()
     };
     assert_contains(&answer("solo"), "container absent is not valid");
+    let words = format!("logs cronjob/nightly -c absent -n {}", shop.s.namespace);
+    eventually(true, || {
+        fails(&mut command(&shop.s.hub, &words)).contains("is not valid for pod tonight-")
+    });
 
     fleet.kubectl("delete jobs/once cronjobs/nightly pods/solo");
 }
@@ -164,7 +168,6 @@ fn helm_3_waits_for_every_cluster(shop: &Shop<'_>) {
             json!({"spec": {"template": {"spec": {"nodeSelector": {"no": "where"}}}}}),
         ),
     );
-    let waited =
-        crate::harness::fails(&mut helm.command("upgrade api . --wait=legacy --timeout=5s"));
+    let waited = fails(&mut helm.command("upgrade api . --wait=legacy --timeout=5s"));
     assert_contains(&waited, "deadline exceeded");
 }

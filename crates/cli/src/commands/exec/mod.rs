@@ -14,7 +14,7 @@ use kube::api::AttachParams;
 
 use self::terminal::RawMode;
 use crate::{
-    container::{Container, ContainerName},
+    container::{Container, ContainerName, Purpose},
     member::DEADLINE,
     output::warn,
 };
@@ -55,5 +55,5 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
             () = stopped => bail!("interrupted; the command may still be running"),
         }
     };
-    arguments.container.with(true, execute).await
+    arguments.container.with(Purpose::Exec, execute).await
 }

@@ -1,26 +1,33 @@
 //! Naming a container on the command line, as kubectl does, and finding the cluster that runs it.
 
+mod purpose;
+
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flotilla_api::{Metadata, keys};
 use flotilla_proxy::{ANY_CLUSTER, Place, qualified, unqualified};
 use flotilla_runtime::{Catalog, Endpoint, ObjectKey, within};
 use http::header::WARNING;
-use k8s_openapi::{List, api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use k8s_openapi::{
+    List,
+    api::{batch::v1::Job, core::v1::Pod},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
 use kube::{
     Client, Resource,
     api::{GetParams, ListParams},
-    core::{Request, Selector, Status},
+    core::{Expression, Request, Selector, Status},
 };
 use serde_json::{Value, json};
 
+pub use self::purpose::Purpose;
 use crate::{
     member::{DEADLINE, cluster_name, complaint, on, proxy},
     object::namespace_name,
     output::{count, note, one_line, warn},
     target::Target,
 };
-
-const DEFAULT_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
 
 /// The arguments that name a container.
 #[derive(clap::Args)]
@@ -31,7 +38,7 @@ pub struct ContainerName {
     /// The pod's namespace [default: that of the kubeconfig's context]
     #[arg(short, long, value_parser = namespace_name)]
     namespace: Option<String>,
-    /// The container [default: the one that the pod marks as its default, or its first]
+    /// The container [default: for logs one that has failed, or else the pod's default or first]
     #[arg(short, long, value_name = "NAME")]
     container: Option<String>,
     /// The member cluster [default: whichever has the pod]
@@ -60,10 +67,10 @@ pub struct Container {
 }
 
 impl ContainerName {
-    /// Runs `work` on the container. If it `must_be_sure`, every cluster has to say whether it has the pod.
+    /// Runs `work` on the container.
     pub async fn with<T>(
         &self,
-        must_be_sure: bool,
+        purpose: Purpose,
         work: impl AsyncFnOnce(Container) -> Result<T>,
     ) -> Result<T> {
         let Named { kind, name, place } = &self.named;
@@ -76,10 +83,12 @@ impl ContainerName {
         let key = ObjectKey::namespaced(namespace, name);
         let (own, place) = match (kind, place.clone().or(self.cluster.as_deref().map(Place::from)))
         {
-            (None, Some(place)) => (name.clone(), place),
-            (None, None) => only_pod(&hub, &key, must_be_sure).await?,
+            (None, Some(place)) => (name.clone(), place_on(&hub, &key, place).await),
+            // A command must not run in a namesake on another cluster.
+            (None, None) => only_pod(&hub, &key, purpose == Purpose::Exec).await?,
             (Some(kind), place) => {
-                selected_pod(&hub, kind, &key, place.as_ref().map(|it| &*it.cluster)).await?
+                selected_pod(&hub, kind, &key, purpose, place.as_ref().map(|it| &*it.cluster))
+                    .await?
             }
         };
         let outcome = async {
@@ -87,7 +96,7 @@ impl ContainerName {
             let pods = Request::new(Pod::url_path(&(), Some(namespace)));
             let name = match &self.container {
                 Some(name) => name.clone(),
-                None => default_container_of(&fleet, &pods, &pod).await?,
+                None => container_of(&fleet, &pods, &pod, purpose).await?,
             };
             work(Container { fleet, pods, pod, name }).await
         };
@@ -96,8 +105,7 @@ impl ContainerName {
 }
 
 async fn only_pod(hub: &Client, key: &ObjectKey, must_be_sure: bool) -> Result<(String, Place)> {
-    let anywhere = format!("metadata.name={}", qualified(&key.name, ANY_CLUSTER));
-    let (found, is_whole) = pods(hub, key, &ListParams::default().fields(&anywhere)).await?;
+    let (found, is_whole) = pods(hub, key, &anywhere(&key.name)).await?;
     match &found[..] {
         [] => bail!("no cluster has a pod {key} that you can see"),
         [_] if must_be_sure && !is_whole => {
@@ -105,18 +113,35 @@ async fn only_pod(hub: &Client, key: &ObjectKey, must_be_sure: bool) -> Result<(
         }
         [(place, _)] => Ok(place.clone()),
         several => {
-            let clusters: Vec<_> =
-                several.iter().map(|((_, place), _)| place.to_string()).collect();
-            bail!("{} each have a pod {key}; choose one with --cluster", clusters.join(", "))
+            let names: Vec<_> =
+                several.iter().map(|((name, place), _)| qualified(name, place)).collect();
+            bail!(
+                "several clusters have a pod {key}; choose one with --cluster, or name one of {}",
+                names.join(", ")
+            )
         }
     }
 }
 
-/// The readiest of the pods that a workload or a Service selects.
+fn anywhere(name: &str) -> ListParams {
+    ListParams::default().fields(&format!("metadata.name={}", qualified(name, ANY_CLUSTER)))
+}
+
+/// Where on a cluster a pod is, since an override may have moved it. Reading the pod tells of any failure.
+async fn place_on(hub: &Client, key: &ObjectKey, asked: Place) -> Place {
+    let here = anywhere(&key.name).labels(&format!("{}={}", keys::CLUSTER_LABEL, asked.cluster));
+    match pods(hub, key, &here).await.as_ref().map(|(found, _)| &found[..]) {
+        Ok([((_, only), _)]) if asked.moved_to.is_none() => only.clone(),
+        _ => asked,
+    }
+}
+
+/// The pod that suits a purpose best, of those that a workload or a Service selects.
 async fn selected_pod(
     hub: &Client,
     kind: &str,
     key: &ObjectKey,
+    purpose: Purpose,
     cluster: Option<&str>,
 ) -> Result<(String, Place)> {
     let title = format!("{kind}/{}", key.name);
@@ -127,13 +152,17 @@ async fn selected_pod(
     let object = object.with_context(|| {
         format!("there is no {title} in {}", key.namespace.as_deref().unwrap_or_default())
     })?;
-    let selector = selector_of(&object).with_context(|| format!("{title} selects no pods"))?;
+    let selector = match object["kind"].as_str() {
+        Some("CronJob") => runs_of(hub, key, &object).await?,
+        _ => selector_of(&object),
+    };
+    let selector = selector.with_context(|| format!("{title} selects no pods"))?;
     let here = cluster.map(|it| format!(",{}={it}", keys::CLUSTER_LABEL)).unwrap_or_default();
     let (all, _) =
         pods(hub, key, &ListParams::default().labels(&format!("{selector}{here}"))).await?;
     let (place, _) = all
         .iter()
-        .min_by_key(|(_, pod)| unfitness(pod))
+        .min_by_key(|(_, pod)| purpose.unfitness(pod))
         .with_context(|| format!("{title} has no pod that you can see"))?;
     if all.len() > 1 {
         note(one_line(&format!(
@@ -152,6 +181,22 @@ async fn read(client: &Client, kind: &str, key: &ObjectKey) -> Result<Option<Val
     }
 }
 
+/// Selects the pods of the Jobs that a CronJob still has.
+async fn runs_of(hub: &Client, key: &ObjectKey, cron_job: &Value) -> Result<Option<Selector>> {
+    let jobs: Vec<Job> =
+        Endpoint::of::<Job>(&flotilla_proxy::fleet(hub)).list(key.namespace.as_deref()).await?;
+    let own = jobs.iter().filter(|job| {
+        job.metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .any(|it| cron_job["metadata"]["uid"] == *it.uid)
+    });
+    let names: BTreeSet<_> =
+        own.filter_map(|job| Some(unqualified(job.metadata.name())?.0.to_owned())).collect();
+    Ok((!names.is_empty()).then(|| Expression::In("job-name".to_owned(), names).into()))
+}
+
 /// A Service and a ReplicationController have only labels there.
 fn selector_of(object: &Value) -> Option<Selector> {
     let own = &object["spec"]["selector"];
@@ -162,14 +207,6 @@ fn selector_of(object: &Value) -> Option<Selector> {
         json!({"matchLabels": own})
     });
     Selector::try_from(selector.ok()?).ok().filter(|it| !it.selects_all())
-}
-
-fn unfitness(pod: &Pod) -> impl Ord + use<> {
-    let status = pod.status.clone().unwrap_or_default();
-    let is_ready =
-        status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
-    let phase = status.phase.unwrap_or_default();
-    (pod.metadata.is_deleting(), !is_ready, phase != "Running", phase == "Pending")
 }
 
 /// The members' pods in the namespace of `key`, each with its own name and its place, and whether
@@ -198,16 +235,14 @@ async fn pods(
     ))
 }
 
-async fn default_container_of(fleet: &Client, pods: &Request, name: &str) -> Result<String> {
+async fn container_of(
+    fleet: &Client,
+    pods: &Request,
+    name: &str,
+    purpose: Purpose,
+) -> Result<String> {
     let pod: Pod = within(DEADLINE, fleet.request(pods.get(name, &GetParams::default())?)).await?;
-    Ok(default_container(&pod).context("the pod has no container")?.to_owned())
-}
-
-fn default_container(pod: &Pod) -> Option<&str> {
-    let spec = pod.spec.as_ref()?;
-    let mut all = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    let marked = all.find(|it| Some(&*it.name) == pod.metadata.annotation(DEFAULT_ANNOTATION));
-    Some(&marked.or(spec.containers.first())?.name)
+    Ok(purpose.container(&pod).context("the pod has no container")?.to_owned())
 }
 
 fn named(text: &str) -> Result<Named, &'static str> {
@@ -232,17 +267,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn the_default_container_is_the_marked_one_if_it_exists() {
-        for (marked, expected) in [("app", "app"), ("gone", "mesh")] {
-            let pod = serde_json::from_value(json!({
-                "metadata": {"annotations": {DEFAULT_ANNOTATION: marked}},
-                "spec": {"containers": [{"name": "mesh"}, {"name": "app"}]},
-            }));
-            assert_eq!(default_container(&pod.unwrap()), Some(expected));
-        }
-    }
 
     #[test]
     fn a_name_may_have_a_kind_and_a_cluster() {
