@@ -65,7 +65,7 @@ fn kubeconfigs_contexts_namespaces_and_formats_work_as_in_kubectl() {
     let placement = json!([{"cluster": "member1", "ready": 2, "wanted": 2, "stale": false}]);
     let expected = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "conventions",
         "name": "web", "policy": "web", "unit": "replicas", "ready": 2, "wanted": 2,
-        "placement": placement, "leaving": []}]);
+        "placement": placement, "leaving": [], "problems": []}]);
     eventually(expected.clone(), || data("-n conventions status -o json")["workloads"].take());
     let yaml = succeeds(&mut run("status -n conventions -oyaml"));
     let report: Value = serde_saphyr::from_str(&yaml).unwrap();
