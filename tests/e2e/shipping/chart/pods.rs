@@ -215,8 +215,24 @@ impl Drop for Pods<'_> {
     }
 }
 
+/// A port is replaced only whole, since a local one such as 23810 may begin like a container's.
 fn substitute(text: &str, substitutions: &[(String, String)]) -> String {
-    substitutions.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to))
+    substitutions.iter().fold(text.to_owned(), |mut text, (from, to)| {
+        let places: Vec<_> = text.rmatch_indices(from).map(|(at, _)| at..at + from.len()).collect();
+        for place in places {
+            if !text[place.end..].starts_with(|next: char| next.is_ascii_digit()) {
+                text.replace_range(place, to);
+            }
+        }
+        text
+    })
+}
+
+#[test]
+fn a_local_port_that_begins_like_a_containers_is_left_alone() {
+    let ports = [("-port=10257", "-port=23810"), ("-port=2381", "-port=23086")];
+    let ports = ports.map(|(from, to)| (from.to_owned(), to.to_owned()));
+    assert_eq!(substitute("-port=10257 -port=2381", &ports), "-port=23810 -port=23086");
 }
 
 fn container(workload: &Value) -> &Value {
