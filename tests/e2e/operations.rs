@@ -14,7 +14,7 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Fault, Requests, Scenario, assert_contains, eventually, fails, flotilla, objects::*, succeeds,
+    Requests, Scenario, assert_contains, eventually, fails, flotilla, objects::*, succeeds,
 };
 
 const CERTIFICATE: &str = "flotilla-serving-certificate";
@@ -54,8 +54,7 @@ fn a_restart_writes_nothing() {
     s.settle();
 
     let before = s.fleet.writes("");
-    let last_look = s.fleet.member_proxies[2]
-        .inject(Fault::Delay(std::time::Duration::ZERO), Requests::mentioning("GET /api/v1/pods"));
+    let last_look = s.fleet.member_proxies[2].count(Requests::mentioning("GET /api/v1/pods"));
     s.fleet.start_hub(&[]);
     eventually(true, || last_look.has_struck());
     eventually(true, || {

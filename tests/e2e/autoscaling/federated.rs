@@ -1,7 +1,5 @@
 //! FederatedHPAs on the figures of simulated pods.
 
-use std::time::Duration;
-
 use super::*;
 use crate::harness::{Fault, Requests, assert_contains};
 
@@ -77,7 +75,7 @@ fn a_new_leader_neither_scales_down_in_haste_nor_writes() {
 
     s.fleet.stop_hub();
     let metrics = Requests::mentioning("metrics.k8s.io/v1beta1/namespaces/scaler-restart/");
-    let read = s.fleet.member_proxies[0].inject(Fault::Delay(Duration::ZERO), metrics);
+    let read = s.fleet.member_proxies[0].count(metrics);
     s.fleet.start_hub(&[]);
     eventually(true, || read.has_struck());
     s.settle();

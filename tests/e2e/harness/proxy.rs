@@ -128,6 +128,11 @@ impl Proxy {
         Self::with_token(cluster, "proxied", &token)
     }
 
+    /// One more proxy in front of a cluster that has one, for a command whose requests are counted.
+    pub fn another(cluster: &Cluster, name: &str) -> Self {
+        Self::with_token(cluster, name, &cluster.kubectl("create token test-admin -n default"))
+    }
+
     /// One more proxy, whose kubeconfig has this token.
     pub fn with_token(cluster: &Cluster, name: &str, token: &str) -> Self {
         let (now, day) = (Timestamp::now(), SignedDuration::from_hours(24));
@@ -176,6 +181,12 @@ impl Proxy {
         let injected = Arc::new(Injected { requests, fault, seen: AtomicUsize::new(0) });
         self.shared.faults.lock().push(Arc::downgrade(&injected));
         injected
+    }
+
+    /// Counts requests, and passes them on.
+    #[must_use]
+    pub fn count(&self, requests: Requests) -> Arc<Injected> {
+        self.inject(Fault::Delay(Duration::ZERO), requests)
     }
 
     /// `METHOD path` of each write that reached the server and mentions `text`, refused or not.

@@ -129,9 +129,12 @@ fn anywhere(name: &str) -> ListParams {
 
 /// Where on a cluster a pod is, since an override may have moved it. Reading the pod tells of any failure.
 async fn place_on(hub: &Client, key: &ObjectKey, asked: Place) -> Place {
+    if asked.moved_to.is_some() {
+        return asked;
+    }
     let here = anywhere(&key.name).labels(&format!("{}={}", keys::CLUSTER_LABEL, asked.cluster));
     match pods(hub, key, &here).await.as_ref().map(|(found, _)| &found[..]) {
-        Ok([((_, only), _)]) if asked.moved_to.is_none() => only.clone(),
+        Ok([((_, only), _)]) => only.clone(),
         _ => asked,
     }
 }

@@ -17,6 +17,7 @@ use serde_json::json;
 use super::{
     cursor::{Cursor, LISTED, seal, unseal},
     inquiry::{Inquiry, Source, View},
+    names::{Place, unqualified_for},
     printer::{Item, Printer},
     query::{number, parameter},
     reader::{Page, Reader, Start},
@@ -104,13 +105,19 @@ pub(super) fn respond(body: Body, warnings: &[String]) -> Response {
     response
 }
 
-/// Why a source is not worth asking. One that is asked for by name is tried even if it seems down.
+/// Why a source is not worth asking. One that is asked for by name, or for one object, is tried even
+/// if it seems down: its pods' logs may tell why it does.
 pub(super) fn obstacle(inquiry: &Inquiry, source: &Source) -> Option<Unreachable> {
-    let cluster = source.cluster.as_ref()?;
+    let (cluster, name) = (source.cluster.as_ref()?, inquiry.target.name.as_deref());
+    let is_named = match inquiry.view {
+        View::Member(_) => true,
+        View::Fleet => name
+            .and_then(|it| unqualified_for(&inquiry.kind, it))
+            .is_some_and(|(_, place)| Place::from(place).cluster == cluster.name),
+        View::Registered(_) => false,
+    };
     match cluster.reach {
-        Reach::Down if !matches!(inquiry.view, View::Member(_)) => {
-            Some(Unreachable::Down(cluster.name.clone()))
-        }
+        Reach::Down if !is_named => Some(Unreachable::Down(cluster.name.clone())),
         Reach::Closed => Some(Unreachable::Pull(cluster.name.clone())),
         Reach::Open | Reach::Down => None,
     }

@@ -2,9 +2,32 @@
 
 use super::{Shop, as_ann, bare_pod, command, employ_ann};
 use crate::{
-    harness::{Scenario, assert_contains, fails, objects::*, succeeds},
+    harness::{
+        Fault, Requests, Scenario, assert_contains, eventually, fails, objects::*, succeeds,
+    },
     proxy::Streaming,
 };
+
+#[test]
+fn a_pod_that_is_named_is_read_from_a_member_that_is_not_ready() {
+    let s = Scenario::apart("fleet-unready");
+    s.fleet.start_hub(&["--cluster-failure-threshold=2s"]);
+    let shop = Shop::open(&s);
+    let pod = shop.pod_on("member2");
+    let ready = || condition(&s.hub.get_global(CLUSTERS, "member2"), "Ready")["status"].take();
+    let sick = s.fleet.member_proxies[1].inject(Fault::Fail(500), Requests::mentioning("/readyz"));
+    eventually("False", ready);
+    eventually(false, || shop.fleet.kubectl("get pods").contains(&pod));
+
+    assert_contains(&shop.fleet.kubectl(&format!("get pod {pod}")), &pod);
+    let asked = s.fleet.member_proxies[1].count(Requests::mentioning("/log"));
+    let own = pod.trim_end_matches("@member2");
+    let logs = format!("logs {own} --cluster member2 -n {}", s.namespace);
+    command(&s.hub, &logs).output().unwrap();
+    assert!(asked.has_struck());
+    drop(sick);
+    eventually("True", ready);
+}
 
 #[test]
 fn get_takes_several_kinds_and_watches() {
