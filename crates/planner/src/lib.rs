@@ -125,9 +125,13 @@ pub trait Stored: Sync {
     fn has_copies_on(&self, namespace: &str, cluster: &str) -> bool;
     /// Whether a namespace has a FederatedResourceQuota.
     fn has_quota(&self, namespace: &str) -> bool;
-    /// The RolloutPolicies of a namespace. By default nothing is staged.
-    fn rollout_policies(&self, _namespace: &str) -> Vec<Arc<RolloutPolicy>> {
+    /// At least the RolloutPolicies that select a template. By default nothing is staged.
+    fn possible_rollout_policies(&self, _template: &Template) -> Vec<Arc<RolloutPolicy>> {
         Vec::new()
+    }
+    /// The RolloutPolicy with this name.
+    fn rollout_policy(&self, _namespace: &str, _name: &str) -> Option<Arc<RolloutPolicy>> {
+        None
     }
     /// The StagedRollout with this name.
     fn rollout(&self, _namespace: &str, _name: &str) -> Option<Arc<StagedRollout>> {

@@ -19,7 +19,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 pub use self::{
     order::Clock,
-    users::{destinations, is_needed_on},
+    users::{destinations, has_standing_need, is_needed_on},
 };
 pub(crate) use self::{
     order::Gate,

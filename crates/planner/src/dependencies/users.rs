@@ -127,30 +127,50 @@ pub fn is_needed_on(template: &Template, cluster: &str, stored: &dyn Stored) -> 
     needs.values().flat_map(|need| &need.clusters).any(|target| target.name == cluster)
 }
 
+/// Whether `user` asks for the template on this cluster, and the template's `binding` says so already.
+/// That user's Work there then has no bearing on the template's plan.
+pub fn has_standing_need(
+    (template, binding): (&Template, &Binding),
+    user: &Binding,
+    cluster: &str,
+    stored: &dyn Stored,
+) -> bool {
+    let is_here = |targets: &[TargetCluster]| targets.iter().any(|target| target.name == cluster);
+    let is_recorded = binding.spec.required_by.iter().any(|it| {
+        it.name == user.metadata.name()
+            && it.namespace == user.metadata.namespace
+            && is_here(&it.clusters)
+    });
+    is_recorded && present_need(user, template, stored).is_some_and(|it| is_here(&it.clusters))
+}
+
 fn present_needs(template: &Template, stored: &dyn Stored) -> Needs {
-    let is_user = |user: &Binding| {
-        !user.metadata.is_deleting()
-            && TemplateKey::of(&user.spec.resource) != template.key
-            && dependencies_of(&user.metadata).iter().any(|one| refers_to(one, template))
-    };
-    let users = stored.possible_users(&template.key);
-    (users.iter().filter(|user| is_user(user)))
-        .map(|user| {
-            let mut clusters = user.spec.clusters.clone();
-            if let Some(staged) = Staged::of(user, stored) {
-                clusters.retain(|target| staged.may_need(&target.name, template));
-            } else if template.is_remnant() {
-                clusters.clear();
-            }
-            let need = Need {
-                binding_id: binding_id(user).to_owned(),
-                clusters,
-                overwrites: overwrites(user),
-                preserves: user.spec.preserve_resources_on_deletion == Some(true),
-            };
-            ((user.metadata.namespace.clone(), user.metadata.name().to_owned()), need)
-        })
-        .collect()
+    let each = stored.possible_users(&template.key).into_iter().filter_map(|user| {
+        let need = present_need(&user, template, stored)?;
+        Some(((user.metadata.namespace.clone(), user.metadata.name().to_owned()), need))
+    });
+    each.collect()
+}
+
+fn present_need(user: &Binding, template: &Template, stored: &dyn Stored) -> Option<Need> {
+    let is_user = !user.metadata.is_deleting()
+        && TemplateKey::of(&user.spec.resource) != template.key
+        && dependencies_of(&user.metadata).iter().any(|one| refers_to(one, template));
+    if !is_user {
+        return None;
+    }
+    let mut clusters = user.spec.clusters.clone();
+    if let Some(staged) = Staged::of(user, stored) {
+        clusters.retain(|target| staged.may_need(&target.name, template));
+    } else if template.is_remnant() {
+        clusters.clear();
+    }
+    Some(Need {
+        binding_id: binding_id(user).to_owned(),
+        clusters,
+        overwrites: overwrites(user),
+        preserves: user.spec.preserve_resources_on_deletion == Some(true),
+    })
 }
 
 /// A user's binding changes or goes before its copies do, so its Works have the last word.
@@ -162,6 +182,10 @@ fn add_lingering_needs(needs: &mut Needs, binding: &Binding, snapshot: Snapshot<
         snapshot.binding.is_none().then(|| possible_record(needs, binding, snapshot.stored));
     for user in rebuilt.as_ref().unwrap_or(&binding.spec.required_by) {
         let key = (user.namespace.clone(), user.name.clone());
+        let asked = needs.get(&key).map_or(&[][..], |need| &need.clusters);
+        if user.clusters.iter().all(|target| asked.iter().any(|it| it.name == target.name)) {
+            continue;
+        }
         for work in snapshot.stored.works_named_for(user.namespace.as_deref(), &user.name) {
             let is_here = |target: &TargetCluster| target.name == cluster_of(&work);
             let is_known = needs.get(&key).is_some_and(|need| need.clusters.iter().any(is_here));

@@ -25,7 +25,7 @@ use super::{
     gate::{Judge, Part, Site, has_no_share, lacks_policy},
     keeps_failure_back,
     running::Running,
-    selection::{policy_for, policy_named, release_name, selects},
+    selection::{policy_for, release_name, selects},
     step,
 };
 use crate::{
@@ -113,7 +113,7 @@ impl<'a> Release<'a> {
             || parts.iter().flatten().find_map(|(_, (template, _))| policy_for(template, stored));
         Self {
             reference: reference(namespace, name),
-            policy: policy_named(namespace, name, stored).or_else(heir),
+            policy: stored.rollout_policy(namespace, name).or_else(heir),
             parts,
             rollout,
             latest,

@@ -22,7 +22,8 @@ pub(super) const HANDOVER: &str = "Handover";
 
 /// The RolloutPolicy that stages a template: that of the narrowest selector, then the smallest name.
 pub fn policy_for(template: &Template, stored: &dyn Stored) -> Option<Arc<RolloutPolicy>> {
-    let policies = stored.rollout_policies(template.key.namespace.as_deref()?).into_iter();
+    template.key.namespace.as_ref()?;
+    let policies = stored.possible_rollout_policies(template).into_iter();
     let matching = policies.filter_map(|policy| {
         let selectors = policy.spec.resource_selectors.iter();
         let narrowness = selectors.filter_map(|one| claim::select(one, template).ok()).max()?;
@@ -35,20 +36,12 @@ pub(super) fn selects(policy: &RolloutPolicy, template: &Template) -> bool {
     policy.spec.resource_selectors.iter().any(|one| claim::select(one, template).is_ok())
 }
 
-pub(super) fn policy_named(
-    namespace: &str,
-    name: &str,
-    stored: &dyn Stored,
-) -> Option<Arc<RolloutPolicy>> {
-    stored.rollout_policies(namespace).into_iter().find(|it| it.metadata.name() == name)
-}
-
 /// The policy that last moved a rollout on, if it still exists.
 pub(super) fn policy_of(
     rollout: &StagedRollout,
     stored: &dyn Stored,
 ) -> Option<Arc<RolloutPolicy>> {
-    policy_named(rollout.metadata.namespace.as_deref()?, &rollout.status.as_ref()?.policy, stored)
+    stored.rollout_policy(rollout.metadata.namespace.as_deref()?, &rollout.status.as_ref()?.policy)
 }
 
 /// The index of a cluster's stage.
@@ -118,7 +111,7 @@ pub(crate) fn note_release(binding: &mut Binding, snapshot: Snapshot<'_>) {
     // a release has nothing to select by, and keeps what it has.
     let is_leaving = name != chosen
         && template.remnant.is_none()
-        && name.and_then(|it| policy_named(namespace, it, stored)).is_some_and(|it| {
+        && name.and_then(|it| stored.rollout_policy(namespace, it)).is_some_and(|it| {
             it.spec.is_release() && !(has_own_clusters(binding) && selects(&it, template))
         });
     let fate = || {

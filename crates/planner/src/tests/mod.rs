@@ -186,8 +186,12 @@ impl Stored for Hub {
         Some(self.templates.clone())
     }
 
-    fn rollout_policies(&self, _: &str) -> Vec<Arc<RolloutPolicy>> {
+    fn possible_rollout_policies(&self, _: &Template) -> Vec<Arc<RolloutPolicy>> {
         self.rollout_policies.clone()
+    }
+
+    fn rollout_policy(&self, _: &str, name: &str) -> Option<Arc<RolloutPolicy>> {
+        self.rollout_policies.iter().find(|policy| policy.metadata.name() == name).cloned()
     }
 
     fn rollout(&self, _: &str, name: &str) -> Option<Arc<StagedRollout>> {

@@ -3,7 +3,7 @@
 use flotilla_api::{
     conditions, keys,
     policy::OverridePolicy,
-    rollout::{StagedRollout, StagedRolloutStatus, StoredRevision},
+    rollout::{RolloutPolicy, StagedRollout, StagedRolloutStatus, StoredRevision},
     work::Work,
 };
 use flotilla_planner::{
@@ -232,6 +232,21 @@ pub(crate) const ROLLOUTS_BY_REVISION: Index<StagedRollout> = Index {
         let numbers = rollout.status.iter().flat_map(StagedRolloutStatus::revisions_in_use);
         numbers.map(|number| rollout.revision_name(number)).collect()
     },
+};
+
+/// By the key of the policy that last moved them on.
+pub(crate) const ROLLOUTS_BY_POLICY: Index<StagedRollout> = Index {
+    name: "policy",
+    values: |rollout| {
+        let namespace = rollout.metadata.namespace.as_deref();
+        rollout.status.iter().map(|it| ObjectKey::new(namespace, &it.policy).to_string()).collect()
+    },
+};
+
+/// By what their selectors ask for.
+pub(super) const ROLLOUT_POLICIES_BY_SELECTOR: Index<RolloutPolicy> = Index {
+    name: "selector",
+    values: |it| selector_values(it.metadata.namespace.as_deref(), &it.spec.resource_selectors),
 };
 
 /// Those of releases, by namespace.

@@ -8,19 +8,22 @@ use std::{
 use flotilla_api::{RawJson, policy::ResourceSelector};
 use flotilla_planner::{GroupKind, TemplateKey, wildcard};
 use flotilla_runtime::{Cache, Index, ObjectKey};
+use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::indexes::scope;
 
-type Labels = BTreeMap<String, String>;
+pub(super) type Labels = BTreeMap<String, String>;
+/// Keys that an object must have, each with its value unless any will do.
+type Demands = BTreeMap<String, Option<String>>;
 
 /// Beyond its first `In`, a selector is spelt out in this many sets of labels at most.
 const MOST_ALTERNATIVES: usize = 64;
 
-/// By each of their labels.
+/// By each demand that their labels meet.
 pub(crate) const TEMPLATES_BY_LABEL: Index<RawJson> =
-    Index { name: "label", values: |template| texts(&labels_of(template)).collect() };
+    Index { name: "label", values: |template| met_by(&labels_of(template)).flatten().collect() };
 
 /// The index values by which [`selecting`] finds a policy of the namespace `home`.
 ///
@@ -44,7 +47,7 @@ pub(super) fn selector_values(home: Option<&str>, selectors: &[ResourceSelector]
 }
 
 /// The policies with a selector that could match a template: all that do, and some that miss only by their
-/// `apiVersion` or `matchExpressions`. Its `labels` are read only if some policy asks for one.
+/// `apiVersion` or by a label that they rule out. Its `labels` are read only if some policy asks for one.
 pub(super) fn selecting<K: DeserializeOwned + Send + Sync + 'static>(
     cache: &Cache<K>,
     index: &Index<K>,
@@ -64,19 +67,26 @@ pub(super) fn selecting<K: DeserializeOwned + Send + Sync + 'static>(
     found
 }
 
-/// Sets of labels, of which whatever the selector matches has one whole.
-fn alternatives(selector: Option<&LabelSelector>) -> Vec<Labels> {
-    let mut sets = vec![selector.and_then(|it| it.match_labels.clone()).unwrap_or_default()];
+/// Sets of demands, of which whatever the selector matches meets one whole.
+fn alternatives(selector: Option<&LabelSelector>) -> Vec<Demands> {
+    let labels = selector.into_iter().flat_map(|it| it.match_labels.iter().flatten());
+    let mut sets: Vec<Demands> =
+        vec![labels.map(|(key, value)| (key.clone(), Some(value.clone()))).collect()];
     let expressions = selector.into_iter().flat_map(|it| it.match_expressions.iter().flatten());
-    for expression in expressions.filter(|it| it.operator == "In") {
+    for expression in expressions.clone().filter(|it| it.operator == "In") {
         let (key, values) =
             (&expression.key, expression.values.iter().flatten().collect::<BTreeSet<_>>());
         let fits = sets.len() == 1 || sets.len() * values.len() <= MOST_ALTERNATIVES;
         if fits && !values.is_empty() && sets.iter().all(|set| !set.contains_key(key)) {
-            let with = |set: &Labels, value: &String| {
-                set.clone().into_iter().chain([(key.clone(), value.clone())]).collect()
+            let with = |set: &Demands, value: &String| {
+                set.clone().into_iter().chain([(key.clone(), Some(value.clone()))]).collect()
             };
             sets = sets.iter().flat_map(|set| values.iter().map(|it| with(set, it))).collect();
+        }
+    }
+    for expression in expressions.filter(|it| it.operator == "Exists") {
+        for set in &mut sets {
+            set.entry(expression.key.clone()).or_default();
         }
     }
     sets
@@ -89,8 +99,9 @@ fn paths(root: String, labels: impl Fn() -> Labels, has: impl Fn(&str) -> bool) 
     }
     let mut reached = vec![root.clone()];
     let mut branches = vec![branch(&root)];
-    for label in texts(&labels()) {
-        let longer: Vec<String> = branches.iter().map(|it| format!("{it}{label}")).collect();
+    for met in met_by(&labels()) {
+        let steps = branches.iter().cartesian_product(&met);
+        let longer: Vec<String> = steps.map(|(path, demand)| format!("{path}{demand}")).collect();
         branches.extend(longer.iter().map(|path| branch(path)).filter(|it| has(it)));
         reached.extend(longer);
     }
@@ -147,8 +158,17 @@ pub(crate) fn labels_of(template: &RawJson) -> Labels {
     object.and_then(|object| object.metadata.labels).unwrap_or_default()
 }
 
-fn texts(labels: &Labels) -> impl Iterator<Item = String> {
-    labels.iter().map(|(key, value)| format!("{key}={value}"))
+fn texts(demands: &Demands) -> impl Iterator<Item = String> {
+    demands.iter().map(|(key, value)| text(key, value.as_deref()))
+}
+
+/// The two demands that each label meets.
+fn met_by(labels: &Labels) -> impl Iterator<Item = [String; 2]> {
+    labels.iter().map(|(key, value)| [text(key, None), text(key, Some(value))])
+}
+
+fn text(key: &str, value: Option<&str>) -> String {
+    value.map_or_else(|| key.to_owned(), |value| format!("{key}={value}"))
 }
 
 fn branch(path: &str) -> String {
@@ -157,7 +177,6 @@ fn branch(path: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use itertools::Itertools;
     use serde_json::{Value, from_value, json};
 
     use super::*;
@@ -198,6 +217,18 @@ mod tests {
     }
 
     #[test]
+    fn labels_reach_exactly_the_selectors_whose_keys_they_have() {
+        let sets = every_set_of_labels();
+        for (wanted, labels) in sets.iter().cartesian_product(&sets) {
+            let exists = |key| json!({"key": key, "operator": "Exists"});
+            let selector =
+                json!({"matchExpressions": wanted.keys().map(exists).collect::<Value>()});
+            let is_satisfied = wanted.keys().all(|key| labels.contains_key(key));
+            assert_eq!(is_reached(&selector, labels), is_satisfied, "{selector} and {labels:?}");
+        }
+    }
+
+    #[test]
     fn what_the_trie_cannot_spell_is_reached_by_all_that_it_matches() {
         let many: Vec<String> = (0..70).map(|it| it.to_string()).collect();
         let expressions = ["a", "c"].into_iter().flat_map(|key| {
@@ -224,7 +255,7 @@ mod tests {
     #[test]
     fn a_template_may_have_no_labels() {
         let values = |object| (TEMPLATES_BY_LABEL.values)(&RawJson::new(&object));
-        assert_eq!(values(json!({"data": [{}], "metadata": {"labels": {"a": "1"}}})), ["a=1"]);
+        assert_eq!(values(json!({"data": [{}], "metadata": {"labels": {"a": "1"}}})), ["a", "a=1"]);
         assert_eq!(values(json!({"metadata": {"labels": null}})), [""; 0]);
         assert_eq!(values(json!({"metadata": {}})), [""; 0]);
     }

@@ -100,10 +100,13 @@ impl Caches {
                 connect,
                 indexes::of_works().into_iter().chain(work_indexes).collect(),
             ),
-            rollout_policies: cache::<RolloutPolicy, _>(connect, Vec::new()),
+            rollout_policies: cache::<RolloutPolicy, _>(
+                connect,
+                vec![indexes::ROLLOUT_POLICIES_BY_SELECTOR],
+            ),
             rollouts: cache::<StagedRollout, _>(
                 connect,
-                vec![indexes::ROLLOUTS_BY_REVISION, indexes::RELEASES],
+                vec![indexes::ROLLOUTS_BY_REVISION, indexes::ROLLOUTS_BY_POLICY, indexes::RELEASES],
             ),
             revisions: cache::<Secret, _>(
                 connect,

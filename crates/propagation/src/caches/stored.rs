@@ -21,7 +21,7 @@ use serde::Deserialize;
 
 use super::{
     Caches, can_watch, indexes,
-    matching::{selecting, templates_for},
+    matching::{Labels, selecting, templates_for},
     template_key,
 };
 
@@ -96,8 +96,7 @@ impl Stored for Caches {
     }
 
     fn possible_overrides(&self, template: &Template) -> Vec<Arc<OverridePolicy>> {
-        let (key, labels) =
-            (template.key(), || template.metadata().labels.clone().unwrap_or_default());
+        let (key, labels) = (template.key(), || labels_on(template));
         let mut found: Vec<_> = (self.overrides.caches().into_iter())
             .flat_map(|cache| selecting(cache, &indexes::OVERRIDES_BY_SELECTOR, key, labels))
             .collect();
@@ -178,8 +177,13 @@ impl Stored for Caches {
         self.quotas.count(Some(namespace)) > 0
     }
 
-    fn rollout_policies(&self, namespace: &str) -> Vec<Arc<RolloutPolicy>> {
-        self.rollout_policies.list(Some(namespace))
+    fn possible_rollout_policies(&self, template: &Template) -> Vec<Arc<RolloutPolicy>> {
+        let (index, labels) = (&indexes::ROLLOUT_POLICIES_BY_SELECTOR, || labels_on(template));
+        selecting(&self.rollout_policies, index, template.key(), labels)
+    }
+
+    fn rollout_policy(&self, namespace: &str, name: &str) -> Option<Arc<RolloutPolicy>> {
+        self.rollout_policies.get(&ObjectKey::namespaced(namespace, name))
     }
 
     fn rollout(&self, namespace: &str, name: &str) -> Option<Arc<StagedRollout>> {
@@ -203,6 +207,10 @@ impl Stored for Caches {
     fn revision(&self, rollout: &StagedRollout, number: i64) -> Option<Arc<Revision>> {
         self.unpack(&*self.stored_revision(&rollout.revision_name(number))?)
     }
+}
+
+fn labels_on(template: &Template) -> Labels {
+    template.metadata().labels.clone().unwrap_or_default()
 }
 
 /// An object's metadata. It builds no tree of the rest.

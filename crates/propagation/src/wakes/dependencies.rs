@@ -2,8 +2,8 @@
 
 use flotilla_api::{Metadata, conditions, keys, work::Work};
 use flotilla_planner::{
-    Binding, Policy, Stored, claimant,
-    dependencies::{dependencies_of, refers_to},
+    Binding, Policy, Stored, claimant, cluster_of,
+    dependencies::{dependencies_of, has_standing_need, refers_to},
     is_stalled, policy_id,
 };
 use flotilla_runtime::{Change, ObjectKey, Priority};
@@ -57,8 +57,16 @@ pub(super) fn work_changed(this: &Propagation, change: &Change<Work>) {
     let Some(key) = change.states().find_map(binding_key).filter(|_| is_relevant) else {
         return;
     };
-    wake_dependencies(this, &key);
-    if let Some(binding) = this.caches.bindings.get(&key).filter(|_| has_progressed) {
+    let (caches, cluster) = (&this.caches, change.states().next().map_or("", cluster_of));
+    let own = caches.bindings.get(&key);
+    // A dependency's pass reads all of its users, so it is spared the news of those that stay.
+    wake_dependencies(this, &key, |dependency| {
+        let (user, template) = (own.as_deref(), caches.template(&template_of(dependency)));
+        !user.zip(template).is_some_and(|(user, template)| {
+            has_standing_need((&template, dependency), user, cluster, caches)
+        })
+    });
+    if let Some(binding) = own.filter(|_| has_progressed) {
         wake_users(this, &binding);
         change.new.iter().for_each(|work| super::rollouts::work_progressed(this, work));
     }
@@ -77,14 +85,18 @@ pub(super) fn wake_needed(this: &Propagation, user: &Binding, priority: Priority
 /// The dependencies of the workloads that a policy has claimed.
 pub(super) fn wake_dependencies_under(this: &Propagation, policy: &Policy) {
     for user in this.caches.bindings.find(&BINDINGS_BY_POLICY, policy_id(policy)) {
-        wake_dependencies(this, &ObjectKey::of(&user.metadata));
+        wake_dependencies(this, &ObjectKey::of(&user.metadata), |_| true);
     }
 }
 
-fn wake_dependencies(this: &Propagation, user: &ObjectKey) {
-    for dependency in this.caches.bindings.find(&BINDINGS_BY_USER, &user.to_string()) {
-        this.wake([template_of(&dependency)], Priority::Routine);
-    }
+fn wake_dependencies(
+    this: &Propagation,
+    user: &ObjectKey,
+    is_concerned: impl Fn(&Binding) -> bool,
+) {
+    let all = this.caches.bindings.find(&BINDINGS_BY_USER, &user.to_string());
+    let concerned = all.iter().filter(|it| is_concerned(it));
+    this.wake(concerned.map(|it| template_of(it)), Priority::Routine);
 }
 
 fn wake_users(this: &Propagation, dependency: &Binding) {

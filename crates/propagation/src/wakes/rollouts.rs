@@ -8,12 +8,13 @@ use flotilla_api::{
 };
 use flotilla_planner::{Binding, GroupKind, Stored, TemplateKey, rollout::release_of};
 use flotilla_runtime::{Change, ObjectKey, Priority};
+use itertools::Itertools;
 
-use super::dependencies::wake_needed;
+use super::{dependencies::wake_needed, templates::selected};
 use crate::{
     Job, Propagation,
     caches::{release_key, template_of},
-    indexes::{BINDINGS_BY_RELEASE, binding_key},
+    indexes::{BINDINGS_BY_RELEASE, ROLLOUTS_BY_POLICY, binding_key},
 };
 
 pub(super) fn policy_changed(this: &Propagation, change: &Change<RolloutPolicy>) {
@@ -24,8 +25,24 @@ pub(super) fn policy_changed(this: &Propagation, change: &Change<RolloutPolicy>)
         this.driver.wake(Job::Release(change.key.clone()), Priority::Routine);
     }
     if !change.initial {
-        this.wake(this.caches.bound_templates(change.key.namespace.as_deref()), Priority::Edit);
+        let concerned = concerned_by(this, change);
+        this.wake(concerned.iter().map(|it| template_of(it)), Priority::Edit);
+        concerned.iter().for_each(|user| wake_needed(this, user, Priority::Edit));
     }
+}
+
+/// The bindings of what a policy selects or did, and of what its rollouts still hold.
+fn concerned_by(this: &Propagation, change: &Change<RolloutPolicy>) -> Vec<Arc<Binding>> {
+    let (caches, key) = (&this.caches, change.key.to_string());
+    let selectors = change.states().flat_map(|policy| &policy.spec.resource_selectors);
+    let templates: BTreeSet<_> =
+        selectors.flat_map(|it| selected(this, change.key.namespace.as_deref(), it)).collect();
+    let rollouts = caches.rollouts.find(&ROLLOUTS_BY_POLICY, &key);
+    (templates.iter().filter_map(|it| caches.binding_for(it)))
+        .chain(rollouts.iter().flat_map(|it| bindings_of(this, it)))
+        .chain(caches.bindings.find(&BINDINGS_BY_RELEASE, &key))
+        .unique_by(|it| it.metadata.name.clone())
+        .collect()
 }
 
 /// A release's status says which versions of its kinds' objects it has seen.

@@ -52,6 +52,38 @@ fn a_policy_that_selects_by_label_wakes_only_what_it_selects() {
 }
 
 #[test]
+fn a_rollout_policy_wakes_only_what_it_selects() {
+    let spec = json!({"resourceSelectors": selectors("app0"), "stages": [{"name": "all"}]});
+    let [few, many] = [2, 60].map(|count| {
+        let mut s = beside(count);
+        let before = s.passes;
+        s.apply(&[&object("RolloutPolicy", "one", &json!({"spec": spec}))]);
+        assert_eq!(s.list::<Value>("StagedRollout").len(), 1);
+        s.passes - before
+    });
+    assert!(many < few + 10, "{few} and {many} passes");
+}
+
+#[test]
+fn an_edit_of_one_workload_brings_no_pass_over_what_it_shares_with_others() {
+    let [alone, sharing] = [false, true].map(|follows| {
+        let mut s = Scenario::new();
+        let user =
+            |name, replicas| mounting(name, replicas, &json!({"configMap": {"name": "shared"}}));
+        let policy = policy_of_kinds("all", &[&user("a", 1)], &duplicated(&["member1"]));
+        let policy = with(&policy, &json!({"spec": {"propagateDeps": follows}}));
+        s.apply(&[&policy, &config_map("shared", "x"), &user("a", 1), &user("b", 1)]);
+        assert_eq!(s.copies("ConfigMap", "shared", "/data/key")[0].is_null(), !follows);
+        let before = s.passes;
+        for seconds in 1..=20 {
+            s.apply(&[&with(&user("a", 1), &json!({"spec": {"minReadySeconds": seconds}}))]);
+        }
+        s.passes - before
+    });
+    assert!(sharing < alone + 10, "{alone} and {sharing} passes");
+}
+
+#[test]
 fn an_override_finds_a_copy_by_the_label_that_a_cluster_wide_one_gave_it() {
     let mut s = beside(2);
     let change = json!({"labelsOverrider": [{"operator": "replace", "value": {"app": "alias"}}]});
