@@ -1,10 +1,14 @@
 //! What keeps a large fleet cheap, as far as counts and order can show it. Timings are benchmarks.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use k8s_openapi::api::batch::v1::CronJob;
+use kube::api::{Api, Patch, PatchParams};
 use serde_json::{Value, json};
 
-use crate::harness::{Fault, Requests, Scenario, eventually, objects::*};
+use crate::harness::{
+    Fault, Proxy, RUNTIME, Requests, Scenario, eventually, flotilla, objects::*, succeeds,
+};
 
 const MANY: usize = 20;
 
@@ -95,6 +99,51 @@ fn a_policy_wakes_only_the_templates_that_have_its_labels() {
     assert!(passes(&s) - before < MANY, "{} passes", passes(&s) - before);
     s.hub.apply(&[&labelled("other-0", "two")]);
     expect_delivered(&s, &["other-0".to_owned()]);
+}
+
+#[test]
+fn a_status_that_keeps_changing_costs_the_hub_few_writes_and_its_last_value_arrives() {
+    let s = Scenario::new("flapping");
+    let mut pod = deployment("", 0)["spec"]["template"].take();
+    pod["spec"]["restartPolicy"] = "Never".into();
+    let spec = json!({"schedule": "0 0 1 1 *", "suspend": true, "jobTemplate": {"spec": {"template": pod}}});
+    let job = json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "a"}, "spec": spec});
+    s.hub.apply(&[&policy("a", &[&job], on(&["member1"])), &job]);
+    s.expect_condition("a-cronjob", "FullyApplied", "FullyAppliedSuccess");
+    s.settle();
+
+    let (before, client) = (s.fleet.hub_proxy.writes(s.namespace).len(), s.members[0].client());
+    let (jobs, began) = (Api::<CronJob>::namespaced(client, s.namespace), Instant::now());
+    let status = |n: u32| json!({"lastScheduleTime": format!("2026-01-01T00:00:{n:02}Z")});
+    for n in 0..40 {
+        let patch = Patch::Merge(json!({"status": status(n)}));
+        RUNTIME.block_on(jobs.patch_status("a", &PatchParams::default(), &patch)).unwrap();
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    // A report is three writes, and after the first few there is at most one a second.
+    let allowed = 12 + 3 * usize::try_from(began.elapsed().as_secs()).unwrap();
+    s.expect_status("batch/v1/cronjobs", "a", status(39));
+    let writes = s.fleet.hub_proxy.writes(s.namespace).split_off(before);
+    assert!(writes.len() <= allowed, "{writes:#?}");
+}
+
+#[test]
+fn explaining_what_many_workloads_share_takes_no_request_for_each() {
+    let s = Scenario::new("widely-shared");
+    let needy = json!({"envFrom": [{"configMapRef": {"name": "shared"}}]});
+    let user = |n| with_container(&deployment(&format!("user-{n}"), 0), needy.clone());
+    let users: Vec<Value> = (0..MANY).map(user).collect();
+    let all = policy("all", &[&deployment("", 0)], on(&["member1"]));
+    let all = with(&all, json!({"spec": {"propagateDeps": true}}));
+    s.hub.apply(&users.iter().chain([&all, &config_map("shared", "x")]).collect::<Vec<_>>());
+    s.expect_condition("shared-configmap", "FullyApplied", "FullyAppliedSuccess");
+    s.settle();
+
+    let counter = Proxy::another(&s.hub, "explain");
+    let of_users = counter.count(Requests::mentioning("/user-"));
+    let words = ["explain", "cm/shared", "-n", s.namespace, "--kubeconfig", &counter.kubeconfig];
+    assert!(succeeds(&mut flotilla(&words)).contains("user-0"));
+    assert_eq!(of_users.count(), 0);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The state behind a [`crate::Cache`]: watch events and our own writes, folded into one view.
 
+mod large;
+mod pieces;
 mod shelf;
 mod table;
 
@@ -106,7 +108,7 @@ pub(crate) struct Mirror<K: ?Sized> {
     undecodable: BTreeMap<ObjectKey, (Arc<Value>, bool)>,
 }
 
-impl<K: ?Sized> Mirror<K> {
+impl<K: ?Sized + Send + Sync + 'static> Mirror<K> {
     pub(crate) fn new(indexes: Vec<Lookup<K>>) -> Self {
         Self {
             entries: HashMap::new(),
@@ -153,6 +155,14 @@ impl<K: ?Sized> Mirror<K> {
 
     pub(crate) fn contains(&self, key: &ObjectKey) -> bool {
         self.entries.contains_key(key)
+    }
+
+    /// The length of an object's JSON if it is kept as a large one, and else 0.
+    pub(crate) fn bulk(&self, key: &ObjectKey) -> usize {
+        match self.entries.get(key) {
+            Some(Entry { object: Held::Large(large), .. }) => large.length(),
+            _ => 0,
+        }
     }
 
     /// The keys of one namespace, or all of them, in order.

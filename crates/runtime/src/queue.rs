@@ -1,4 +1,5 @@
 mod agenda;
+mod freight;
 mod outbox;
 mod priority;
 
@@ -19,6 +20,7 @@ use tokio::{
     time::Instant,
 };
 
+use self::freight::Freight;
 pub use self::{
     agenda::{Agenda, Next, Turn},
     outbox::Outbox,
@@ -39,12 +41,13 @@ struct Shared<K> {
     origin: Instant,
     added: Notify,
     finished: Notify,
-    rank: OnceLock<Rank<K>>,
+    rank: OnceLock<Measure<K, i32>>,
+    bulk: OnceLock<Measure<K, usize>>,
     outbox: Option<Outbox>,
 }
 
 type Pass = BoxFuture<'static, Result<Next, String>>;
-type Rank<K> = Box<dyn Fn(&K) -> i32 + Send + Sync>;
+type Measure<K, T> = Box<dyn Fn(&K) -> T + Send + Sync>;
 
 impl<K> Clone for Queue<K> {
     fn clone(&self) -> Self {
@@ -72,6 +75,7 @@ impl<K> Queue<K> {
             added: Notify::new(),
             finished: Notify::new(),
             rank: OnceLock::new(),
+            bulk: OnceLock::new(),
             outbox,
         }))
     }
@@ -85,6 +89,12 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
     /// Serves keys of one [`Priority`] by this rank, the highest first. Only the first call counts.
     pub fn rank_by(&self, rank: impl Fn(&K) -> i32 + Send + Sync + 'static) {
         self.0.rank.get_or_init(|| Box::new(rank));
+    }
+
+    /// Has keys with any [`bulk`](crate::AnyCache::bulk) take turns, on workers of their own, so that few
+    /// large objects are in memory at once. Only the first call counts.
+    pub fn weigh_by(&self, bulk: impl Fn(&K) -> usize + Send + Sync + 'static) {
+        self.0.bulk.get_or_init(|| Box::new(bulk));
     }
 
     /// Asks for a pass over `key`, cutting short any back-off.
@@ -165,14 +175,17 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
         workers: usize,
         begin: &(dyn Fn(K, Turn) -> Pass + Sync),
     ) {
-        let mut passes = JoinSet::new();
-        let mut running: HashMap<task::Id, (K, Turn, Instant)> = HashMap::new();
+        let mut passes = Passes { make: begin, tasks: JoinSet::new(), running: HashMap::new() };
         let (outbox, mut last_routine) = (self.0.outbox.as_ref(), Instant::now());
+        let mut freight = Freight::new();
         loop {
             let mut hold = None;
-            while passes.len() < workers {
+            while passes.len() < workers + freight.under_way() {
                 hold = outbox.and_then(|outbox| outbox.hold(last_routine.elapsed()));
-                let routine = running.values().filter(|(_, turn, _)| turn.priority.can_wait());
+                let routine = passes
+                    .running
+                    .values()
+                    .filter(|(key, turn, _)| turn.priority.can_wait() && !freight.carries(key));
                 let is_open =
                     hold.is_none() && (outbox.is_none() || routine.count() < workers.div_ceil(2));
                 let lowest = if is_open { Priority::Backlog } else { Priority::Bulk };
@@ -183,25 +196,35 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
                     last_routine = Instant::now();
                 }
                 let turn = Turn { is_busy: outbox.is_some_and(Outbox::is_busy), ..turn };
-                let task = passes.spawn(begin(key.clone(), turn));
-                running.insert(task.id(), (key, turn, Instant::now()));
+                match self.0.bulk.get().map_or(0, |bulk| bulk(&key)) {
+                    0 => passes.begin(key, turn),
+                    bytes => freight.add(key, turn, bytes),
+                }
+            }
+            while let Some((key, turn)) = freight.take(self.now(), workers) {
+                passes.begin(key, turn);
             }
             let (depth, timer) = {
                 let agenda = self.0.agenda.lock();
                 (agenda.depth(), agenda.next_timer().map(|at| at.saturating_sub(self.now())))
             };
-            metrics.set_depth(depth);
+            metrics.set_depth(depth + freight.depth());
             let pause = timer.into_iter().chain(hold.filter(|_| depth > 0)).min();
-            let pause = pause.filter(|_| passes.len() < workers);
+            let pause = pause.filter(|_| passes.len() < workers + freight.under_way());
+            let now = self.now();
+            let pause = freight
+                .next_timer(now)
+                .map(|at| at.saturating_sub(now))
+                .into_iter()
+                .chain(pause)
+                .min();
             tokio::select! {
                 () = self.0.added.notified() => {}
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
-                Some(joined) = passes.join_next_with_id() => {
-                    let (id, outcome) = joined.unwrap_or_else(|it| (it.id(), Err(it.to_string())));
-                    if let Some((key, turn, started)) = running.remove(&id) {
-                        metrics.observe(started.elapsed(), outcome.is_ok());
-                        self.finish(&metrics.name, key, turn, outcome);
-                    }
+                Some(((key, turn, started), outcome)) = passes.next_to_end() => {
+                    freight.finish(&key);
+                    metrics.observe(started.elapsed(), outcome.is_ok());
+                    self.finish(&metrics.name, key, turn, outcome);
                 }
             }
         }
@@ -222,6 +245,33 @@ impl<K: Clone + Display + Hash + Ord + Send + 'static> Queue<K> {
         }
         self.0.agenda.lock().finish(key, outcome.ok(), self.now());
         self.0.finished.notify_waiters();
+    }
+}
+
+/// The passes that are under way.
+struct Passes<'a, K> {
+    make: &'a (dyn Fn(K, Turn) -> Pass + Sync),
+    tasks: JoinSet<Result<Next, String>>,
+    running: HashMap<task::Id, Running<K>>,
+}
+
+/// A pass's key and turn, and when it began.
+type Running<K> = (K, Turn, Instant);
+
+impl<K: Clone> Passes<'_, K> {
+    fn len(&self) -> usize {
+        self.running.len()
+    }
+
+    fn begin(&mut self, key: K, turn: Turn) {
+        let task = self.tasks.spawn((self.make)(key.clone(), turn));
+        self.running.insert(task.id(), (key, turn, Instant::now()));
+    }
+
+    async fn next_to_end(&mut self) -> Option<(Running<K>, Result<Next, String>)> {
+        let joined = self.tasks.join_next_with_id().await?;
+        let (id, outcome) = joined.unwrap_or_else(|it| (it.id(), Err(it.to_string())));
+        Some((self.running.remove(&id)?, outcome))
     }
 }
 
@@ -343,6 +393,31 @@ mod tests {
         let flood = futures::future::join_all((0..16).map(write));
         let _ = tokio::join!(flood, tokio::time::timeout(Duration::from_mins(1), run));
         assert_eq!(*passes.lock(), [200, 400, 600, 600, 600]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn large_objects_take_turns_and_a_stuck_one_holds_up_nothing_for_long() {
+        let queue = Queue::default();
+        queue.weigh_by(|key: &&str| if *key == "small" { 0 } else { 1 << 20 });
+        queue.add_all(["a", "stuck", "b", "small"], Priority::Bulk);
+        let (start, passes) = (Instant::now(), Mutex::new(Vec::new()));
+        let run = queue.run(Metrics::default().queue("test"), 2, |key, _| {
+            passes.lock().push((key, start.elapsed().as_millis()));
+            async move {
+                let length = if key == "stuck" { 50_000 } else { 100 };
+                tokio::time::sleep(Duration::from_millis(length)).await;
+                Ok::<_, std::fmt::Error>(Next::Idle)
+            }
+        });
+        let edit = async {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            queue.add("edit", Priority::Edit);
+        };
+        let _ = tokio::join!(tokio::time::timeout(Duration::from_mins(1), run), edit);
+        assert_eq!(
+            *passes.lock(),
+            [("small", 0), ("a", 0), ("edit", 100), ("stuck", 200), ("b", 2200)]
+        );
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::harness::{Fault, Requests, assert_contains, fails, succeeds};
+use crate::harness::{self, Fault, Proxy, Requests, assert_contains, fails, succeeds};
 
 #[test]
 fn a_drain_never_lowers_the_ready_count_and_names_what_stays() {
@@ -26,10 +26,14 @@ fn a_drain_never_lowers_the_ready_count_and_names_what_stays() {
         "the hub goes on draining",
     );
     expect_delay(&s, "web", "AwaitingReplacement");
+    let counter = Proxy::another(&s.hub, "drain");
+    let reads = counter.count(Requests::mentioning("v1alpha2/resourcebindings"));
+    let following = ["drain", "member1", "--timeout=5s", "--kubeconfig", &counter.kubeconfig];
     assert_contains(
-        &fails(&mut flotilla("drain member1 --timeout 1ms")),
+        &fails(&mut harness::flotilla(&following)),
         "Deployment.apps drained/web: waiting until the copy on member2 is healthy",
     );
+    assert!((1..=4).contains(&reads.count()), "{} lists and watches", reads.count());
     assert_eq!(s.copies(DEPLOYMENTS, "web", "/status/readyReplicas"), json!([2, 2, null]));
     s.expect_status(DEPLOYMENTS, "web", json!({"readyReplicas": 4}));
     drop(slow);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use flotilla_api::{Metadata, keys, work::Work};
 
-use super::{ObjectId, deliver::Record, status};
+use super::{ObjectId, deliver::Record, pace::Pace, status};
 
 pub(super) struct Memory {
     work_uid: String,
@@ -13,6 +13,7 @@ pub(super) struct Memory {
     /// The Work is being deleted, and every object has been taken back.
     pub(super) is_emptied: bool,
     in_line_since: Option<Instant>,
+    pub(super) pace: Pace,
 }
 
 impl Memory {
@@ -22,6 +23,7 @@ impl Memory {
             objects: Vec::new(),
             is_emptied: false,
             in_line_since: None,
+            pace: Pace::default(),
         }
     }
 

@@ -9,6 +9,7 @@ mod leftovers;
 mod managed;
 mod memory;
 mod order;
+mod pace;
 mod removals;
 mod withdraw;
 mod write;
@@ -19,7 +20,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use flotilla_api::{
@@ -103,6 +104,8 @@ impl Executor {
     ) -> Self {
         let namespace = names::execution_namespace(cluster);
         let queue = Queue::with_outbox(Outbox::new(GATHER, hub));
+        let weighed = works.clone();
+        queue.weigh_by(move |key| weighed.bulk(key));
         let (searcher, client) =
             (transport.client(), Throttle::default().guard(transport).client());
         let (leftovers, space) = (Leftovers::new(leftovers, namespace.clone()), namespace.clone());
@@ -288,7 +291,11 @@ impl Shared {
         if turn.defers_report() && findings.iter().all(|finding| finding.error.is_none()) {
             return Ok(Next::Report);
         }
-        self.report(work, &status::of(work, &findings, turn.failures, Timestamp::now())).await?;
+        let status = status::of(work, &findings, turn.failures, Timestamp::now());
+        match memory.pace.wait(work, &status, Instant::now()) {
+            Some(wait) => next = next.min(Next::After(wait)),
+            None => self.report(work, &status).await.inspect_err(|_| memory.pace.forget())?,
+        }
         findings.into_iter().find_map(Finding::into_error).map_or(Ok(next), Err)
     }
 

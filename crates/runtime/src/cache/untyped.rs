@@ -97,6 +97,11 @@ impl AnyCache {
         self.0.mirror.read().contains(key)
     }
 
+    /// The length of an object's JSON if it is large and the cache is [packed](crate::Cache::packed), and else 0.
+    pub fn bulk(&self, key: &ObjectKey) -> usize {
+        self.0.mirror.read().bulk(key)
+    }
+
     /// How many objects [`list`](crate::Cache::list) gives.
     pub fn count(&self, namespace: Option<&str>) -> usize {
         self.0.mirror.read().keys(namespace).count()

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use lz4_flex::block::{compress_with_dict, decompress_with_dict};
 use parking_lot::Mutex;
 
+use super::large::{LARGE_BYTES, Large};
+
 /// Every compression reads the whole dictionary, so a larger one costs more than it saves.
 const DICTIONARY_BYTES: usize = 12 << 10;
 /// Leaves room in the dictionary for several shapes of object.
@@ -28,6 +30,7 @@ pub(super) enum Held<K: ?Sized> {
         dictionary_length: u16,
         serial: u64,
     },
+    Large(Box<Large<K>>),
 }
 
 /// A decoded object, and its serial.
@@ -44,7 +47,7 @@ pub(super) struct Shelf<K: ?Sized> {
     recent: Box<[Slot<K>]>,
 }
 
-impl<K: ?Sized> Shelf<K> {
+impl<K: ?Sized + Send + Sync + 'static> Shelf<K> {
     /// Keeps every object whole.
     pub(super) fn whole() -> Self {
         Self::packing(0, |_| None)
@@ -64,6 +67,9 @@ impl<K: ?Sized> Shelf<K> {
         else {
             return Held::Whole(object);
         };
+        if text.len() > LARGE_BYTES {
+            return Held::Large(Box::new(Large::new(Decoded { object, text })));
+        }
         *slot.lock() = Some((serial, object));
         // Copied, since shrinking an allocation in place need not free its tail.
         let bytes: Box<[u8]> = compress_with_dict(text.as_bytes(), &self.dictionary)[..].into();
@@ -78,6 +84,7 @@ impl<K: ?Sized> Shelf<K> {
     pub(super) fn fetch(&self, held: &Held<K>) -> Option<Arc<K>> {
         match held {
             Held::Whole(object) => Some(object.clone()),
+            Held::Large(large) => large.fetch(self.decode),
             Held::Packed { bytes, text_length, dictionary_length, serial } => {
                 let mut slot = self.slot(*serial)?.lock();
                 if let Some((_, object)) = slot.as_ref().filter(|(own, _)| own == serial) {
@@ -123,7 +130,7 @@ mod tests {
         #![proptest_config(ProptestConfig::with_cases(32))]
         #[test]
         fn every_text_comes_back_whatever_the_dictionary_was(
-            texts in prop::collection::vec("[ab]{0,5}|.{0,2000}", 0..16)
+            texts in prop::collection::vec("[ab]{0,5}|.{0,2000}|(é{9000}.){2}", 0..16)
         ) {
             let (shelf, held) = hold_all(&texts);
             for (text, held) in texts.iter().zip(&held).cycle().take(2 * texts.len()) {
