@@ -16,8 +16,8 @@ use crate::process::{self, Usage};
 pub enum Source<'a> {
     /// Someone else's processes, listed in a file, and a shell command that restarts them.
     Listed { pids: PathBuf, restart: Option<String> },
-    /// One child of a fleet of ours.
-    Child { fleet: &'a Fleet, name: &'static str },
+    /// Children of a fleet of ours. A restart is the hub's alone.
+    Children { fleet: &'a Fleet, hub: &'static str, agents: Vec<String> },
 }
 
 pub struct ControlPlane<'a> {
@@ -34,16 +34,23 @@ impl<'a> ControlPlane<'a> {
         plane.usage().map(|_| plane)
     }
 
-    /// The memory of its present processes, and the CPU of all that it has had.
+    /// The memory of its present processes, and the CPU of all that it has had. The high-water mark
+    /// is the highest of any one, since they need not peak together.
     pub fn usage(&self) -> Result<Usage> {
-        let (mut cpu_seconds, mut rss_mib) = (self.cpu_seconds.borrow_mut(), 0.0);
+        let (mut cpu_seconds, mut total) = (self.cpu_seconds.borrow_mut(), Usage::default());
         for &pid in self.pids.borrow().iter() {
             let usage = process::usage(pid)
                 .with_context(|| format!("the control plane's process {pid} is not running"))?;
             cpu_seconds.insert(pid, usage.cpu_seconds);
-            rss_mib += usage.rss_mib;
+            total.rss_mib += usage.rss_mib;
+            total.high_water_mib = total.high_water_mib.max(usage.high_water_mib);
         }
-        Ok(Usage { cpu_seconds: cpu_seconds.values().sum(), rss_mib })
+        Ok(Usage { cpu_seconds: cpu_seconds.values().sum(), ..total })
+    }
+
+    /// Says whether every process's mark was reset.
+    pub fn reset_high_water(&self) -> bool {
+        self.pids.borrow().iter().all(|&pid| process::reset_high_water(pid))
     }
 
     pub fn connections(&self) -> Result<usize> {
@@ -65,7 +72,9 @@ impl<'a> ControlPlane<'a> {
                 let status = shell.status().await.context("cannot run the restart command")?;
                 ensure!(status.success(), "the restart command failed with {status}");
             }
-            Source::Child { fleet, name } => ensure!(fleet.restart(name)?, "{name} is not running"),
+            Source::Children { fleet, hub, .. } => {
+                ensure!(fleet.restart(hub)?, "{hub} is not running");
+            }
         }
         self.pids.replace(self.source.pids()?);
         Ok(())
@@ -78,9 +87,12 @@ impl Source<'_> {
             Self::Listed { pids, .. } => {
                 read_pids(pids).with_context(|| format!("cannot use {}", pids.display()))
             }
-            Self::Child { fleet, name } => {
-                Ok(vec![fleet.process_id(name).with_context(|| format!("{name} is not running"))?])
-            }
+            Self::Children { fleet, hub, agents } => (agents
+                .iter()
+                .map(String::as_str)
+                .chain([*hub]))
+            .map(|name| fleet.process_id(name).with_context(|| format!("{name} is not running")))
+            .collect(),
         }
     }
 }

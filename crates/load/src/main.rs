@@ -4,6 +4,8 @@
 //! from the hub API server's metrics. The generator shares its cores with what it measures, so it
 //! runs on one thread and decodes only the fields that it waits for.
 
+mod aliases;
+mod bare_client;
 mod cases;
 mod commands;
 mod control_plane;
@@ -11,15 +13,19 @@ mod install;
 mod meter;
 mod metrics;
 mod mirror;
+mod no_op_webhooks;
 mod numbers;
 mod objects;
 mod process;
+mod program;
 mod report;
+mod results;
 mod rig;
 mod server;
 mod settings;
 mod stage;
 mod table;
+mod throwaway;
 
 use std::process::ExitCode;
 

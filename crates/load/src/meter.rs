@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use crate::{
     control_plane::ControlPlane,
-    metrics::{self, Writes, excess},
+    metrics::{Writes, excess},
     numbers::real,
     report::{CPU, PEAK_RSS, Phase, SECONDS},
     rig::Rig,
@@ -123,7 +123,7 @@ async fn last_activity(rig: &Rig<'_>) -> Result<Reading> {
 }
 
 async fn read(rig: &Rig<'_>) -> Result<Reading> {
-    let metrics = metrics::parse(&rig.hub.text("/metrics").await?)?;
+    let metrics = rig.hub.metrics().await?;
     let usage = rig.control_plane.as_ref().map(ControlPlane::usage).transpose()?;
     Ok(Reading {
         hub_writes: excess(&metrics.writes, &rig.hub.own_writes()),
@@ -135,9 +135,14 @@ async fn read(rig: &Rig<'_>) -> Result<Reading> {
 /// Ends only if one of the control plane's processes does.
 async fn track_peak(plane: Option<&ControlPlane<'_>>, peak_mib: &Cell<f64>) -> anyhow::Error {
     let Some(plane) = plane else { return std::future::pending().await };
+    // The kernel's mark catches a spike between two samples.
+    let is_mark_fresh = plane.reset_high_water();
     loop {
         match plane.usage() {
-            Ok(usage) => peak_mib.set(peak_mib.get().max(usage.rss_mib)),
+            Ok(usage) => {
+                let mark = if is_mark_fresh { usage.high_water_mib } else { 0.0 };
+                peak_mib.set(peak_mib.get().max(usage.rss_mib).max(mark));
+            }
             Err(error) => return error,
         }
         sleep(MEMORY_INTERVAL).await;

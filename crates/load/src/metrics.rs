@@ -1,4 +1,4 @@
-//! What an API server's `/metrics` says of its writes and its CPU.
+//! What an API server's `/metrics` says of its writes, its CPU and its storage.
 
 use std::collections::BTreeMap;
 
@@ -13,13 +13,17 @@ pub struct Metrics {
     /// Refused ones too. Leases, which follow the clock, and reviews, which store nothing, are left out.
     pub writes: Writes,
     pub cpu_seconds: f64,
+    /// The size of etcd's file, with its history and whatever other clusters keep there.
+    pub etcd_bytes: Option<u64>,
 }
 
 pub fn parse(text: &str) -> Result<Metrics> {
-    let (mut writes, mut cpu_seconds) = (Writes::new(), None);
+    let (mut writes, mut cpu_seconds, mut etcd_bytes) = (Writes::new(), None, None);
     for line in text.lines() {
         if let Some(value) = line.strip_prefix("process_cpu_seconds_total ") {
             cpu_seconds = value.parse().ok();
+        } else if let Some(series) = line.strip_prefix("apiserver_storage_size_bytes{") {
+            etcd_bytes = sample(series).map(|(_, bytes)| bytes);
         } else if let Some(series) = line.strip_prefix("apiserver_request_total{") {
             let (labels, count) = sample(series).with_context(|| format!("cannot read {line}"))?;
             let [verb, resource, subresource] =
@@ -31,7 +35,7 @@ pub fn parse(text: &str) -> Result<Metrics> {
         }
     }
     let cpu_seconds = cpu_seconds.context("the metrics have no process_cpu_seconds_total")?;
-    Ok(Metrics { writes, cpu_seconds })
+    Ok(Metrics { writes, cpu_seconds, etcd_bytes })
 }
 
 pub fn key(verb: &str, resource: &str, subresource: &str) -> String {
@@ -78,11 +82,13 @@ apiserver_request_total{code="200",resource="works",subresource="",verb="LIST"} 
 apiserver_request_total{code="200",resource="leases",subresource="",verb="PUT"} 4
 apiserver_request_total{code="201",resource="tokenreviews",subresource="",verb="POST"} 5
 apiserver_request_total{code="404",resource="",subresource="/other",verb="POST"} 6
+apiserver_storage_size_bytes{storage_cluster_id="etcd-0"} 4.096e+06
 process_cpu_seconds_total 12.5
 "#;
         let metrics = parse(text).unwrap();
         assert_eq!(metrics.writes, writes([("PATCH works/status", 9), ("POST works", 1_000_002)]));
         assert_eq!(metrics.cpu_seconds.to_string(), "12.5");
+        assert_eq!(metrics.etcd_bytes, Some(4_096_000));
     }
 
     #[test]

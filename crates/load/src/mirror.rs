@@ -4,11 +4,14 @@ use std::{collections::HashMap, pin::pin, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::{AsyncBufReadExt, TryStreamExt};
-use http::Request;
+use http::{Request, header::ACCEPT};
 use serde::Deserialize;
 use tokio::{sync::watch, task::JoinHandle, time::sleep};
 
-use crate::server::{Collection, Server};
+use crate::{
+    objects::BATCH,
+    server::{Collection, Server},
+};
 
 /// Zeros, for an object that is not a Deployment.
 #[derive(Clone, Copy)]
@@ -20,10 +23,25 @@ pub struct Seen {
 
 pub type Objects = HashMap<String, Seen>;
 
-/// The generator's objects in one collection, by name. Dropping it ends the watch.
+/// The generator's objects in one collection. Dropping it ends the watch.
 pub struct Mirror {
     objects: watch::Receiver<Objects>,
     follower: JoinHandle<()>,
+}
+
+struct Source {
+    server: Server,
+    /// With its query.
+    path: String,
+    detail: Detail,
+}
+
+#[derive(Clone, Copy)]
+enum Detail {
+    /// Objects are known by name.
+    Counts,
+    /// Objects are known by namespace and name, and may be of any kind or size.
+    Metadata,
 }
 
 #[derive(Default, Deserialize)]
@@ -37,6 +55,7 @@ struct Object {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
+    namespace: String,
     name: String,
     generation: u64,
     resource_version: String,
@@ -52,7 +71,8 @@ struct Counts {
 #[derive(Deserialize)]
 struct List {
     metadata: Metadata,
-    items: Vec<Object>,
+    /// Null in an empty list of metadata.
+    items: Option<Vec<Object>>,
 }
 
 #[derive(Deserialize)]
@@ -71,22 +91,32 @@ struct Event {
 }
 
 impl Mirror {
+    /// Of one namespace, by name.
     pub async fn follow(server: &Server, of: &Collection) -> Result<Self> {
-        let server = server.stand_in();
         let path = format!("{}?labelSelector=app", of.path);
+        Self::start(Source { server: server.stand_in(), path, detail: Detail::Counts }).await
+    }
+
+    /// Only the metadata of one batch's objects, by `NAMESPACE/NAME`.
+    pub async fn of_batch(server: &Server, of: &Collection, batch: &str) -> Result<Self> {
+        let path = format!("{}?labelSelector={BATCH}%3D{batch}", of.path);
+        Self::start(Source { server: server.stand_in(), path, detail: Detail::Metadata }).await
+    }
+
+    async fn start(source: Source) -> Result<Self> {
         let (sender, objects) = watch::channel(Objects::new());
-        let mut version = list(&server, &path, &sender).await?;
+        let listed = source.list(&sender).await;
+        let mut version = listed
+            .with_context(|| format!("cannot list {} on {}", source.path, source.server.name))?;
         let follower = tokio::spawn(async move {
             loop {
-                let Err(error) = watch(&server, &path, &mut version, &sender).await else {
+                let Err(error) = source.watch(&mut version, &sender).await else {
                     continue;
                 };
-                eprintln!(
-                    "warning: a watch on {} broke, so times may be late: {error}",
-                    server.name
-                );
+                let name = &source.server.name;
+                eprintln!("warning: a watch on {name} broke, so times may be late: {error}");
                 sleep(Duration::from_secs(1)).await;
-                if let Ok(listed) = list(&server, &path, &sender).await {
+                if let Ok(listed) = source.list(&sender).await {
                     version = listed;
                 }
             }
@@ -113,39 +143,50 @@ impl Drop for Mirror {
     }
 }
 
-impl Object {
-    fn entry(self) -> (String, Seen) {
-        let Metadata { name, generation, .. } = self.metadata;
-        (name, Seen { generation, replicas: self.spec.replicas, ready: self.status.ready_replicas })
+impl Source {
+    /// Gives the version to watch from.
+    async fn list(&self, objects: &watch::Sender<Objects>) -> Result<String> {
+        let request = self.request("", "PartialObjectMetadataList")?;
+        let list: List = self.server.client.request(request).await?;
+        objects
+            .send_replace(list.items.into_iter().flatten().map(|item| self.entry(item)).collect());
+        Ok(list.metadata.resource_version)
     }
-}
 
-/// Gives the version to watch from.
-async fn list(server: &Server, path: &str, objects: &watch::Sender<Objects>) -> Result<String> {
-    let list: List = server.get(path).await?;
-    objects.send_replace(list.items.into_iter().map(Object::entry).collect());
-    Ok(list.metadata.resource_version)
-}
-
-/// Ends when the server closes the watch. An `ERROR` event fails to decode, and so is an error.
-async fn watch(
-    server: &Server,
-    path: &str,
-    version: &mut String,
-    objects: &watch::Sender<Objects>,
-) -> Result<()> {
-    let request = Request::get(format!("{path}&watch=1&resourceVersion={version}"));
-    let mut lines = pin!(server.client.request_stream(request.body(Vec::new())?).await?.lines());
-    while let Some(line) = lines.try_next().await? {
-        let Event { change, object } = serde_json::from_str(&line)?;
-        version.clone_from(&object.metadata.resource_version);
-        let (name, seen) = object.entry();
-        objects.send_modify(|objects| {
-            match change {
-                Change::Added | Change::Modified => objects.insert(name, seen),
-                Change::Deleted => objects.remove(&name),
-            };
-        });
+    /// Ends when the server closes the watch. An `ERROR` event fails to decode, and so is an error.
+    async fn watch(&self, version: &mut String, objects: &watch::Sender<Objects>) -> Result<()> {
+        let query = format!("&watch=1&resourceVersion={version}");
+        let request = self.request(&query, "PartialObjectMetadata")?;
+        let mut lines = pin!(self.server.client.request_stream(request).await?.lines());
+        while let Some(line) = lines.try_next().await? {
+            let Event { change, object } = serde_json::from_str(&line)?;
+            version.clone_from(&object.metadata.resource_version);
+            let (name, seen) = self.entry(object);
+            objects.send_modify(|objects| {
+                match change {
+                    Change::Added | Change::Modified => objects.insert(name, seen),
+                    Change::Deleted => objects.remove(&name),
+                };
+            });
+        }
+        Ok(())
     }
-    Ok(())
+
+    fn request(&self, query: &str, partial_kind: &str) -> Result<Request<Vec<u8>>> {
+        let form = match self.detail {
+            Detail::Counts => String::new(),
+            Detail::Metadata => format!(";as={partial_kind};g=meta.k8s.io;v=v1"),
+        };
+        let request = Request::get(format!("{}{query}", self.path));
+        Ok(request.header(ACCEPT, format!("application/json{form}")).body(Vec::new())?)
+    }
+
+    fn entry(&self, Object { metadata, spec, status }: Object) -> (String, Seen) {
+        let Metadata { namespace, name, generation, .. } = metadata;
+        let key = match self.detail {
+            Detail::Counts => name,
+            Detail::Metadata => format!("{namespace}/{name}"),
+        };
+        (key, Seen { generation, replicas: spec.replicas, ready: status.ready_replicas })
+    }
 }

@@ -10,11 +10,16 @@ use crate::{
 /// What every Deployment begins with.
 pub const REPLICAS: u32 = 2;
 pub const POLICY_API: &str = "policy.karmada.io/v1alpha1";
+pub const WORK_API: &str = "work.karmada.io/v1alpha1";
+pub const BINDING_API: &str = "work.karmada.io/v1alpha2";
+pub const DEFINITION_API: &str = "apiextensions.k8s.io/v1";
+/// The label by which one run finds its objects, in whatever namespace.
+pub const BATCH: &str = "load-batch";
 
-pub fn collection(api: &str, namespace: Option<&str>, resource: &'static str) -> Collection {
+pub fn collection(api: &str, namespace: Option<&str>, resource: &str) -> Collection {
     let root = if api == "v1" { "api" } else { "apis" };
     let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    Collection { path: format!("/{root}/{api}{scope}/{resource}"), resource }
+    Collection { path: format!("/{root}/{api}{scope}/{resource}"), resource: resource.to_owned() }
 }
 
 pub fn namespaces() -> Collection {
@@ -27,6 +32,28 @@ pub fn clusters() -> Collection {
 
 pub fn nodes() -> Collection {
     collection("v1", None, "nodes")
+}
+
+pub fn definitions() -> Collection {
+    collection(DEFINITION_API, None, "customresourcedefinitions")
+}
+
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+pub fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+pub fn has_condition(object: &Value, kind: &str) -> bool {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|one| one["type"] == kind && one["status"] == "True")
+}
+
+pub fn in_batch(mut object: Value, batch: &str) -> Value {
+    object["metadata"]["labels"][BATCH] = json!(batch);
+    object
 }
 
 pub fn names(prefix: &str, count: u32) -> Vec<String> {
@@ -88,7 +115,11 @@ pub fn ready_status(seen: Seen) -> Value {
 
 /// Puts a copy of what `selectors` match on each of `members`.
 pub fn policy(name: &str, selectors: &[Value], members: &[Server]) -> Value {
-    let clusters: Vec<_> = members.iter().map(|member| &member.name).collect();
+    let clusters: Vec<_> = members.iter().map(|member| member.name.as_str()).collect();
+    policy_for_clusters(name, selectors, &clusters)
+}
+
+pub fn policy_for_clusters(name: &str, selectors: &[Value], clusters: &[&str]) -> Value {
     json!({
         "apiVersion": POLICY_API,
         "kind": "PropagationPolicy",
@@ -98,6 +129,10 @@ pub fn policy(name: &str, selectors: &[Value], members: &[Server]) -> Value {
             "placement": {"clusterAffinity": {"clusterNames": clusters}},
         },
     })
+}
+
+pub fn every(api: &str, kind: &str) -> Value {
+    json!({"apiVersion": api, "kind": kind})
 }
 
 pub fn selector(api: &str, kind: &str, name: &str) -> Value {

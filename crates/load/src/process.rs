@@ -1,33 +1,46 @@
-//! What `/proc` says of a process.
+//! What the kernel says of a process.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use anyhow::{Context, Result};
+use nix::{time::clock_getcpuclockid, unistd::Pid};
 use procfs::{
     net::TcpState,
-    process::{FDTarget, Process, Stat, Status},
+    process::{ClearRefs, FDTarget, Process, Status},
 };
 
 use crate::numbers::real;
 
+#[derive(Default)]
 pub struct Usage {
     pub cpu_seconds: f64,
     pub rss_mib: f64,
+    /// The kernel's high-water mark of resident memory.
+    pub high_water_mib: f64,
 }
 
 impl Usage {
-    fn of(stat: &Stat, status: &Status) -> Option<Self> {
+    fn of(cpu: Duration, status: &Status) -> Option<Self> {
         Some(Self {
-            cpu_seconds: real(stat.utime + stat.stime) / real(procfs::ticks_per_second()),
+            cpu_seconds: cpu.as_secs_f64(),
             rss_mib: real(status.vmrss?) / 1024.0,
+            high_water_mib: real(status.vmhwm?) / 1024.0,
         })
     }
 }
 
 /// `None` once the process has ended.
 pub fn usage(pid: u32) -> Option<Usage> {
-    let process = Process::new(pid.cast_signed()).ok()?;
-    Usage::of(&process.stat().ok()?, &process.status().ok()?)
+    let pid = pid.cast_signed();
+    let status = Process::new(pid).ok()?.status().ok()?;
+    // `/proc` counts CPU in ticks of 10 ms, which is more than a small edit takes.
+    let cpu = clock_getcpuclockid(Pid::from_raw(pid)).ok()?.now().ok()?;
+    Usage::of(cpu.into(), &status)
+}
+
+/// Lowers the high-water mark to the present size. Only the process's owner may.
+pub fn reset_high_water(pid: u32) -> bool {
+    Process::new(pid.cast_signed()).and_then(|it| it.clear_refs(ClearRefs::PeakRSS)).is_ok()
 }
 
 /// How many established TCP connections the process holds, in either direction.
@@ -52,31 +65,29 @@ pub fn connections(pid: u32) -> Result<usize> {
 mod tests {
     use std::net::{TcpListener, TcpStream};
 
-    use procfs::FromRead;
-
     use super::*;
-
-    fn usage_with(stat: &str, rss_kib: Option<u64>) -> Option<Usage> {
-        let mut status = Process::myself().unwrap().status().unwrap();
-        status.vmrss = rss_kib;
-        Usage::of(&Stat::from_read(stat.as_bytes()).ok()?, &status)
-    }
-
-    const STAT: &str = "42 (a b) c) S 1 42 42 0 -1 4194560 900 0 0 0 150 25 7 8 20 0 3 0 100 \
-        0 0 0 0 0 0 0 0 0 0 0 0 0 0 0";
-
-    #[test]
-    fn cpu_time_is_found_after_any_name() {
-        let cpu_seconds = |stat| usage_with(stat, Some(1)).map(|usage| usage.cpu_seconds);
-        assert_eq!(cpu_seconds(STAT), Some(1.75));
-        assert_eq!(cpu_seconds("42 (short) S 1"), None);
-    }
 
     #[test]
     fn a_zombie_has_no_resident_memory() {
-        let rss_mib = |kib| usage_with(STAT, kib).map(|usage| usage.rss_mib);
+        let rss_mib = |kib| {
+            let mut status = Process::myself().unwrap().status().unwrap();
+            status.vmrss = kib;
+            Usage::of(Duration::ZERO, &status).map(|usage| usage.rss_mib)
+        };
         assert_eq!(rss_mib(Some(2048)), Some(2.0));
         assert_eq!(rss_mib(None), None);
+    }
+
+    #[test]
+    fn freed_memory_shows_in_the_high_water_mark_until_a_reset() {
+        let own = std::process::id();
+        drop(std::hint::black_box(vec![1_u8; 100 << 20]));
+        let before = usage(own).unwrap();
+        assert!(before.high_water_mib > before.rss_mib + 50.0);
+        assert!(reset_high_water(own));
+        let after = usage(own).unwrap();
+        assert!(after.high_water_mib < before.high_water_mib - 50.0);
+        assert!(after.cpu_seconds > before.cpu_seconds);
     }
 
     #[test]

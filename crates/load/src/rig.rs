@@ -4,9 +4,10 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use crate::{control_plane::ControlPlane, server::Server, settings::Settings};
+use crate::{control_plane::ControlPlane, objects, server::Server, settings::Settings};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -16,6 +17,8 @@ pub struct Rig<'a> {
     /// `None` where none acts.
     pub control_plane: Option<ControlPlane<'a>>,
     pub settings: Settings,
+    /// Whether a case also measures the floors that can share the hub with its control plane.
+    pub has_floors: bool,
 }
 
 impl<'a> Rig<'a> {
@@ -34,11 +37,32 @@ impl<'a> Rig<'a> {
             );
             members.push(member);
         }
-        Ok(Self { hub, members, control_plane: None, settings })
+        Ok(Self { hub, members, control_plane: None, settings, has_floors: false })
     }
 
     pub fn control_plane(&self) -> Result<&ControlPlane<'a>> {
         self.control_plane.as_ref().context("this case needs --pids")
+    }
+
+    pub async fn cluster_of(&self, member: &Server) -> Result<Value> {
+        let cluster = self.hub.find(&objects::clusters(), &member.name).await?;
+        cluster.with_context(|| format!("the hub has no Cluster named {}", member.name))
+    }
+
+    /// Installs CRDs, and waits until they are served.
+    pub async fn define(&self, server: &Server, definitions: &[Value]) -> Result<()> {
+        let stored = objects::definitions();
+        for definition in definitions {
+            server.create(&stored, definition).await?;
+        }
+        for name in definitions.iter().map(objects::name_of) {
+            self.poll(&format!("{name} to be established on {}", server.name), async || {
+                let definition = server.find(&stored, name).await?.unwrap_or_default();
+                Ok(objects::has_condition(&definition, "Established"))
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     /// Runs `step` for each item, as many at a time as may be in flight.

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use crate::metrics::{self, Writes};
+use crate::metrics::{self, Metrics, Writes};
 
 /// Longer than an API server's own limit, so that its answer wins.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(90);
@@ -23,7 +23,7 @@ const THROTTLED_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub struct Collection {
     pub path: String,
-    pub resource: &'static str,
+    pub resource: String,
 }
 
 /// An answer other than success.
@@ -83,6 +83,10 @@ impl Server {
             .with_context(|| format!("cannot decode {path} from {}", self.name))
     }
 
+    pub async fn metrics(&self) -> Result<Metrics> {
+        metrics::parse(&self.text("/metrics").await?)
+    }
+
     /// `None` if there is no such object.
     pub async fn find(&self, of: &Collection, name: &str) -> Result<Option<Value>> {
         match self.get(&format!("{}/{name}", of.path)).await {
@@ -93,6 +97,12 @@ impl Server {
 
     pub async fn create(&self, of: &Collection, object: &Value) -> Result<()> {
         self.write(Method::POST, of, &[], Some(object)).await
+    }
+
+    /// Goes through admission, and stores nothing.
+    pub async fn create_dry(&self, of: &Collection, object: &Value) -> Result<()> {
+        let dry = Collection { path: format!("{}?dryRun=All", of.path), ..of.clone() };
+        self.create(&dry, object).await
     }
 
     pub async fn patch(&self, of: &Collection, name: &str, patch: &Value) -> Result<()> {
@@ -117,7 +127,7 @@ impl Server {
         body: Option<&Value>,
     ) -> Result<()> {
         let path = [&[of.path.as_str()], below].concat().join("/");
-        let key = metrics::key(method.as_str(), of.resource, below.get(1).unwrap_or(&""));
+        let key = metrics::key(method.as_str(), &of.resource, below.get(1).unwrap_or(&""));
         self.send(method, &path, body, Some(&key)).await.map(drop)
     }
 

@@ -16,7 +16,7 @@ pub enum Step {
 
 #[derive(Clone, clap::Args)]
 pub struct Settings {
-    /// How many Deployments, Clusters in all, or nodes [default: 500; published and backlog 5000, clusters 100, nodes 1000, churn 200]
+    /// How many objects: Deployments, unless the case says otherwise [default: with each case]
     #[arg(short = 'n', value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub count: Option<u32>,
     /// basic, floor, published: the phases to measure [default: all, but no delete in published]
@@ -31,6 +31,9 @@ pub struct Settings {
     /// published: each policy selects by a label, not by name
     #[arg(long)]
     pub by_label: bool,
+    /// wide: how many Clusters, with the members
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u32).range(1..=10_000))]
+    pub clusters: u32,
     /// nodes: how many pods
     #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub pods: u32,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
-    meter::{Until, measure},
+    meter::{Until, measure, settle},
     mirror::{Mirror, Objects},
     objects::{self, POLICY_API, REPLICAS, collection, namespaces},
     report::Phase,
@@ -16,6 +16,7 @@ use crate::{
     server::{self, Collection, Server},
 };
 
+const PREFIX: &str = "load-";
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Stage<'a> {
@@ -30,7 +31,19 @@ pub struct Stage<'a> {
 
 /// A name that no earlier run has used.
 pub fn fresh_name() -> String {
-    format!("load-{}", jiff::Timestamp::now().as_millisecond())
+    format!("{PREFIX}{}", jiff::Timestamp::now().as_millisecond())
+}
+
+/// Waits until the stages that have been closed are gone, with all that they held.
+pub async fn cleared(rig: &Rig<'_>) -> Result<()> {
+    let path = format!("{}?fieldSelector=status.phase%3DTerminating", namespaces().path);
+    rig.poll("the last case's namespaces to go", async || {
+        let going: Value = rig.hub.get(&path).await?;
+        let mut going = going["items"].as_array().into_iter().flatten();
+        Ok(!going.any(|namespace| objects::name_of(namespace).starts_with(PREFIX)))
+    })
+    .await?;
+    settle(rig).await
 }
 
 impl<'a> Stage<'a> {
@@ -38,10 +51,9 @@ impl<'a> Stage<'a> {
     pub async fn open(rig: &'a Rig<'a>, members: &'a [Server]) -> Result<Self> {
         let namespace = fresh_name();
         for member in members {
-            let cluster = rig.hub.find(&objects::clusters(), &member.name).await?;
-            cluster.with_context(|| format!("the hub has no Cluster named {}", member.name))?;
+            rig.cluster_of(member).await?;
         }
-        rig.hub.create(&namespaces(), &json!({"metadata": {"name": namespace}})).await?;
+        rig.hub.create(&namespaces(), &objects::namespace(&namespace)).await?;
         for member in members {
             let has_it = async || Ok(member.find(&namespaces(), &namespace).await?.is_some());
             rig.poll(&format!("the namespace {namespace} on {}", member.name), has_it).await?;
@@ -114,14 +126,25 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    /// The status phase: runs `report` for each Deployment, until the hub's show every copy ready.
+    /// Reports a Deployment ready, and gives the ready replicas that the hub then shows for it. That
+    /// is the sum of the copies' in Karmada, and one copy's in Flotilla.
+    pub async fn count_when_ready(&self, name: &str) -> Result<u32> {
+        let templates = Mirror::follow(&self.rig.hub, &self.deployments).await?;
+        self.report_ready(name).await?;
+        let shown = templates.until(|seen| seen.get(name).is_some_and(|one| one.ready >= REPLICAS));
+        self.rig.within_deadline(&format!("the hub to show {name} as ready"), shown).await?;
+        settle(self.rig).await?;
+        Ok(templates.get(name).with_context(|| format!("{name} has gone"))?.ready)
+    }
+
+    /// The status phase: runs `report` for each Deployment, until each shows `total` ready on the hub.
     pub async fn status_phase(
         &self,
         names: &[String],
+        total: u32,
         report: impl AsyncFn(&String) -> Result<()>,
     ) -> Result<Phase> {
         let templates = Mirror::follow(&self.rig.hub, &self.deployments).await?;
-        let total = REPLICAS * u32::try_from(self.members.len())?;
         measure(self.rig, "status", Until::Quiet(names.len().try_into()?), async |_| {
             self.rig.each(names, report).await?;
             let all_ready = templates.until(|seen| seen.values().all(|one| one.ready == total));

@@ -39,7 +39,7 @@ pub async fn run(rig: &Rig<'_>, n: u32, log: &mut Log) -> Result<()> {
         let delivered = stage.copies.iter().map(Mirror::count).max().unwrap_or_default();
         real(n + 1) - real(delivered)
     };
-    let mut phase = Phase { name: "edits".to_owned(), ..Phase::default() };
+    let mut phase = Phase::named("edits");
     let mut times = Vec::new();
     phase.set("backlog at first edit", backlog());
     for edit in 1..=EDITS {

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde_json::json;
 use tokio::time::sleep;
 
 use super::{Log, restarts};
@@ -23,11 +22,12 @@ const GAP: Duration = Duration::from_millis(500);
 pub async fn run(rig: &Rig<'_>, n: u32, log: &mut Log) -> Result<()> {
     let measures = |step| rig.settings.measures(step);
     let stage = Stage::open(rig, &rig.members).await?;
-    let all = [json!({"apiVersion": "apps/v1", "kind": "Deployment"})];
+    let all = [objects::every("apps/v1", "Deployment")];
     rig.hub.create(&stage.policies, &objects::policy("all", &all, stage.members)).await?;
     // The first object of a kind pays for its watches.
     stage.create("warm-up").await?;
     stage.arrived("warm-up", REPLICAS).await?;
+    let ready = stage.count_when_ready("warm-up").await?;
     delete_all(&stage, &["warm-up".to_owned()]).await?;
     settle(rig).await?;
 
@@ -41,12 +41,12 @@ pub async fn run(rig: &Rig<'_>, n: u32, log: &mut Log) -> Result<()> {
         settle(rig).await?;
     }
     if [Step::Create, Step::Status, Step::Restart, Step::Delete].into_iter().any(measures) {
-        bulk(&stage, n, log).await?;
+        bulk(&stage, n, ready, log).await?;
     }
     stage.close().await
 }
 
-async fn bulk(stage: &Stage<'_>, n: u32, log: &mut Log) -> Result<()> {
+async fn bulk(stage: &Stage<'_>, n: u32, ready: u32, log: &mut Log) -> Result<()> {
     let rig = stage.rig;
     let mut names = objects::names("app", n);
     let create = measure(rig, "create", Until::Quiet(n), async |phase| {
@@ -60,7 +60,9 @@ async fn bulk(stage: &Stage<'_>, n: u32, log: &mut Log) -> Result<()> {
         log.add(create);
     }
     if rig.settings.measures(Step::Status) {
-        log.add(stage.status_phase(&names, async |name| stage.report_ready(name).await).await?);
+        log.add(
+            stage.status_phase(&names, ready, async |name| stage.report_ready(name).await).await?,
+        );
     }
     if restarts(rig)? {
         let canary = [(&stage.deployments, objects::deployment("canary"))];
@@ -89,7 +91,7 @@ async fn latency(stage: &Stage<'_>, probes: &[String]) -> Result<Phase> {
             scales.push(stage.timed_scale(name, REPLICAS + 1).await?);
         }
         for (edit, samples) in [("create", creates), ("scale", scales)] {
-            for percent in [50, 99] {
+            for percent in [50, 90, 99] {
                 phase.set(&format!("{edit} p{percent} ms"), percentile_ms(&samples, percent));
             }
         }

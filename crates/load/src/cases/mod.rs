@@ -1,105 +1,44 @@
 //! The loads that can be run.
 
+mod admission;
 mod backlog;
 mod basic;
+mod case;
 mod churn;
 mod clusters;
 mod floor;
 mod nodes;
 mod published;
+mod wide;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use clap::ValueEnum;
+use anyhow::Result;
 use tokio::time::{Interval, MissedTickBehavior};
 
-use crate::{
-    report::{Phase, Report},
-    rig::Rig,
-    settings::{Settings, Step},
-};
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Case {
-    /// Deployments under one policy, with a copy on every member
-    Basic,
-    /// Only the unavoidable writes of basic, made by the generator while no control plane runs
-    Floor,
-    /// Deployments with a policy and a ConfigMap each, on the first two members
-    Published,
-    /// Edits to one Deployment, while a new policy sends many others to every member
-    Backlog,
-    /// Many Clusters that share the members' API servers
-    Clusters,
-    /// Many nodes and pods on the first member
-    Nodes,
-    /// Deployments that come, change and go for a long time
-    Churn,
-}
+pub use self::case::Case;
+use crate::{report::Phase, rig::Rig, settings::Step};
 
 /// The phases that have ended.
 #[derive(Default)]
-struct Log(Vec<Phase>);
+struct Log {
+    phases: Vec<Phase>,
+    /// Those of floors that were measured along the way, by label.
+    floors: Vec<(&'static str, Vec<Phase>)>,
+}
 
 impl Log {
     fn add(&mut self, phase: Phase) {
         eprintln!("{phase}");
-        self.0.push(phase);
-    }
-}
-
-impl Case {
-    pub fn name(self) -> String {
-        name_of(&self)
+        self.phases.push(phase);
     }
 
-    /// The phases among which `--phases` chooses.
-    pub fn steps(self) -> &'static [Step] {
-        match self {
-            Self::Basic => Step::value_variants(),
-            Self::Floor => &[Step::Create, Step::Status, Step::Delete],
-            Self::Published => &[Step::Idle, Step::Create, Step::Restart, Step::Delete],
-            Self::Backlog | Self::Clusters | Self::Nodes | Self::Churn => &[],
+    fn add_floor(&mut self, label: &'static str, phases: Vec<Phase>) {
+        for phase in &phases {
+            eprintln!("{label}, {phase}");
         }
+        self.floors.push((label, phases));
     }
-
-    pub fn check(self, settings: &Settings) -> Result<()> {
-        for step in &settings.phases {
-            let (case, name) = (self.name(), name_of(step));
-            ensure!(
-                self.steps().contains(step),
-                "--phases cannot choose {name} in the {case} case"
-            );
-        }
-        Ok(())
-    }
-
-    pub async fn run(self, rig: &Rig<'_>, label: String) -> Result<Report> {
-        let n = rig.settings.count.unwrap_or(match self {
-            Self::Basic | Self::Floor => 500,
-            Self::Published | Self::Backlog => 5000,
-            Self::Clusters => 100,
-            Self::Nodes => 1000,
-            Self::Churn => 200,
-        });
-        eprintln!("Running {} with n = {n}.", self.name());
-        let mut log = Log::default();
-        match self {
-            Self::Basic => basic::run(rig, n, &mut log).await,
-            Self::Floor => floor::run(rig, n, &mut log).await,
-            Self::Published => published::run(rig, n, &mut log).await,
-            Self::Backlog => backlog::run(rig, n, &mut log).await,
-            Self::Clusters => clusters::run(rig, n, &mut log).await,
-            Self::Nodes => nodes::run(rig, n, &mut log).await,
-            Self::Churn => churn::run(rig, n, &mut log).await,
-        }?;
-        Ok(Report { label, case: self.name(), n, phases: log.0 })
-    }
-}
-
-fn name_of(value: &impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
 /// Whether to measure a restart. Says so if only the command for it is missing.

@@ -10,7 +10,7 @@ use super::{Log, pace, rest};
 use crate::{
     meter::{Until, idle, measure},
     numbers::real,
-    objects::{self, clusters, collection, namespaces},
+    objects::{self, collection, namespaces},
     rig::Rig,
     server::Server,
     stage::fresh_name,
@@ -21,7 +21,7 @@ pub async fn run(rig: &Rig<'_>, n: u32, log: &mut Log) -> Result<()> {
     let member = rig.members.first().context("the nodes case needs a member")?;
     let (batch, pod_count) = (fresh_name(), rig.settings.pods);
     let (had_nodes, had_pods) = shown(rig, member).await?;
-    member.create(&namespaces(), &json!({"metadata": {"name": batch}})).await?;
+    member.create(&namespaces(), &objects::namespace(&batch)).await?;
     let accounts = collection("v1", Some(&batch), "serviceaccounts");
     let admits_pods = async || Ok(member.find(&accounts, "default").await?.is_some());
     rig.poll(&format!("the default ServiceAccount on {}", member.name), admits_pods).await?;
@@ -71,8 +71,7 @@ pub async fn run(rig: &Rig<'_>, n: u32, log: &mut Log) -> Result<()> {
 
 /// The Ready nodes and the bound pods in the member's Cluster.
 async fn shown(rig: &Rig<'_>, member: &Server) -> Result<(i64, i64)> {
-    let cluster = rig.hub.find(&clusters(), &member.name).await?;
-    let cluster = cluster.with_context(|| format!("the hub has no Cluster {}", member.name))?;
+    let cluster = rig.cluster_of(member).await?;
     let status = &cluster["status"];
     let pods = status["resourceSummary"]["allocated"]["pods"].as_str().unwrap_or("0");
     let pods: Quantity = pods.parse().context("cannot read a Cluster's count of pods")?;

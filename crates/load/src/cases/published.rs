@@ -65,14 +65,13 @@ pub async fn run(rig: &Rig<'_>, n: u32, log: &mut Log) -> Result<()> {
         log.add(per_object(apps.stage.restart_phase(n, "canary", &apps.parts("canary")).await?));
         names.push("canary".to_owned());
     }
-    if !rig.settings.phases.contains(&Step::Delete) {
-        return Ok(());
+    if rig.settings.phases.contains(&Step::Delete) {
+        let delete = measure(rig, "delete", Until::Quiet(n), async |_| {
+            rig.each(&names, async |name| apps.delete(name).await).await?;
+            apps.holds_exactly(0).await
+        });
+        log.add(per_object(delete.await?));
     }
-    let delete = measure(rig, "delete", Until::Quiet(n), async |_| {
-        rig.each(&names, async |name| apps.delete(name).await).await?;
-        apps.holds_exactly(0).await
-    });
-    log.add(per_object(delete.await?));
     apps.stage.close().await
 }
 

@@ -1,5 +1,6 @@
 //! One module a subcommand.
 
+mod address;
 pub mod bench;
 pub mod run;
 pub mod table;
@@ -8,8 +9,6 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
-use crate::report::Report;
-
-fn print_table(reports: &[Report]) -> Result<()> {
-    writeln!(io::stdout(), "{}", crate::table::render(reports)).context("cannot print the table")
+fn print(table: &str) -> Result<()> {
+    writeln!(io::stdout(), "{table}").context("cannot print the table")
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::report::Report;
+use crate::{report::Report, table};
 
 /// Print reports side by side, with the ratio of the first to each other
 #[derive(clap::Args)]
@@ -16,5 +16,5 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let reports = arguments.files.iter().map(|file| Report::load(file));
-    super::print_table(&reports.collect::<Result<Vec<_>>>()?)
+    super::print(&table::render(&reports.collect::<Result<Vec<_>>>()?))
 }
