@@ -61,9 +61,15 @@ pub fn webhook_configurations(
         timeout_seconds: Some(TIMEOUT_SECONDS),
         admission_review_versions: vec!["v1".to_owned()],
     };
-    let defaulted = KINDS.iter().filter(|kind| kind.has_defaults);
-    let mutate = webhook("mutate", MUTATE_PATH, defaulted.map(writes).collect());
-    let validate = webhook("validate", VALIDATE_PATH, KINDS.iter().map(writes).collect());
+    // A match condition costs the API server about half as much as a call, so creates have none
+    // wherever it would always hold.
+    let pair = |name: &str, path: &str, kinds: Vec<&Kind>| {
+        let rules = |is_tested| kinds.iter().filter_map(|it| writes(it, is_tested)).collect();
+        let new = webhook(&format!("{name}-new"), path, rules(false));
+        [webhook(name, path, rules(true)), ValidatingWebhook { match_conditions: None, ..new }]
+    };
+    let mutate = pair("mutate", MUTATE_PATH, KINDS.iter().filter(|it| it.has_defaults).collect());
+    let validate = pair("validate", VALIDATE_PATH, KINDS.iter().collect());
     // The API server tests the label itself, so no other deletion depends on the hub.
     let label = (DELETION_PROTECTED_LABEL.into(), ALWAYS_PROTECTED.into());
     let protect = ValidatingWebhook {
@@ -118,17 +124,24 @@ pub fn webhook_configurations(
     (
         MutatingWebhookConfiguration {
             metadata: metadata.clone(),
-            webhooks: Some(vec![mutating(mutate), mutating(view), mutating(disarm)]),
+            webhooks: Some(mutate.into_iter().chain([view, disarm]).map(mutating).collect()),
         },
         ValidatingWebhookConfiguration {
             metadata,
-            webhooks: Some(vec![validate, protect, guard, fence]),
+            webhooks: Some(validate.into_iter().chain([protect, guard, fence]).collect()),
         },
     )
 }
 
-fn writes(kind: &Kind) -> RuleWithOperations {
-    rule(&["CREATE", "UPDATE"], kind.group, kind.version, kind.plural)
+/// The writes of a kind that [may be the hub's own](unless_own_write), or else the others.
+fn writes(kind: &Kind, may_be_own: bool) -> Option<RuleWithOperations> {
+    let operations: &[&str] = match (kind.group == Work::GROUP, may_be_own) {
+        (true, true) => &["CREATE", "UPDATE"],
+        (true, false) => return None,
+        (false, true) => &["UPDATE"],
+        (false, false) => &["CREATE"],
+    };
+    Some(rule(operations, kind.group, kind.version, kind.plural))
 }
 
 fn rule(operations: &[&str], group: &str, version: &str, resource: &str) -> RuleWithOperations {

@@ -5,6 +5,7 @@ use flotilla_api::{
     guards::{BOUNDING_KINDS, Guard},
     keys,
 };
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 const POLICY_GROUP: &str = "policy.karmada.io";
@@ -12,6 +13,13 @@ const POLICY_GROUP: &str = "policy.karmada.io";
 const IS_EDITED: &str = "(oldObject == null || object.spec != oldObject.spec)";
 /// Empty for a cluster-scoped object, a namespace included.
 const NAMESPACE: &str = "object.metadata.?namespace.orValue('')";
+
+/// One validation of a policy.
+struct Check {
+    /// An expression that is quick to evaluate. The write passes unless it holds.
+    sign: String,
+    validation: Value,
+}
 
 /// Each ValidatingAdmissionPolicy with its binding. `hub_user` is subject to none.
 pub fn entitlement_policies(hub_user: &str) -> Vec<(Value, Value)> {
@@ -22,6 +30,7 @@ pub fn entitlement_policies(hub_user: &str) -> Vec<(Value, Value)> {
         ("", "events"),
         ("events.k8s.io", "*"),
         ("coordination.k8s.io", "*"),
+        (POLICY_GROUP, "*"),
         ("work.karmada.io", "*"),
         ("flotilla.dev", "*"),
     ];
@@ -42,13 +51,16 @@ pub fn entitlement_policies(hub_user: &str) -> Vec<(Value, Value)> {
         ("bindings", only("work.karmada.io", "resourcebindings"), vec![of_bindings()]),
     ]
     .into_iter()
-    .map(|(name, constraints, validations)| {
+    .map(|(name, constraints, checks)| {
         let metadata = json!({"name": format!("flotilla-{name}")});
         let others = format!("request.userInfo.username != {}", Value::from(hub_user));
+        // Few writes have any sign, and the API server then skips most of its work on a policy.
+        let any_sign = checks.iter().map(|it| format!("({})", it.sign)).unique().join(" || ");
+        let validations: Value = checks.into_iter().map(|it| it.validation).collect();
         let spec = json!({
             "failurePolicy": "Fail",
             "matchConstraints": constraints,
-            "matchConditions": [{"name": "not-the-hub", "expression": others}],
+            "matchConditions": [{"name": "guarded-and-not-the-hub", "expression": format!("{others} && ({any_sign})")}],
             "validations": validations,
         });
         let binding = json!({"policyName": metadata["name"], "validationActions": ["Deny"]});
@@ -60,13 +72,13 @@ pub fn entitlement_policies(hub_user: &str) -> Vec<(Value, Value)> {
     .collect()
 }
 
-fn of_templates() -> Value {
+fn of_templates() -> Check {
     let key = keys::CONFLICT_RESOLUTION_ANNOTATION;
     let what = format!("the annotation {key}=overwrite takes over members' own objects");
     lifting(Guard::Adoption, &gains(key, "overwrite"), &what)
 }
 
-fn of_namespaces() -> Vec<Value> {
+fn of_namespaces() -> Vec<Check> {
     let (fence, waiver) = (keys::ALLOWED_CLUSTERS_ANNOTATION, keys::WAIVE_POD_SECURITY_ANNOTATION);
     let [new, old] = ["object", "oldObject"].map(|object| annotation(object, fence));
     let is_changed = format!("oldObject != null && {old}.hasValue() && {new} != {old}");
@@ -84,7 +96,7 @@ fn of_namespaces() -> Vec<Value> {
     ]
 }
 
-fn of_propagation_policies() -> Vec<Value> {
+fn of_propagation_policies() -> Vec<Check> {
     let sets = |field: &str, value: &str| {
         format!("object.spec.?{field}.orValue('') == '{value}' && {IS_EDITED}")
     };
@@ -119,21 +131,24 @@ fn of_propagation_policies() -> Vec<Value> {
         ),
     ];
     // Whoever governs such an object can keep a change to it from the members.
-    validations.extend(BOUNDING_KINDS.map(|(group, kind, resource)| {
+    let of_kinds = BOUNDING_KINDS.map(|(group, kind, resource)| {
         let selected = format!("s.kind == '{kind}' && s.apiVersion.split('/')[0] == '{}'", if group.is_empty() { "v1" } else { group });
         refusal(
             &format!("{IS_EDITED} && object.spec.resourceSelectors.exists(s, {selected})"),
             &may("update", group, resource, "''"),
             &format!("a policy may select the kind {kind} only if its author may update {resource} in the namespace"),
         )
-    }));
-    validations.extend(of_wildcards());
+    });
+    let kinds = Value::from_iter(BOUNDING_KINDS.iter().map(|(_, kind, _)| *kind).chain(["*"]));
+    let sign = format!("object.spec.resourceSelectors.exists(s, s.kind in {kinds})");
+    let of_selectors = of_kinds.into_iter().chain(of_wildcards());
+    validations.extend(of_selectors.map(|check| Check { sign: sign.clone(), ..check }));
     validations
 }
 
 /// A wildcard selects the bounding kinds too, unless its policy leaves them out. One expression can
 /// afford to ask the authoriser only twice.
-fn of_wildcards() -> [Value; 6] {
+fn of_wildcards() -> [Check; 6] {
     let key = keys::EXCEPT_KINDS_ANNOTATION;
     let [new, old] =
         ["object", "oldObject"].map(|it| format!("{}.orValue('')", annotation(it, key)));
@@ -151,19 +166,20 @@ fn of_wildcards() -> [Value; 6] {
     })
 }
 
-fn of_override_policies() -> Value {
+fn of_override_policies() -> Check {
     let key = keys::PRIVILEGED_ANNOTATION;
     let what =
         format!("a policy with {key} can change roles, their bindings and quotas on members");
     lifting(Guard::PrivilegedOverrides, &is_edited_with(key), &what)
 }
 
-fn of_views() -> Value {
-    json!({"expression": "request.dryRun", "message": "a FleetView is never stored; create it with --dry-run=server"})
+fn of_views() -> Check {
+    let validation = json!({"expression": "request.dryRun", "message": "a FleetView is never stored; create it with --dry-run=server"});
+    Check { sign: "true".to_owned(), validation }
 }
 
 /// An approver needs `patch` for one annotation, and RBAC cannot grant less than the whole object.
-fn of_bindings() -> Value {
+fn of_bindings() -> Check {
     let [new, old] =
         ["object", "oldObject"].map(|it| format!("{it}.metadata.?annotations.orValue({{}})"));
     let approval = keys::APPROVED_REMOVALS_ANNOTATION;
@@ -209,7 +225,7 @@ fn may(verb: &str, group: &str, resource: &str, name: &str) -> String {
     )
 }
 
-fn lifting(guard: Guard, condition: &str, what: &str) -> Value {
+fn lifting(guard: Guard, condition: &str, what: &str) -> Check {
     let message = format!(
         "{what}, so this needs the verb `lift` on the guard {guard} (resource guards.flotilla.dev); ask an administrator"
     );
@@ -217,6 +233,7 @@ fn lifting(guard: Guard, condition: &str, what: &str) -> Value {
 }
 
 /// The authoriser is asked only if `condition` holds.
-fn refusal(condition: &str, unless: &str, message: &str) -> Value {
-    json!({"expression": format!("({condition}) ? {unless} : true"), "message": message, "reason": "Forbidden"})
+fn refusal(condition: &str, unless: &str, message: &str) -> Check {
+    let validation = json!({"expression": format!("({condition}) ? {unless} : true"), "message": message, "reason": "Forbidden"});
+    Check { sign: condition.to_owned(), validation }
 }

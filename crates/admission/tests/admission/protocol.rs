@@ -92,14 +92,19 @@ fn only_the_protection_label_stops_a_deletion() {
 #[test]
 fn every_kind_that_users_write_is_validated() {
     let configurations = configurations();
-    let rules = configurations[1]["webhooks"][0]["rules"].as_array().unwrap();
+    let webhooks = configurations[1]["webhooks"].as_array().unwrap();
+    let rules = webhooks[..2].iter().flat_map(|it| it["rules"].as_array().unwrap());
     let name = |rule: &Value| {
         format!("{}.{}", rule["resources"][0], rule["apiGroups"][0]).replace('"', "")
     };
-    assert_eq!(
-        rules.iter().map(name).collect::<BTreeSet<_>>(),
-        crds_that_users_write().map(|crd| crd.metadata.name.unwrap()).collect(),
-    );
+    let kinds: BTreeSet<_> =
+        crds_that_users_write().map(|crd| crd.metadata.name.unwrap()).collect();
+    for operation in ["CREATE", "UPDATE"] {
+        let own = rules.clone().filter(|it| it["operations"].to_string().contains(operation));
+        let mut names: Vec<_> = own.map(name).collect();
+        names.sort();
+        assert_eq!(names, Vec::from_iter(kinds.clone()), "{operation}");
+    }
 }
 
 #[test]
