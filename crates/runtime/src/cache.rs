@@ -152,6 +152,11 @@ impl<K: DeserializeOwned + Send + Sync + 'static> Cache<K> {
         self.still().has(index, value)
     }
 
+    /// The [`bulk`](AnyCache::bulk) of all that [`find`](Self::find) would give. It decodes none.
+    pub fn bulk_under(&self, index: &Index<K>, value: &str) -> usize {
+        self.0.mirror.read().bulk_under(index.name, value)
+    }
+
     /// For several lookups in one state.
     pub fn still(&self) -> Still<'_, K> {
         Still(self.0.mirror.read(), PhantomData)

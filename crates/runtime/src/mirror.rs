@@ -165,6 +165,11 @@ impl<K: ?Sized + Send + Sync + 'static> Mirror<K> {
         }
     }
 
+    pub(crate) fn bulk_under(&self, index: &str, value: &str) -> usize {
+        let keys = self.table(index).into_iter().flat_map(|table| table.keys(value));
+        keys.map(|key| self.bulk(key)).sum()
+    }
+
     /// The keys of one namespace, or all of them, in order.
     pub(crate) fn keys(&self, namespace: Option<&str>) -> impl Iterator<Item = &Arc<ObjectKey>> {
         (self.order.range::<ObjectKey, _>(ObjectKey::new(namespace, "")..))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_propagation::{Job, object_key};
+use flotilla_propagation::Job;
 use tokio::task::JoinSet;
 
 use super::run_before_works;
@@ -15,10 +15,8 @@ const WORKERS: usize = 16;
 pub(super) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     let (ranked, shared) = (Arc::downgrade(&hub.propagation), hub.propagation.clone());
     hub.host.templates.rank_by(move |key| ranked.upgrade().map_or(0, |it| it.rank(key)));
-    let kinds = hub.templates.clone();
-    hub.host.templates.weigh_by(move |key| {
-        kinds.kind(&key.kind).map_or(0, |kind| kind.cache.bulk(&object_key(key)))
-    });
+    let weighed = Arc::downgrade(hub);
+    hub.host.templates.weigh_by(move |key| weighed.upgrade().map_or(0, |hub| hub.bulk(key)));
     let reconcile = move |key, turn| shared.clone().run(Job::Template(key), turn);
     let queue = hub.host.templates.clone();
     tasks.spawn(run_before_works(hub.clone(), "propagation", WORKERS, queue, reconcile));

@@ -25,7 +25,7 @@ use flotilla_api::{
     rollout::{RolloutPolicy, StagedRollout, StoredRevision},
     work::{ClusterResourceBinding, Work},
 };
-use flotilla_planner::{Binding, GroupKind, Policy, TemplateKey, rollout, services};
+use flotilla_planner::{Binding, GroupKind, Policy, TemplateKey, binding_id, rollout, services};
 use flotilla_runtime::{Cache, Index, ObjectKey, Server};
 use k8s_openapi::{
     api::{
@@ -190,6 +190,16 @@ impl Caches {
         namespace: Option<&str>,
     ) -> impl Iterator<Item = TemplateKey> + use<'_> {
         self.bindings.scan(namespace).map(|binding| template_of(&binding))
+    }
+
+    /// The [`bulk`](flotilla_runtime::AnyCache::bulk) of a template and its Works, which its pass reads.
+    pub fn bulk(&self, key: &TemplateKey) -> usize {
+        let own = self.templates.kind(&key.kind).map_or(0, |it| it.cache.bulk(&object_key(key)));
+        let bindings = self.bindings.find(&indexes::BINDINGS_BY_TEMPLATE, &key.to_string());
+        let works = bindings
+            .iter()
+            .map(|it| self.works.bulk_under(&indexes::WORKS_BY_BINDING, binding_id(it)));
+        own + works.sum::<usize>()
     }
 }
 
