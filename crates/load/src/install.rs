@@ -5,7 +5,7 @@ use std::{ffi::OsStr, path::PathBuf};
 use anyhow::Result;
 use flotilla_local::{Fleet, Member};
 
-use crate::{control_plane::Source, program::call, rig::Rig};
+use crate::{cases::Case, control_plane::Source, program::call, rig::Rig};
 
 /// The name of the hub's process, port and log.
 pub const HUB: &str = "flotilla-hub";
@@ -27,13 +27,18 @@ pub async fn definitions(rig: &Rig<'_>) -> Result<()> {
 }
 
 impl Flotilla {
-    /// Runs `init`, `hub` and `join` or `register` as a user would, at their defaults.
-    pub async fn install<'a>(&self, fleet: &'a Fleet) -> Result<Source<'a>> {
+    /// Runs `init`, `hub` and `join` or `register` as a user would, with only the flags that `cases` need.
+    pub async fn install<'a>(&self, fleet: &'a Fleet, cases: &[Case]) -> Result<Source<'a>> {
         let kubeconfig = fleet.hub_kubeconfig();
         let address = format!("127.0.0.1:{}", fleet.port(HUB)?);
-        call(&self.program, &kubeconfig, &["init", &format!("--url=https://{address}")]).await?;
-        let words = ["hub", "--listen", &address, "--kubeconfig"].map(OsStr::new);
-        fleet.spawn(HUB, &self.program, words.into_iter().chain([kubeconfig.as_os_str()]))?;
+        let url = format!("--url=https://{address}");
+        let mut init = vec!["init", &url];
+        init.extend(cases.iter().filter_map(|case| case.init_flag()));
+        call(&self.program, &kubeconfig, &init).await?;
+        let mut words = vec!["hub", "--listen", &address];
+        words.extend(cases.iter().filter_map(|case| case.hub_flag()));
+        let words = words.into_iter().chain(["--kubeconfig"]).map(OsStr::new);
+        fleet.spawn(HUB, &self.program, words.chain([kubeconfig.as_os_str()]))?;
         let mut agents = Vec::new();
         for member in fleet.members() {
             if self.pull {

@@ -7,6 +7,7 @@
 mod aliases;
 mod bare_client;
 mod cases;
+mod client_meter;
 mod commands;
 mod control_plane;
 mod install;
@@ -21,6 +22,7 @@ mod program;
 mod report;
 mod results;
 mod rig;
+mod scene;
 mod server;
 mod settings;
 mod stage;

@@ -3,22 +3,24 @@
 use std::{collections::HashMap, pin::pin, time::Duration};
 
 use anyhow::{Context, Result};
-use futures::{AsyncBufReadExt, TryStreamExt};
+use futures::{AsyncBufReadExt, TryStreamExt, future::try_join_all};
 use http::{Request, header::ACCEPT};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use tokio::{sync::watch, task::JoinHandle, time::sleep};
 
 use crate::{
-    objects::BATCH,
-    server::{Collection, Server},
+    objects::{BATCH, EDITION},
+    server::{Collection, JSON, Server},
 };
 
-/// Zeros, for an object that is not a Deployment.
+/// The counts are zeros, for an object that is not a Deployment.
 #[derive(Clone, Copy)]
 pub struct Seen {
     pub generation: u64,
     pub replicas: u32,
     pub ready: u32,
+    /// How often the generator has edited it.
+    pub edition: u32,
 }
 
 pub type Objects = HashMap<String, Seen>;
@@ -59,6 +61,8 @@ struct Metadata {
     name: String,
     generation: u64,
     resource_version: String,
+    labels: HashMap<String, String>,
+    deletion_timestamp: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -75,7 +79,7 @@ struct List {
     items: Option<Vec<Object>>,
 }
 
-#[derive(Deserialize)]
+#[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 enum Change {
     Added,
@@ -97,17 +101,19 @@ impl Mirror {
         Self::start(Source { server: server.stand_in(), path, detail: Detail::Counts }).await
     }
 
-    /// Only the metadata of one batch's objects, by `NAMESPACE/NAME`.
-    pub async fn of_batch(server: &Server, of: &Collection, batch: &str) -> Result<Self> {
-        let path = format!("{}?labelSelector={BATCH}%3D{batch}", of.path);
-        Self::start(Source { server: server.stand_in(), path, detail: Detail::Metadata }).await
+    /// Only the metadata of one batch's objects on each server, by `NAMESPACE/NAME`.
+    pub async fn of_batch(servers: &[Server], of: &Collection, batch: &str) -> Result<Vec<Self>> {
+        let source = |server: &Server| Source {
+            server: server.stand_in(),
+            path: format!("{}?labelSelector={BATCH}%3D{batch}", of.path),
+            detail: Detail::Metadata,
+        };
+        try_join_all(servers.iter().map(source).map(Self::start)).await
     }
 
     async fn start(source: Source) -> Result<Self> {
         let (sender, objects) = watch::channel(Objects::new());
-        let listed = source.list(&sender).await;
-        let mut version = listed
-            .with_context(|| format!("cannot list {} on {}", source.path, source.server.name))?;
+        let mut version = source.list(&sender).await?;
         let follower = tokio::spawn(async move {
             loop {
                 let Err(error) = source.watch(&mut version, &sender).await else {
@@ -143,50 +149,65 @@ impl Drop for Mirror {
     }
 }
 
+impl Object {
+    /// A member may lack the controller that would finish a deletion, such as that of a claim.
+    fn is_live(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none()
+    }
+}
+
 impl Source {
     /// Gives the version to watch from.
     async fn list(&self, objects: &watch::Sender<Objects>) -> Result<String> {
-        let request = self.request("", "PartialObjectMetadataList")?;
-        let list: List = self.server.client.request(request).await?;
-        objects
-            .send_replace(list.items.into_iter().flatten().map(|item| self.entry(item)).collect());
+        let accept = self.media_type("PartialObjectMetadataList");
+        let list: List = self.server.get_as(&self.path, &accept).await?;
+        objects.send_replace(
+            list.items
+                .into_iter()
+                .flatten()
+                .filter(Object::is_live)
+                .map(|item| self.entry(item))
+                .collect(),
+        );
         Ok(list.metadata.resource_version)
     }
 
     /// Ends when the server closes the watch. An `ERROR` event fails to decode, and so is an error.
     async fn watch(&self, version: &mut String, objects: &watch::Sender<Objects>) -> Result<()> {
-        let query = format!("&watch=1&resourceVersion={version}");
-        let request = self.request(&query, "PartialObjectMetadata")?;
+        let request = Request::get(format!("{}&watch=1&resourceVersion={version}", self.path));
+        let request =
+            request.header(ACCEPT, self.media_type("PartialObjectMetadata")).body(Vec::new())?;
         let mut lines = pin!(self.server.client.request_stream(request).await?.lines());
         while let Some(line) = lines.try_next().await? {
             let Event { change, object } = serde_json::from_str(&line)?;
             version.clone_from(&object.metadata.resource_version);
+            let is_live = change != Change::Deleted && object.is_live();
             let (name, seen) = self.entry(object);
             objects.send_modify(|objects| {
-                match change {
-                    Change::Added | Change::Modified => objects.insert(name, seen),
-                    Change::Deleted => objects.remove(&name),
+                if is_live {
+                    objects.insert(name, seen)
+                } else {
+                    objects.remove(&name)
                 };
             });
         }
         Ok(())
     }
 
-    fn request(&self, query: &str, partial_kind: &str) -> Result<Request<Vec<u8>>> {
-        let form = match self.detail {
-            Detail::Counts => String::new(),
-            Detail::Metadata => format!(";as={partial_kind};g=meta.k8s.io;v=v1"),
-        };
-        let request = Request::get(format!("{}{query}", self.path));
-        Ok(request.header(ACCEPT, format!("application/json{form}")).body(Vec::new())?)
+    fn media_type(&self, partial_kind: &str) -> String {
+        match self.detail {
+            Detail::Counts => JSON.to_owned(),
+            Detail::Metadata => format!("{JSON};as={partial_kind};g=meta.k8s.io;v=v1"),
+        }
     }
 
     fn entry(&self, Object { metadata, spec, status }: Object) -> (String, Seen) {
-        let Metadata { namespace, name, generation, .. } = metadata;
+        let Metadata { namespace, name, generation, labels, .. } = metadata;
         let key = match self.detail {
             Detail::Counts => name,
             Detail::Metadata => format!("{namespace}/{name}"),
         };
-        (key, Seen { generation, replicas: spec.replicas, ready: status.ready_replicas })
+        let edition = labels.get(EDITION).and_then(|text| text.parse().ok()).unwrap_or(0);
+        (key, Seen { generation, replicas: spec.replicas, ready: status.ready_replicas, edition })
     }
 }

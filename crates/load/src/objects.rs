@@ -15,6 +15,8 @@ pub const BINDING_API: &str = "work.karmada.io/v1alpha2";
 pub const DEFINITION_API: &str = "apiextensions.k8s.io/v1";
 /// The label by which one run finds its objects, in whatever namespace.
 pub const BATCH: &str = "load-batch";
+/// The label that counts the edits of a template.
+pub const EDITION: &str = "load-edition";
 
 pub fn collection(api: &str, namespace: Option<&str>, resource: &str) -> Collection {
     let root = if api == "v1" { "api" } else { "apis" };
@@ -89,17 +91,21 @@ pub fn deployment(name: &str) -> Value {
     })
 }
 
-/// One that mounts the ConfigMap of its own name.
-pub fn mounting_deployment(name: &str) -> Value {
+pub fn mounting_deployment(name: &str, config_map: &str) -> Value {
     let mut deployment = deployment(name);
     let pod = &mut deployment["spec"]["template"]["spec"];
-    pod["volumes"] = json!([{"name": "settings", "configMap": {"name": name}}]);
+    pod["volumes"] = json!([{"name": "settings", "configMap": {"name": config_map}}]);
     pod["containers"][0]["volumeMounts"] = json!([{"name": "settings", "mountPath": "/etc/app"}]);
     deployment
 }
 
 pub fn config_map(name: &str) -> Value {
-    json!({"metadata": metadata(name), "data": {"app.conf": format!("name = {name}\n")}})
+    json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": metadata(name),
+        "data": {"app.conf": format!("name = {name}\n")},
+    })
 }
 
 /// What a Deployment controller would report once all is well.
@@ -127,6 +133,23 @@ pub fn policy_for_clusters(name: &str, selectors: &[Value], clusters: &[&str]) -
         "spec": {
             "resourceSelectors": selectors,
             "placement": {"clusterAffinity": {"clusterNames": clusters}},
+        },
+    })
+}
+
+/// Sends each change to the first member, and once it is applied there, to the rest.
+pub fn rollout_policy(name: &str, selectors: &[Value], members: &[Server]) -> Value {
+    let first: Vec<_> = members.iter().take(1).map(|member| &member.name).collect();
+    json!({
+        "apiVersion": "flotilla.dev/v1alpha1",
+        "kind": "RolloutPolicy",
+        "metadata": {"name": name},
+        "spec": {
+            "resourceSelectors": selectors,
+            "stages": [
+                {"name": "canary", "healthGate": "Applied", "clusterAffinity": {"clusterNames": first}},
+                {"name": "rest", "healthGate": "Applied"},
+            ],
         },
     })
 }

@@ -1,6 +1,9 @@
 //! What every case works with.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -19,6 +22,15 @@ pub struct Rig<'a> {
     pub settings: Settings,
     /// Whether a case also measures the floors that can share the hub with its control plane.
     pub has_floors: bool,
+    /// Only on a fleet of ours.
+    pub tools: Option<Tools>,
+}
+
+/// What a user of Flotilla runs.
+pub struct Tools {
+    pub flotilla: PathBuf,
+    pub kubectl: PathBuf,
+    pub hub_kubeconfig: PathBuf,
 }
 
 impl<'a> Rig<'a> {
@@ -37,7 +49,7 @@ impl<'a> Rig<'a> {
             );
             members.push(member);
         }
-        Ok(Self { hub, members, control_plane: None, settings, has_floors: false })
+        Ok(Self { hub, members, control_plane: None, settings, has_floors: false, tools: None })
     }
 
     pub fn control_plane(&self) -> Result<&ControlPlane<'a>> {
@@ -63,6 +75,14 @@ impl<'a> Rig<'a> {
             .await?;
         }
         Ok(())
+    }
+
+    /// Makes a namespace on a member, and waits until it admits pods.
+    pub async fn open_to_pods(&self, member: &Server, namespace: &str) -> Result<()> {
+        member.create(&objects::namespaces(), &objects::namespace(namespace)).await?;
+        let accounts = objects::collection("v1", Some(namespace), "serviceaccounts");
+        let admits_pods = async || Ok(member.find(&accounts, "default").await?.is_some());
+        self.poll(&format!("the default ServiceAccount on {}", member.name), admits_pods).await
     }
 
     /// Runs `step` for each item, as many at a time as may be in flight.

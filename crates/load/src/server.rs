@@ -3,18 +3,22 @@
 use std::{net::IpAddr, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
+use http::{
+    Method, Request, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE},
+};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::metrics::{self, Metrics, Writes};
 
+pub const JSON: &str = "application/json";
 /// Longer than an API server's own limit, so that its answer wins.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(90);
 const THROTTLED_PAUSE: Duration = Duration::from_millis(250);
@@ -65,6 +69,13 @@ impl Server {
         Ok(Self { name, client: config.try_into()?, own_writes: Mutex::default() })
     }
 
+    /// A server that needs only a token.
+    pub fn at(name: &str, address: &str, token: &str) -> Result<Self> {
+        let mut config = Config::new(address.parse()?);
+        config.auth_info.token = Some(token.into());
+        Ok(Self { name: name.to_owned(), client: config.try_into()?, own_writes: Mutex::default() })
+    }
+
     /// A client of the same server whose writes are not among this one's [`own_writes`](Self::own_writes).
     pub fn stand_in(&self) -> Self {
         Self { name: self.name.clone(), client: self.client.clone(), own_writes: Mutex::default() }
@@ -75,11 +86,16 @@ impl Server {
     }
 
     pub async fn text(&self, path: &str) -> Result<String> {
-        Ok(String::from_utf8(self.send(Method::GET, path, None, None).await?)?)
+        Ok(String::from_utf8(self.send(Method::GET, path, "*/*", None, None).await?)?)
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        serde_json::from_str(&self.text(path).await?)
+        self.get_as(path, JSON).await
+    }
+
+    /// In a form of JSON that the media type `accept` names.
+    pub async fn get_as<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T> {
+        serde_json::from_slice(&self.send(Method::GET, path, accept, None, None).await?)
             .with_context(|| format!("cannot decode {path} from {}", self.name))
     }
 
@@ -96,7 +112,7 @@ impl Server {
     }
 
     pub async fn create(&self, of: &Collection, object: &Value) -> Result<()> {
-        self.write(Method::POST, of, &[], Some(object)).await
+        self.write(Method::POST, of, &[], object).await
     }
 
     /// Goes through admission, and stores nothing.
@@ -106,16 +122,18 @@ impl Server {
     }
 
     pub async fn patch(&self, of: &Collection, name: &str, patch: &Value) -> Result<()> {
-        self.write(Method::PATCH, of, &[name], Some(patch)).await
+        self.write(Method::PATCH, of, &[name], patch).await
     }
 
     pub async fn patch_status(&self, of: &Collection, name: &str, status: Value) -> Result<()> {
         let patch = Value::from_iter([("status", status)]);
-        self.write(Method::PATCH, of, &[name, "status"], Some(&patch)).await
+        self.write(Method::PATCH, of, &[name, "status"], &patch).await
     }
 
     pub async fn delete(&self, of: &Collection, name: &str) -> Result<()> {
-        self.write(Method::DELETE, of, &[name], None).await
+        // As kubectl asks. The API's own default for a Job is to orphan what it owns.
+        let options = json!({"propagationPolicy": "Background"});
+        self.write(Method::DELETE, of, &[name], &options).await
     }
 
     /// `below` is the object's name, if any, and then its subresource, if any.
@@ -124,26 +142,27 @@ impl Server {
         method: Method,
         of: &Collection,
         below: &[&str],
-        body: Option<&Value>,
+        body: &Value,
     ) -> Result<()> {
         let path = [&[of.path.as_str()], below].concat().join("/");
         let key = metrics::key(method.as_str(), &of.resource, below.get(1).unwrap_or(&""));
-        self.send(method, &path, body, Some(&key)).await.map(drop)
+        self.send(method, &path, JSON, Some(body), Some(&key)).await.map(drop)
     }
 
     async fn send(
         &self,
         method: Method,
         path: &str,
+        accept: &str,
         body: Option<&Value>,
         counted_as: Option<&str>,
     ) -> Result<Vec<u8>> {
         let is_patch = method == Method::PATCH;
-        let content = if is_patch { "application/merge-patch+json" } else { "application/json" };
+        let content = if is_patch { "application/merge-patch+json" } else { JSON };
         let exchange = async {
             loop {
                 let bytes = body.map(serde_json::to_vec).transpose()?.unwrap_or_default();
-                let request = Request::builder().method(&method).uri(path);
+                let request = Request::builder().method(&method).uri(path).header(ACCEPT, accept);
                 let request = request.header(CONTENT_TYPE, content).body(bytes.into())?;
                 let response = self.client.send(request).await?;
                 let code = response.status();

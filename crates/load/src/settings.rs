@@ -1,6 +1,6 @@
 //! The flags that shape a case.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{ValueEnum, value_parser};
 
@@ -9,6 +9,7 @@ pub enum Step {
     Idle,
     Latency,
     Create,
+    Edit,
     Status,
     Restart,
     Delete,
@@ -19,7 +20,7 @@ pub struct Settings {
     /// How many objects: Deployments, unless the case says otherwise [default: with each case]
     #[arg(short = 'n', value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub count: Option<u32>,
-    /// basic, floor, published: the phases to measure [default: all, but no delete in published]
+    /// basic, floor, published, and those that create, edit and delete: the phases to measure [default: all, but no delete in published]
     #[arg(long, value_delimiter = ',')]
     pub phases: Vec<Step>,
     /// How many requests may be in flight
@@ -34,13 +35,16 @@ pub struct Settings {
     /// wide: how many Clusters, with the members
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u32).range(1..=10_000))]
     pub clusters: u32,
+    /// chart: a file of manifests, such as `helm template` prints
+    #[arg(long, value_name = "FILE")]
+    pub manifests: Option<PathBuf>,
     /// nodes: how many pods
     #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub pods: u32,
     /// churn: how long it lasts
     #[arg(long, value_name = "N", default_value_t = 60, value_parser = value_parser!(u16).range(1..))]
     pub minutes: u16,
-    /// churn: operations a second. nodes: pods replaced a second [default: 2; nodes 20]
+    /// churn: operations a second. nodes: pods replaced a second. flapping: changes a second [default: 2; nodes 20, flapping 10]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=10_000))]
     pub rate: Option<u16>,
     /// How many seconds an idle phase lasts [default: 10; clusters and nodes 30]

@@ -5,7 +5,12 @@ use std::iter::once;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use super::{Log, admission, backlog, basic, churn, clusters, floor, nodes, published, wide};
+use super::{
+    Log, admission, backlog, basic, churn, clusters, commands, failover, flapping, floor, nodes,
+    published,
+    shapes::{self, Operator, chart, custom_kinds},
+    wide,
+};
 use crate::{
     report::Report,
     rig::Rig,
@@ -36,6 +41,30 @@ pub enum Case {
     Nodes,
     /// 200 Deployments that come, change and go for a long time
     Churn,
+    /// Create, edit and delete 200 Deployments that share a ConfigMap
+    Shared,
+    /// The same for 200 ConfigMaps, each with a later policy that selects it with the operator In
+    Selectors,
+    /// The same with the operator Exists
+    SelectorsExists,
+    /// Create, edit and delete 20 ConfigMaps of 1 MB
+    Large,
+    /// The same for 50 releases of --manifests, each in a namespace of its own
+    Chart,
+    /// The same for 20 CRDs of 400 KB
+    Crds,
+    /// The same for 200 objects of a custom kind that Lua scripts interpret
+    Lua,
+    /// The same for 200 Deployments, each with a ConfigMap and a wildcard policy. Flotilla only
+    Wildcard,
+    /// The same for one staged release of 200 Deployments with a ConfigMap each. Flotilla only
+    Release,
+    /// One copy's status changes 100 times
+    Flapping,
+    /// 1000 Deployments leave a tainted member. Flotilla's eviction rate is raised for it
+    Failover,
+    /// Each command that reads the hub, among 2000 Deployments with a policy each. Flotilla only
+    Commands,
 }
 
 impl Case {
@@ -45,10 +74,22 @@ impl Case {
 
     pub fn size(self, settings: &Settings) -> u32 {
         settings.count.unwrap_or(match self {
-            Self::Clusters => 100,
-            Self::Wide | Self::WorkFloor | Self::BindingFloor | Self::Churn => 200,
+            Self::Large | Self::Crds => 20,
+            Self::Chart => 50,
+            Self::Clusters | Self::Flapping => 100,
+            Self::Wide
+            | Self::WorkFloor
+            | Self::BindingFloor
+            | Self::Churn
+            | Self::Shared
+            | Self::Selectors
+            | Self::SelectorsExists
+            | Self::Lua
+            | Self::Wildcard
+            | Self::Release => 200,
             Self::Basic | Self::Floor => 500,
-            Self::Nodes => 1000,
+            Self::Nodes | Self::Failover => 1000,
+            Self::Commands => 2000,
             Self::Admission | Self::Published | Self::Backlog => 5000,
         })
     }
@@ -78,10 +119,39 @@ impl Case {
         matches!(self, Self::Wide | Self::Clusters | Self::Nodes)
     }
 
+    /// Whether it uses more than Karmada's API.
+    pub fn needs_flotilla(self) -> bool {
+        matches!(self, Self::Wildcard | Self::Release | Self::Commands)
+    }
+
+    pub fn init_flag(self) -> Option<&'static str> {
+        (self == Self::Commands).then_some(commands::INIT_FLAG)
+    }
+
+    pub fn hub_flag(self) -> Option<&'static str> {
+        (self == Self::Failover).then_some(failover::HUB_FLAG)
+    }
+
     /// The phases among which `--phases` chooses.
     fn steps(self) -> &'static [Step] {
         match self {
-            Self::Basic => Step::value_variants(),
+            Self::Basic => &[
+                Step::Idle,
+                Step::Latency,
+                Step::Create,
+                Step::Status,
+                Step::Restart,
+                Step::Delete,
+            ],
+            Self::Shared
+            | Self::Selectors
+            | Self::SelectorsExists
+            | Self::Large
+            | Self::Chart
+            | Self::Crds
+            | Self::Lua
+            | Self::Wildcard
+            | Self::Release => &[Step::Create, Step::Edit, Step::Delete],
             Self::Floor => &[Step::Create, Step::Status, Step::Delete],
             Self::Published => &[Step::Idle, Step::Create, Step::Restart, Step::Delete],
             _ => &[],
@@ -95,6 +165,9 @@ impl Case {
                 self.steps().contains(step),
                 "--phases cannot choose {name} in the {case} case"
             );
+        }
+        if self == Self::Chart {
+            chart::manifests(settings)?;
         }
         Ok(())
     }
@@ -129,6 +202,18 @@ impl Case {
             Self::Clusters => clusters::run(rig, n, log).await,
             Self::Nodes => nodes::run(rig, n, log).await,
             Self::Churn => churn::run(rig, n, log).await,
+            Self::Shared => shapes::shared(rig, n, log).await,
+            Self::Selectors => shapes::selectors(rig, n, Operator::In, log).await,
+            Self::SelectorsExists => shapes::selectors(rig, n, Operator::Exists, log).await,
+            Self::Large => shapes::large(rig, n, log).await,
+            Self::Chart => chart::run(rig, n, log).await,
+            Self::Crds => custom_kinds::big_definitions(rig, n, log).await,
+            Self::Lua => custom_kinds::lua(rig, n, log).await,
+            Self::Wildcard => shapes::wildcard(rig, n, log).await,
+            Self::Release => shapes::release(rig, n, log).await,
+            Self::Flapping => flapping::run(rig, n, log).await,
+            Self::Failover => failover::run(rig, n, log).await,
+            Self::Commands => commands::run(rig, n, log).await,
         }
     }
 }

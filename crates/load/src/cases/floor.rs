@@ -83,8 +83,9 @@ impl Floor<'_> {
         let Stage { namespace, deployments, members, .. } = &self.stage;
         let BareClient { hub, bindings, works, .. } = &self.client;
         self.stage.report_ready(name).await?;
-        let ready =
-            |replicas| objects::ready_status(Seen { generation: 1, replicas, ready: replicas });
+        let ready = |replicas| {
+            objects::ready_status(Seen { generation: 1, replicas, ready: replicas, edition: 0 })
+        };
         let identifier = json!({
             "ordinal": 0, "group": "apps", "version": "v1", "kind": "Deployment",
             "resource": "deployments", "namespace": namespace, "name": name,

@@ -6,9 +6,13 @@ mod basic;
 mod case;
 mod churn;
 mod clusters;
+mod commands;
+mod failover;
+mod flapping;
 mod floor;
 mod nodes;
 mod published;
+mod shapes;
 mod wide;
 
 use std::time::Duration;

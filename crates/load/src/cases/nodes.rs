@@ -10,7 +10,7 @@ use super::{Log, pace, rest};
 use crate::{
     meter::{Until, idle, measure},
     numbers::real,
-    objects::{self, collection, namespaces},
+    objects::{self, collection},
     rig::Rig,
     server::Server,
     stage::fresh_name,
@@ -21,10 +21,7 @@ pub async fn run(rig: &Rig<'_>, n: u32, log: &mut Log) -> Result<()> {
     let member = rig.members.first().context("the nodes case needs a member")?;
     let (batch, pod_count) = (fresh_name(), rig.settings.pods);
     let (had_nodes, had_pods) = shown(rig, member).await?;
-    member.create(&namespaces(), &objects::namespace(&batch)).await?;
-    let accounts = collection("v1", Some(&batch), "serviceaccounts");
-    let admits_pods = async || Ok(member.find(&accounts, "default").await?.is_some());
-    rig.poll(&format!("the default ServiceAccount on {}", member.name), admits_pods).await?;
+    rig.open_to_pods(member, &batch).await?;
 
     let pods = collection("v1", Some(&batch), "pods");
     let add_pod = async |number: u32| {

@@ -83,7 +83,7 @@ impl Apps<'_> {
         [
             (&self.stage.policies, objects::policy(name, &both, self.stage.members)),
             (&self.config_maps, objects::config_map(name)),
-            (&self.stage.deployments, objects::mounting_deployment(name)),
+            (&self.stage.deployments, objects::mounting_deployment(name, name)),
         ]
     }
 

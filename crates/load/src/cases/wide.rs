@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -76,8 +75,7 @@ impl<'a> Wide<'a> {
         })
         .await?;
         let deployments = collection("apps/v1", None, "deployments");
-        let copies = rig.members.iter().map(|one| Mirror::of_batch(one, &deployments, &namespace));
-        let copies = try_join_all(copies).await?;
+        let copies = Mirror::of_batch(&rig.members, &deployments, &namespace).await?;
         Ok(Self { rig, namespace, targets, copies })
     }
 

@@ -11,7 +11,7 @@ use crate::{
     control_plane::ControlPlane,
     install::{self, Flotilla},
     results::Results,
-    rig::Rig,
+    rig::{Rig, Tools},
     settings::Settings,
     stage,
     throwaway::{self, with_fleet},
@@ -21,7 +21,8 @@ const MEMBERS: u16 = 3;
 
 /// Run cases against Flotilla, on a throwaway hub and three members with etcd's fsync off
 ///
-/// With --hub, run them against that control plane too. Flotilla then gets as many members as it has.
+/// With --hub, run them against that control plane too, except those that need Flotilla's own API
+/// or commands. Flotilla then gets as many members as it has.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// They run in this order on one fleet, after their floors
@@ -105,7 +106,7 @@ async fn measure(
     runs: &[(Case, u32)],
     results: &mut Results<'_>,
 ) -> Result<()> {
-    let Arguments { settings, no_floor, .. } = arguments;
+    let Arguments { cases, flotilla, settings, no_floor, .. } = arguments;
     // A wrong address should show before the long part.
     let other = arguments.other.connect(settings, false).await?;
     let members = other.as_ref().map_or(Ok(MEMBERS), |other| other.members.len().try_into())?;
@@ -121,19 +122,25 @@ async fn measure(
             .await?;
         }
     }
-    let runs: Vec<_> = runs.iter().copied().filter(|(case, _)| !case.is_floor()).collect();
+    let mut runs: Vec<_> = runs.iter().copied().filter(|(case, _)| !case.is_floor()).collect();
     if runs.is_empty() {
         return Ok(());
     }
     with_fleet(members, async |fleet| {
         let mut rig = throwaway::rig(fleet, settings).await?;
-        rig.control_plane = Some(ControlPlane::new(arguments.flotilla.install(fleet).await?)?);
+        rig.control_plane = Some(ControlPlane::new(flotilla.install(fleet, cases).await?)?);
         rig.has_floors = !no_floor;
+        rig.tools = Some(Tools {
+            flotilla: flotilla.program.clone(),
+            kubectl: fleet.kubectl(),
+            hub_kubeconfig: fleet.hub_kubeconfig(),
+        });
         run_each(&rig, &runs, &arguments.label, results).await
     })
     .await?;
     // It goes last, since it is still deleting the last case's objects afterwards.
     let Some(other) = other else { return Ok(()) };
+    runs.retain(|(case, _)| !case.needs_flotilla());
     run_each(&other, &runs, &arguments.other_label, results).await
 }
 
