@@ -14,6 +14,7 @@ mod object;
 mod output;
 mod page;
 mod probing;
+mod progress;
 #[cfg(test)]
 mod reference;
 mod table;

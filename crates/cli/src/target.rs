@@ -3,6 +3,8 @@ use std::path::PathBuf;
 use flotilla_runtime::connect;
 use kube::config::Kubeconfig;
 
+use crate::progress;
+
 /// The flags that choose a cluster.
 #[derive(clap::Args)]
 pub struct Target {
@@ -27,7 +29,7 @@ impl Target {
     }
 
     pub async fn client(&self) -> Result<kube::Client, connect::Error> {
-        connect::client(self.config().await?)
+        Ok(connect::transport(self.config().await?)?.metered(progress::count_bytes).client())
     }
 }
 

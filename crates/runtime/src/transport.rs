@@ -74,6 +74,17 @@ impl Transport {
         })
     }
 
+    /// A transport like this one, which tells `count` how many bytes of an answer have just arrived.
+    #[must_use]
+    pub fn metered(self, count: fn(usize)) -> Self {
+        self.through(move |inner, request| async move {
+            Ok(inner.send(request).await?.map(|body| {
+                body.inspect_frame(move |it| count(it.data_ref().map_or(0, Bytes::len)))
+                    .boxed_unsync()
+            }))
+        })
+    }
+
     /// Gives each request to `guard`, along with the way onwards.
     pub(crate) fn through<F: Future<Output = Answer> + Send + 'static>(
         self,

@@ -10,6 +10,7 @@ use flotilla_runtime::connect;
 use crate::{
     output::{one_line, warn},
     page::{BAD, GOOD, Output, PLAIN, Page, WARNING},
+    progress::during,
     target::Target,
 };
 
@@ -25,7 +26,8 @@ pub struct Arguments {
 /// Gives whether any check failed.
 pub async fn run(Arguments { hub, output }: Arguments) -> Result<bool> {
     let hub = hub.client().await?;
-    let report = Box::pin(check::examine(&hub)).await.context("cannot use the hub")?;
+    let report =
+        during("Examining the fleet", check::examine(&hub)).await.context("cannot use the hub")?;
     output.print(&report, lay_out)?;
     Ok(report.findings().any(|finding| finding.outcome == Outcome::Failed))
 }

@@ -11,6 +11,7 @@ use flotilla_runtime::Catalog;
 use crate::{
     object::ObjectName,
     page::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARNING},
+    progress::during,
     target::Target,
 };
 
@@ -34,7 +35,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         namespace: key.namespace,
         name: key.name,
     };
-    arguments.output.print(&Box::pin(explain(&hub, &catalog, &key)).await?, lay_out)
+    arguments
+        .output
+        .print(&during("Reading the hub", explain(&hub, &catalog, &key)).await?, lay_out)
 }
 
 fn lay_out(explanation: &Explanation) -> Page {

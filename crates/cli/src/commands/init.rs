@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use flotilla_admin::install::{HubUrl, install_with_proxy, proxy, runs_workloads};
 use serde_json::json;
 
-use crate::{page::Output, target::Target};
+use crate::{page::Output, progress::during, target::Target};
 
 /// Install or upgrade the hub's CRDs, rights, certificate and webhooks. Safe to repeat
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         Some(switch) => switch == Switch::On,
         None => proxy::is_on(&hub).await?,
     };
-    install_with_proxy(&hub, &arguments.url, has_proxy).await?;
+    during("Installing", install_with_proxy(&hub, &arguments.url, has_proxy)).await?;
     arguments.output.tell(format_args!(
         "Installed. The API server expects `flotilla hub` at {}.",
         arguments.url

@@ -7,7 +7,7 @@ use flotilla_admin::membership::{Address, join};
 use flotilla_runtime::connect;
 use serde_json::json;
 
-use crate::{duration, page::Output, target::Target};
+use crate::{duration, page::Output, progress::during, target::Target};
 
 /// Add a member cluster in push mode, and wait until it is Ready. Safe to repeat
 #[derive(clap::Args)]
@@ -42,9 +42,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     super::check::before_join(&arguments.hub, &arguments.name, &member).await?;
     let address =
         Address { endpoint: arguments.api_endpoint, server_name: arguments.tls_server_name };
-    join(&arguments.hub.client().await?, &arguments.name, member, address, arguments.timeout)
-        .await?;
-    let name = &arguments.name;
+    let (hub, name) = (arguments.hub.client().await?, &arguments.name);
+    during("Joining", join(&hub, name, member, address, arguments.timeout)).await?;
     arguments.output.answer(
         &json!({"cluster": name, "ready": true}),
         format_args!("{name} has joined and is Ready."),

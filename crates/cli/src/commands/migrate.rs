@@ -9,6 +9,7 @@ use super::plan::layout;
 use crate::{
     output::{count, note, say},
     page::{BAD, DIM, Output, PLAIN, Page, WARNING},
+    progress::during,
     target::Target,
 };
 
@@ -41,7 +42,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         say("Reverted. Start Karmada's controllers.");
         return Ok(());
     }
-    let takeover = Box::pin(Takeover::prepare(hub)).await?;
+    let takeover =
+        during("Comparing the hub with what Flotilla would do", Takeover::prepare(hub)).await?;
     arguments.output.print(takeover.report(), lay_out)?;
     let Some(url) = arguments.url.filter(|_| !arguments.dry_run) else {
         return Ok(takeover.report().judge(accepted)?);

@@ -8,7 +8,7 @@ use flotilla_runtime::connect;
 use serde_json::json;
 
 use crate::target::member_client;
-use crate::{duration, object::ObjectName, page::Output, target::Target};
+use crate::{duration, object::ObjectName, page::Output, progress::during, target::Target};
 
 /// Lift a member's object into the hub, which adopts it where it runs. Safe to repeat
 #[derive(clap::Args)]
@@ -71,7 +71,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         }
     }
     if !arguments.dry_run {
-        promotion.adopted(arguments.timeout).await?;
+        during("Waiting for the hub to adopt it", promotion.adopted(arguments.timeout)).await?;
         output.tell(format_args!("The hub now manages it on {}.", request.cluster));
     }
     output.conclude(

@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 use crate::{
     key_file,
     output::{count, one_line},
+    progress::during,
     target::Target,
 };
 
@@ -30,7 +31,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { file, key_file, hub }: Arguments) -> Result<()> {
     let seal = key_file.as_deref().map_or_else(|| Ok(Seal::random()?), key_file::read)?;
-    let snapshot = Box::pin(Snapshot::take(&hub.client().await?, &seal)).await?;
+    let snapshot = during("Reading the hub", Snapshot::take(&hub.client().await?, &seal)).await?;
     for note in &snapshot.notes {
         eprintln!("warning: {}", one_line(note));
     }

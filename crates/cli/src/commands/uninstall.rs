@@ -6,7 +6,9 @@ use anyhow::Result;
 use flotilla_admin::install::{census, uninstall};
 use serde_json::json;
 
-use crate::{confirm::Consent, duration, page::Output, table::table, target::Target};
+use crate::{
+    confirm::Consent, duration, page::Output, progress::during, table::table, target::Target,
+};
 
 /// Remove the hub's CRDs, rights and webhooks. Every workload keeps running. Safe to repeat
 #[derive(clap::Args)]
@@ -28,7 +30,7 @@ pub struct Arguments {
 pub async fn run(Arguments { hub, dry_run, consent, timeout, output }: Arguments) -> Result<()> {
     let config = hub.config().await?;
     let (server, hub) = (config.cluster_url.clone(), flotilla_runtime::connect::client(config)?);
-    let counts = census(&hub).await?;
+    let counts = during("Counting objects", census(&hub)).await?;
     let objects: Vec<_> =
         counts.iter().map(|(kind, count)| json!({"kind": kind, "count": count})).collect();
     let report = json!({"objects": objects, "dryRun": dry_run});
@@ -43,7 +45,7 @@ pub async fn run(Arguments { hub, dry_run, consent, timeout, output }: Arguments
     }
 
     consent.ask("Uninstall Flotilla?")?;
-    uninstall(&hub, timeout).await?;
+    during("Uninstalling", uninstall(&hub, timeout)).await?;
     output.tell("Flotilla is uninstalled. Stop `flotilla hub`, if it still runs.");
     output.tell(
         "To remove its ServiceAccount or agent from a member, run `flotilla unjoin NAME --cluster-kubeconfig FILE`.",

@@ -7,7 +7,7 @@ use flotilla_admin::membership::{Departure, Farewell, unjoin};
 use serde_json::json;
 
 use crate::target::member_client;
-use crate::{duration, output::count, page::Output, target::Target};
+use crate::{duration, output::count, page::Output, progress::during, target::Target};
 
 /// Remove a member cluster. A copy on it is deleted once its replacement is healthy, and otherwise stays
 #[derive(clap::Args)]
@@ -32,8 +32,9 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<()> {
     let member = member_client(arguments.cluster_kubeconfig, arguments.cluster_context).await?;
     let (name, output) = (&arguments.name, arguments.output);
-    let Farewell { departure, leftovers } =
-        unjoin(&arguments.hub.client().await?, name, member.as_ref(), arguments.timeout).await?;
+    let hub = arguments.hub.client().await?;
+    let leaving = unjoin(&hub, name, member.as_ref(), arguments.timeout);
+    let Farewell { departure, leftovers } = during("Waiting for it to leave", leaving).await?;
     let report = json!({
         "cluster": name,
         "departure": format!("{departure:?}"),

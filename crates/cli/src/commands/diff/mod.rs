@@ -24,6 +24,7 @@ use crate::{
     object::{ObjectName, namespace_name},
     output::{one_line, say},
     page::{BAD, DIM, GOOD, Output, PLAIN, Page, WARNING},
+    progress::during,
     target::Target,
 };
 
@@ -69,8 +70,8 @@ pub async fn run(arguments: Arguments) -> Result<bool> {
         bail!("there is no cluster {name:?}; `flotilla status` lists those that have joined");
     }
     let scope = scope(&hub, &arguments).await?;
-    let bindings = bindings(&hub, &scope).await?;
-    let works = works(&hub, &scope, &bindings, only)
+    let bindings = during("Reading bindings", bindings(&hub, &scope)).await?;
+    let works = during("Reading Works", works(&hub, &scope, &bindings, only))
         .await
         .context("cannot list the Works, which hold the differences")?;
     let mut findings = Findings::new(&works, &clusters, &scope);

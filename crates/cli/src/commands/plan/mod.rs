@@ -22,6 +22,7 @@ use crate::{
     object::{namespace_name, some_labels},
     output::{one_line, say},
     page::Output,
+    progress::during,
     target::Target,
 };
 
@@ -113,10 +114,10 @@ pub async fn run(arguments: Arguments) -> Result<bool> {
         let snapshot =
             read_snapshot(path).with_context(|| format!("cannot read {}", path.display()))?;
         let proposal = propose(&snapshot.default_namespace);
-        Box::pin(plan_offline(snapshot, seal, proposal)).await
+        during("Planning", plan_offline(snapshot, seal, proposal)).await
     } else {
         let hub = arguments.hub.client().await?;
-        Box::pin(plan(&hub, propose(hub.default_namespace()))).await
+        during("Planning", plan(&hub, propose(hub.default_namespace()))).await
     };
     let plan = plan.map_err(tame)?;
     match arguments.output {

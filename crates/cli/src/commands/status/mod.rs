@@ -21,7 +21,7 @@ use self::{
     layout::render,
     sources::{Filter, Sources},
 };
-use crate::{object::Namespaces, output::say, page::Output, target::Target};
+use crate::{object::Namespaces, output::say, page::Output, progress::during, target::Target};
 
 pub(super) const NOT_A_HUB: &str =
     "this API server is not a hub; check --kubeconfig, or run `flotilla init` first";
@@ -45,7 +45,8 @@ pub struct Arguments {
 pub async fn run(Arguments { hub, scope, filter, watch, output }: Arguments) -> Result<()> {
     let hub = hub.client().await?;
     let namespace = scope.resolve(&hub).await;
-    let sources = Sources::read(&hub, namespace.as_deref(), &filter).await?;
+    let sources =
+        during("Reading the hub", Sources::read(&hub, namespace.as_deref(), &filter)).await?;
     if watch {
         return watch::run(sources, output).await;
     }
