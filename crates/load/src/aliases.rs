@@ -1,5 +1,7 @@
 //! More Clusters than there are API servers: each alias has the address and credentials of a member.
 
+use std::net::SocketAddr;
+
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -34,14 +36,21 @@ pub fn spread(members: &[Server], total: u32) -> Result<Vec<(String, &Server)>> 
     let (total, count) = (usize::try_from(total)?, members.len());
     ensure!(total >= count, "{total} Clusters are too few, since the {count} members count too");
     let own = members.iter().map(|member| (member.name.clone(), member));
-    let aliases = (members.iter().cycle().enumerate())
-        .map(|(number, member)| (format!("alias-{number}"), member));
-    Ok(own.chain(aliases).take(total).collect())
+    Ok(own.chain(endless(members)).take(total).collect())
+}
+
+/// The names of aliases, each with its API server.
+pub fn endless(members: &[Server]) -> impl Iterator<Item = (String, &Server)> {
+    members.iter().cycle().enumerate().map(|(number, member)| (format!("alias-{number}"), member))
 }
 
 /// Adds those that the hub lacks, and waits until all are Ready. They stay: removing one would take
-/// its namespaces from the member that it shares.
-pub async fn join(rig: &Rig<'_>, wanted: &[(String, &Server)]) -> Result<()> {
+/// its namespaces from the member that it shares. Each is reached through its one of `windows`, if any.
+pub async fn join(
+    rig: &Rig<'_>,
+    wanted: &[(String, &Server)],
+    windows: &[SocketAddr],
+) -> Result<()> {
     let list = async || rig.hub.get::<List>(&clusters().path).await.map(|list| list.items);
     let known = list().await?;
     for member in &rig.members {
@@ -51,10 +60,8 @@ pub async fn join(rig: &Rig<'_>, wanted: &[(String, &Server)]) -> Result<()> {
         ensure!(is_push, "{} is not a push member, so no other Cluster can share it", member.name);
         // With it, each alias would compete for the member's one set of proxy roles.
         spec.remove("impersonatorSecretRef");
-        let missing = wanted.iter().filter(|(name, server)| {
-            server.name == member.name && known.iter().all(|one| one.metadata.name != *name)
-        });
-        rig.each(missing, async |(name, _)| {
+        let own = wanted.iter().enumerate().filter(|(_, (_, server))| server.name == member.name);
+        rig.each(own, async |(number, (name, _))| {
             let mut cluster = json!({
                 "apiVersion": "cluster.karmada.io/v1alpha1",
                 "kind": "Cluster",
@@ -63,7 +70,16 @@ pub async fn join(rig: &Rig<'_>, wanted: &[(String, &Server)]) -> Result<()> {
             });
             // A second Cluster with a member's ID would be refused as a duplicate.
             cluster["spec"]["id"] = json!(name);
-            rig.hub.create(&clusters(), &cluster).await
+            let window = windows.get(number);
+            if let Some(address) = window {
+                cluster["spec"]["apiEndpoint"] = json!(format!("https://{address}"));
+                cluster["spec"]["insecureSkipTLSVerification"] = json!(true);
+            }
+            match (known.iter().any(|one| one.metadata.name == *name), window) {
+                (false, _) => rig.hub.create(&clusters(), &cluster).await,
+                (true, Some(_)) => rig.hub.patch(&clusters(), name, &cluster).await,
+                (true, None) => Ok(()),
+            }
         })
         .await?;
     }

@@ -28,6 +28,7 @@ mod settings;
 mod stage;
 mod table;
 mod throwaway;
+mod windows;
 
 use std::process::ExitCode;
 
@@ -44,6 +45,7 @@ enum Command {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
+    flotilla_runtime::tls::install_provider();
     let outcome = match Command::parse() {
         Command::Run(arguments) => commands::run::run(arguments).await,
         Command::Bench(arguments) => commands::bench::run(arguments).await,

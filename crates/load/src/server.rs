@@ -9,7 +9,7 @@ use http::{
 };
 use kube::{
     Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{AuthInfo, KubeConfigOptions, Kubeconfig},
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -42,6 +42,7 @@ pub struct Server {
     /// The kubeconfig's context.
     pub name: String,
     pub client: Client,
+    config: Config,
     own_writes: Mutex<Writes>,
 }
 
@@ -66,19 +67,31 @@ impl Server {
         }
         // A retry that we did not see would be counted as the control plane's write.
         config.default_retry = false;
-        Ok(Self { name, client: config.try_into()?, own_writes: Mutex::default() })
+        Self::new(name, config)
     }
 
     /// A server that needs only a token.
     pub fn at(name: &str, address: &str, token: &str) -> Result<Self> {
         let mut config = Config::new(address.parse()?);
         config.auth_info.token = Some(token.into());
-        Ok(Self { name: name.to_owned(), client: config.try_into()?, own_writes: Mutex::default() })
+        Self::new(name.to_owned(), config)
+    }
+
+    fn new(name: String, config: Config) -> Result<Self> {
+        Ok(Self { name, client: config.clone().try_into()?, config, own_writes: Mutex::default() })
     }
 
     /// A client of the same server whose writes are not among this one's [`own_writes`](Self::own_writes).
     pub fn stand_in(&self) -> Self {
-        Self { name: self.name.clone(), client: self.client.clone(), own_writes: Mutex::default() }
+        let (name, client, config) = (self.name.clone(), self.client.clone(), self.config.clone());
+        Self { name, client, config, own_writes: Mutex::default() }
+    }
+
+    /// A client for requests that bring their own credentials.
+    pub fn without_credentials(&self) -> Result<Client> {
+        let mut config = self.config.clone();
+        config.auth_info = AuthInfo::default();
+        Ok(config.try_into()?)
     }
 
     pub fn own_writes(&self) -> Writes {

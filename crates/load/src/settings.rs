@@ -32,7 +32,7 @@ pub struct Settings {
     /// published: each policy selects by a label, not by name
     #[arg(long)]
     pub by_label: bool,
-    /// wide: how many Clusters, with the members
+    /// wide: how many Clusters
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u32).range(1..=10_000))]
     pub clusters: u32,
     /// chart: a file of manifests, such as `helm template` prints

@@ -13,7 +13,8 @@ pub async fn run(rig: &Rig<'_>, n: u32, log: &mut Log) -> Result<()> {
     let clusters = aliases::spread(&rig.members, n)?;
     settle(rig).await?;
     log.add(
-        measure(rig, "join", Until::Done, async |_| aliases::join(rig, &clusters).await).await?,
+        measure(rig, "join", Until::Done, async |_| aliases::join(rig, &clusters, &[]).await)
+            .await?,
     );
     super::rest(rig).await;
     log.add(idle(rig, "idle", rig.settings.idle_or(30)).await?);

@@ -18,6 +18,7 @@ use crate::{
     rig::Rig,
     server::Server,
     stage::fresh_name,
+    windows::Windows,
 };
 
 const MIB: f64 = 1024.0 * 1024.0;
@@ -32,8 +33,10 @@ struct Wide<'a> {
 }
 
 pub async fn run(rig: &Rig<'_>, n: u32, log: &mut Log) -> Result<()> {
-    aliases::join(rig, &aliases::spread(&rig.members, rig.settings.clusters)?).await?;
     let wide = Wide::open(rig).await?;
+    let windows = Windows::open(&wide.targets).await?;
+    let wanted: Vec<_> = wide.targets.iter().map(|it| (it.cluster.clone(), it.member)).collect();
+    aliases::join(rig, &wanted, &windows.addresses).await?;
     let overrides = collection(POLICY_API, None, "clusteroverridepolicies");
     rig.hub.create(&overrides, &wide.move_to_own_namespaces()).await?;
     let clusters: Vec<_> = wide.targets.iter().map(|target| target.cluster.as_str()).collect();
@@ -62,8 +65,8 @@ impl<'a> Wide<'a> {
         on_hub["metadata"]["labels"] =
             json!({"namespace.karmada.io/skip-auto-propagation": "true"});
         rig.hub.create(&namespaces(), &on_hub).await?;
-        let clusters = aliases::spread(&rig.members, rig.settings.clusters)?;
-        let targets: Vec<_> = (clusters.into_iter().enumerate())
+        let clusters = aliases::endless(&rig.members).take(rig.settings.clusters.try_into()?);
+        let targets: Vec<_> = (clusters.enumerate())
             .map(|(number, (cluster, member))| Target {
                 cluster,
                 member,
