@@ -210,8 +210,8 @@ impl<'a> Custom<'a> {
     }
 
     fn run(&self, script: &Script, call: &Call<'_>) -> Result<[Value; 2], Error> {
-        let mut outcome = None;
-        if let Some(runner) = self.rules.script_runner {
+        let mut outcome = self.rules.script_runner.and_then(|_| script.run_briefly(call));
+        if let (None, Some(runner)) = (&outcome, self.rules.script_runner) {
             runner(&mut || outcome = Some(script.run(call)));
         }
         outcome.unwrap_or_else(|| script.run(call)).map_err(|failure| {

@@ -75,7 +75,7 @@ impl Rules {
         self.entry(api_version, kind).status = Some(schema);
     }
 
-    /// Has `runner` call every script, so that an async runtime can move its other tasks aside.
+    /// Has `runner` call every script that takes more than a moment, so that an async runtime can move its other tasks aside.
     pub fn run_scripts_with(&mut self, runner: fn(&mut dyn FnMut())) {
         self.script_runner = Some(runner);
     }

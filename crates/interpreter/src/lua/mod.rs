@@ -10,6 +10,7 @@ mod strings;
 use std::{
     collections::HashMap,
     hash::{BuildHasher, RandomState},
+    sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
 
@@ -26,6 +27,11 @@ const PENALTY: Duration = Duration::from_mins(1);
 const TOLERATED_OVERRUNS: usize = 3;
 const SHORT_TIME_LIMIT: Duration = Duration::from_millis(50);
 
+/// Nearly every call ends within this, and moving other tasks aside would cost more than it does.
+const BRIEF_TIME_LIMIT: Duration = Duration::from_millis(2);
+/// Some steps of a script cannot be interrupted. One that has kept a brief call this long gets no other.
+const LONGEST_BRIEF_CALL: Duration = Duration::from_millis(100);
+
 #[derive(Debug)]
 pub(crate) struct Script {
     pub(crate) customization: String,
@@ -33,6 +39,7 @@ pub(crate) struct Script {
     /// By a hash of the arguments.
     overruns: Mutex<HashMap<u64, (Instant, Failure)>>,
     hasher: RandomState,
+    is_slow: AtomicBool,
 }
 
 pub(crate) struct Call<'a> {
@@ -60,7 +67,19 @@ impl Script {
             source: source.to_owned(),
             overruns: Mutex::default(),
             hasher: RandomState::new(),
+            is_slow: AtomicBool::new(false),
         }
+    }
+
+    /// As [`run`](Self::run), unless that takes more than a moment. A call has no effects, so it can be repeated.
+    pub(crate) fn run_briefly(&self, call: &Call<'_>) -> Option<Result<[Value; 2], Failure>> {
+        if self.is_slow.load(Ordering::Relaxed) {
+            return None;
+        }
+        let began = Instant::now();
+        let outcome = sandbox::run(&self.source, call, BRIEF_TIME_LIMIT);
+        self.is_slow.fetch_or(began.elapsed() > LONGEST_BRIEF_CALL, Ordering::Relaxed);
+        Some(outcome).filter(|it| !it.as_ref().is_err_and(|failure| failure.is_overrun))
     }
 
     /// The function's first two results.
@@ -89,6 +108,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_call_that_is_not_brief_is_left_to_a_full_run_which_is_not_penalised() {
+        let script = Script::new(
+            "a",
+            "function F() pcall(function() for i = 1, 2e6 do end end) return 1 end",
+        );
+        let call = Call { function: "F", arguments: &[], shapes: &[], now: Timestamp::UNIX_EPOCH };
+        assert!(script.run_briefly(&call).is_none());
+        assert!(script.overruns.lock().is_empty());
+    }
 
     #[test]
     fn a_call_that_overran_is_not_run_again_and_other_objects_still_are() {

@@ -6,6 +6,7 @@
 use std::{
     cell::Cell,
     rc::Rc,
+    sync::OnceLock,
     time::{Duration, Instant},
 };
 
@@ -24,6 +25,7 @@ const MEMORY_MIB: usize = 64;
 const INSTRUCTIONS_BETWEEN_CHECKS: u32 = 100;
 /// Lua begins a message with a chunk's name, less the `=`, and the line.
 const CHUNK: &str = "=script";
+const PRELUDE: &str = "=library";
 const POSITION: &str = "script:";
 
 /// Why a script cannot be run at all.
@@ -109,6 +111,21 @@ fn compile(lua: &Lua, source: &str) -> mlua::Result<Function> {
     lua.load(source).set_name(CHUNK).set_mode(ChunkMode::Text).into_function()
 }
 
+/// Compiling it takes longer than most scripts run, so that is done once. The bytecode is our own.
+fn prelude(lua: &Lua) -> mlua::Result<Function> {
+    static COMPILED: OnceLock<Vec<u8>> = OnceLock::new();
+    if let Some(bytecode) = COMPILED.get() {
+        return lua
+            .load(&bytecode[..])
+            .set_name(PRELUDE)
+            .set_mode(ChunkMode::Binary)
+            .into_function();
+    }
+    let function = lua.load(include_str!("prelude.lua")).set_name(PRELUDE).into_function()?;
+    COMPILED.get_or_init(|| function.dump(false));
+    Ok(function)
+}
+
 fn furnish(
     lua: &Lua,
     call: &Call<'_>,
@@ -118,9 +135,7 @@ fn furnish(
     strings::install(lua, deadline)?;
     lua.globals().set("os", os::library(lua, call.now)?)?;
     let check_time = lua.create_function(move |_, ()| deadline.check())?;
-    lua.load(include_str!("prelude.lua"))
-        .set_name("=library")
-        .call::<()>((check_time, kube::library(lua)?))?;
+    prelude(lua)?.call::<()>((check_time, kube::library(lua)?))?;
     lua.set_hook(
         HookTriggers::new().every_nth_instruction(INSTRUCTIONS_BETWEEN_CHECKS),
         move |_, debug| {
