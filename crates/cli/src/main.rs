@@ -46,6 +46,7 @@ fn main() -> ExitCode {
     if env::var_os("MIMALLOC_PURGE_DELAY").is_none() {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     }
+    flotilla_runtime::tls::install_provider();
     let arguments: Arguments = invocation::parse();
     arguments.log_format.start();
     let failure = arguments.command.failure();

@@ -107,7 +107,16 @@ fn parameters(
 /// The provider that every other connection of the process uses.
 #[allow(deprecated)]
 pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // Every new connection computes a key in the first group, and P-384's takes many times as long.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(rustls::crypto::CryptoProvider { kx_groups, ..default_provider() })
+}
+
+/// Makes our cryptography that of the libraries which choose none. Call it before the first connection.
+pub fn install_provider() {
+    // One that is installed already works too.
+    let _ = Arc::unwrap_or_clone(provider()).install_default();
 }
 
 #[cfg(test)]
