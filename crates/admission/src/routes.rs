@@ -21,6 +21,8 @@ pub(crate) const PROTECT_PATH: &str = "/protect";
 /// A review holds two versions of an object, each of which the API server limits to 3 MiB.
 const MAX_REVIEW_MIB: usize = 16;
 const MAX_REVIEW_BYTES: usize = MAX_REVIEW_MIB << 20;
+/// Answering such a review takes about as long as handing it to another thread.
+const SMALL_REVIEW_BYTES: usize = 8 << 10;
 
 type Handler = fn(&review::Request, &dyn Fleet) -> review::Response;
 type Failure = (StatusCode, String);
@@ -48,8 +50,8 @@ async fn serve(
     request: Request,
 ) -> Result<Json<Value>, Failure> {
     let body = read(request).await?;
-    // A large object or script must not hold up the controllers that share this runtime.
-    let answer = tokio::task::spawn_blocking(move || {
+    let is_small = body.len() <= SMALL_REVIEW_BYTES;
+    let answer = move || {
         let review: Review = serde_json::from_slice(&body).map_err(|error| {
             let message = format!("the body is not an AdmissionReview with a request: {error}");
             (StatusCode::BAD_REQUEST, message)
@@ -61,8 +63,13 @@ async fn serve(
             "kind": "AdmissionReview",
             "response": handler(&review.request, fleet),
         })))
-    });
-    (answer.await).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+    };
+    if is_small {
+        return answer();
+    }
+    // A large object or script must not hold up the controllers that share this runtime.
+    (tokio::task::spawn_blocking(answer).await)
+        .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
 async fn read(request: Request) -> Result<Bytes, Failure> {
