@@ -40,7 +40,7 @@ pub use fence::Fence;
 pub use key::ObjectKey;
 pub use metrics::{Metrics, QueueMetrics};
 pub use mirror::{Change, Index};
-pub use queue::{Agenda, Next, Outbox, Priority, Queue, Turn};
+pub use queue::{Agenda, Next, Outbox, Priority, Queue, Turn, with_rest};
 pub use server::{Edit, Request, Server};
 pub use shutdown::shutdown_signal;
 pub use store::{Selection, Sieve, Store, follow, follow_some};

@@ -2,6 +2,7 @@ mod agenda;
 mod freight;
 mod outbox;
 mod priority;
+mod rest;
 
 use std::{
     collections::HashMap,
@@ -25,6 +26,7 @@ pub use self::{
     agenda::{Agenda, Next, Turn},
     outbox::Outbox,
     priority::Priority,
+    rest::with_rest,
 };
 use crate::{metrics::QueueMetrics, with_causes};
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use flotilla_propagation::Job;
+use flotilla_runtime::with_rest;
+use futures::FutureExt;
 use tokio::task::JoinSet;
 
 use super::run_before_works;
@@ -22,7 +24,12 @@ pub(super) fn start(hub: &Arc<Hub>, tasks: &mut JoinSet<()>) {
     tasks.spawn(run_before_works(hub.clone(), "propagation", WORKERS, queue, reconcile));
     for (name, workers, queue) in hub.host.others.clone() {
         let shared = hub.propagation.clone();
-        let run = move |job, turn| shared.clone().run(job, turn);
+        let run = move |job, turn| {
+            // A release's pass reads all of its objects, and news of any of them brings one.
+            let rests = matches!(job, Job::Release(_));
+            let pass = shared.clone().run(job, turn);
+            if rests { with_rest(pass).left_future() } else { pass.right_future() }
+        };
         tasks.spawn(run_before_works(hub.clone(), name, workers, queue, run));
     }
     let hub = hub.clone();

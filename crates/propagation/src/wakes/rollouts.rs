@@ -1,12 +1,15 @@
 //! Which templates and releases a change to staging concerns.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
 use flotilla_api::{
-    rollout::{Phase, RolloutPolicy, StagedRollout, StagedRolloutStatus, StoredRevision},
+    rollout::{Phase, Revision, RolloutPolicy, StagedRollout, StagedRolloutStatus, StoredRevision},
     work::Work,
 };
-use flotilla_planner::{Binding, GroupKind, Stored, TemplateKey, rollout::release_of};
+use flotilla_planner::{
+    Binding, GroupKind, Stored, TemplateKey,
+    rollout::{release_of, rollout_name},
+};
 use flotilla_runtime::{Change, ObjectKey, Priority};
 use itertools::Itertools;
 
@@ -81,14 +84,14 @@ pub(super) fn rollout_changed(this: &Propagation, change: &Change<StagedRollout>
         let each = status.clusters.iter().map(|cluster| (&cluster.name, cluster.revision));
         Some((status.stable_revision, status.idle, each.collect::<Vec<_>>()))
     });
-    let bindings = bindings_of(this, rollout);
+    let bindings = LazyCell::new(|| bindings_of(this, rollout));
     if !rollout.spec.is_release() {
         this.wake(change.states().map(|it| TemplateKey::of(&it.spec.template)), priority);
     } else if revisions_changed || change.affects(|it| it.status.as_ref().map(shown_on_bindings)) {
         this.wake(bindings.iter().map(|it| template_of(it)), priority);
     }
-    for binding in bindings.iter().filter(|_| revisions_changed) {
-        wake_needed(this, binding, Priority::Edit);
+    if revisions_changed {
+        bindings.iter().for_each(|binding| wake_needed(this, binding, Priority::Edit));
     }
     if change.affects(|it| it.status.as_ref().map(StagedRolloutStatus::revisions_in_use)) {
         this.wake(
@@ -105,11 +108,14 @@ fn shown_on_bindings(status: &StagedRolloutStatus) -> impl PartialEq + use<'_> {
 
 /// Any of these may be a remnant, or stop being one, or be free to leave its release.
 fn objects_in_use(this: &Propagation, rollout: &StagedRollout) -> Vec<TemplateKey> {
-    let numbers = rollout.status.iter().flat_map(StagedRolloutStatus::revisions_in_use);
-    let revisions: Vec<_> = numbers.filter_map(|it| this.caches.revision(rollout, it)).collect();
-    let mut seen = BTreeSet::new();
+    let (revisions, mut seen) = (revisions_in_use(this, rollout), BTreeSet::new());
     let objects = revisions.iter().flat_map(|it| it.objects()).filter(|it| seen.insert(&it.key));
     objects.map(|it| TemplateKey::of(&it.reference())).collect()
+}
+
+fn revisions_in_use(this: &Propagation, rollout: &StagedRollout) -> Vec<Arc<Revision>> {
+    let numbers = rollout.status.iter().flat_map(StagedRolloutStatus::revisions_in_use);
+    numbers.filter_map(|it| this.caches.revision(rollout, it)).collect()
 }
 
 fn policy_key(release: &StagedRollout) -> ObjectKey {
@@ -145,12 +151,20 @@ pub(super) fn binding_changed(this: &Propagation, change: &Change<Binding>) {
 
 /// A release's workloads restart only once its ConfigMaps and Secrets have arrived.
 pub(super) fn work_progressed(this: &Propagation, work: &Work) {
-    let is_read = |it: &Binding| ["ConfigMap", "Secret"].contains(&&*it.spec.resource.kind);
-    let binding = binding_key(work).and_then(|key| this.caches.bindings.get(&key));
-    if let Some(release) = binding.filter(|it| is_read(it)).and_then(|it| release_key(&it)) {
-        let all = this.caches.bindings.find(&BINDINGS_BY_RELEASE, &release.to_string());
-        let others = all.iter().filter(|it| !is_read(it));
-        this.wake(others.map(|it| template_of(it)), Priority::Bulk);
+    let caches = &this.caches;
+    let binding = binding_key(work).and_then(|key| caches.bindings.get(&key));
+    let Some(binding) = binding.filter(|it| {
+        release_of(it).is_some() && ["ConfigMap", "Secret"].contains(&&*it.spec.resource.kind)
+    }) else {
+        return;
+    };
+    let (own, home) = (&binding.spec.resource, binding.metadata.namespace.as_deref());
+    let release = caches.rollout(home.unwrap_or_default(), &rollout_name(&binding));
+    for revision in release.iter().flat_map(|it| revisions_in_use(this, it)) {
+        let readers = revision.entries().iter().filter(|entry| {
+            entry.reads.iter().any(|it| it.name.as_ref() == Some(&own.name) && it.kind == own.kind)
+        });
+        this.wake(readers.map(|it| TemplateKey::of(&it.template.reference())), Priority::Bulk);
     }
 }
 
