@@ -139,7 +139,7 @@ fn of_propagation_policies() -> Vec<Check> {
             &format!("a policy may select the kind {kind} only if its author may update {resource} in the namespace"),
         )
     });
-    let kinds = Value::from_iter(BOUNDING_KINDS.iter().map(|(_, kind, _)| *kind).chain(["*"]));
+    let kinds: Value = BOUNDING_KINDS.iter().map(|(_, kind, _)| *kind).chain(["*"]).collect();
     let sign = format!("object.spec.resourceSelectors.exists(s, s.kind in {kinds})");
     let of_selectors = of_kinds.into_iter().chain(of_wildcards());
     validations.extend(of_selectors.map(|check| Check { sign: sign.clone(), ..check }));

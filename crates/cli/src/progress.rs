@@ -20,9 +20,12 @@ pub fn count_bytes(bytes: usize) {
 }
 
 /// Shows what it is `doing` until `work` ends, if standard error is a terminal. `work` must print nothing.
-pub async fn during<T>(doing: &'static str, work: impl Future<Output = T>) -> T {
-    let _shown = show(doing);
-    Box::pin(work).await
+pub fn during<T>(doing: &'static str, work: impl Future<Output = T>) -> impl Future<Output = T> {
+    let work = Box::pin(work);
+    async move {
+        let _shown = show(doing);
+        work.await
+    }
 }
 
 /// It is drawn by a thread of its own, so it also moves while the command computes.

@@ -30,7 +30,9 @@ pub(super) fn policy_changed(this: &Propagation, change: &Change<RolloutPolicy>)
     if !change.initial {
         let concerned = concerned_by(this, change);
         this.wake(concerned.iter().map(|it| template_of(it)), Priority::Edit);
-        concerned.iter().for_each(|user| wake_needed(this, user, Priority::Edit));
+        for user in &concerned {
+            wake_needed(this, user, Priority::Edit);
+        }
     }
 }
 
@@ -91,7 +93,9 @@ pub(super) fn rollout_changed(this: &Propagation, change: &Change<StagedRollout>
         this.wake(bindings.iter().map(|it| template_of(it)), priority);
     }
     if revisions_changed {
-        bindings.iter().for_each(|binding| wake_needed(this, binding, Priority::Edit));
+        for binding in &*bindings {
+            wake_needed(this, binding, Priority::Edit);
+        }
     }
     if change.affects(|it| it.status.as_ref().map(StagedRolloutStatus::revisions_in_use)) {
         this.wake(
