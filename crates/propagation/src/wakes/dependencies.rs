@@ -30,7 +30,10 @@ pub(super) fn binding_changed(this: &Propagation, change: &Change<Binding>) {
         )
     });
     if needs_changed {
-        change.states().for_each(|user| wake_needed(this, user, change.priority()));
+        // Nobody waits for a dependency to learn that a user has gone, so one pass can learn of many.
+        let is_gone = change.new.as_ref().is_none_or(|it| it.metadata.is_deleting());
+        let priority = if is_gone { Priority::Routine } else { change.priority() };
+        change.states().for_each(|user| wake_needed(this, user, priority));
     }
     let failures_changed = change.affects(|binding| {
         let copies = binding.status.iter().flat_map(|status| &status.aggregated_status);
